@@ -36,6 +36,7 @@ fields! {
     NodeId = "kernfs_node.id",
     MemoryArgStart = "mm_struct.arg_start",
     MemoryArgEnd = "mm_struct.arg_end",
+    MemoryProgram = "mm_struct.exe_file",
     FsCwd = "fs_struct.pwd.dentry",
     FilesTable = "files_struct.fdt",
     TableFiles = "fdtable.fd",

@@ -5,11 +5,11 @@ use bytemuck::{Pod, Zeroable};
 use crate::exec::FileStamp;
 use crate::session::Process;
 
-/// The room for a record's paths, or for one piece of a command's arguments.
+/// The room for a record's paths and arguments.
 pub const BODY_BYTES: usize = 16 * 1024;
 
 pub mod kind {
-    /// A piece of the arguments of the command in `number`. Pieces come before their `EXEC`.
+    /// A piece of the arguments of the command in `number`, if they do not fit in its `EXEC`, which follows.
     pub const ARGUMENTS: u8 = 1;
     /// An exempt program started as the command in `number`.
     pub const EXEC: u8 = 2;
@@ -52,7 +52,7 @@ pub mod part {
 }
 
 /// A body follows it. Each path there is its names from the last up to the filesystem's root,
-/// each ended by a zero byte.
+/// each ended by a zero byte. Arguments come after the paths.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Record {

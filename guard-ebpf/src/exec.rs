@@ -3,15 +3,15 @@
 use aya_ebpf::helpers::{bpf_get_current_comm, bpf_get_current_uid_gid};
 use aya_log_ebpf::warn;
 use guard_common::digest::{BLOCK_BYTES, Block, absorb};
-use guard_common::exec::{Note, ShortName, Token};
-use guard_common::record::{BODY_BYTES, kind, refusal};
+use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
+use guard_common::record::{kind, part, refusal};
 use guard_common::session::{Cell, Process, Session};
 
 use crate::helpers::{Step, add, copy_from_user, copy_text_from_user, opaque, signal_self};
-use crate::kernel::{Program, Registers, Task, is_spare};
+use crate::kernel::{DirectTask, Program, Registers, Task, is_spare};
 use crate::maps::{EXEMPT, NOTES, PROCESSES, TOKENS, WATCHED, cell, cell_mut, entry};
 use crate::process::{current_process, current_session, current_tgid, current_tid};
-use crate::report::Report;
+use crate::report::{PIECE_BYTES, Report};
 
 const SIGKILL: u32 = 9;
 const SIGSTOP: u32 = 19;
@@ -42,7 +42,7 @@ entry_of!(__ia32_compat_sys_execveat, u32, cx, dx, si);
 
 #[inline(always)]
 fn leave_note(session: &Session, &[filename, argv, envp]: &[u64; 3], pointer_bytes: u32) {
-    let task = Task::current();
+    let task = DirectTask::current();
     // An exec that was allowed and then failed leaves its token behind.
     let _ = TOKENS.remove(current_tid());
     let note = Note {
@@ -55,7 +55,7 @@ fn leave_note(session: &Session, &[filename, argv, envp]: &[u64; 3], pointer_byt
         pointer_bytes,
         thread: current_tid(),
         pid: task.visible_pid(),
-        parent_pid: task.parent().visible_pid(),
+        parent_pid: Task::current().parent().visible_pid(),
         uid: bpf_get_current_uid_gid() as u32,
         padding: 0,
     };
@@ -69,8 +69,8 @@ fn next_command() -> u64 {
 
 #[inline(always)]
 fn pipes() -> [u64; 2] {
-    let task = Task::current();
-    [task.descriptor(0).pipe(), task.descriptor(1).pipe()]
+    let [stdin, stdout] = Task::current().two_descriptors(0);
+    [stdin.pipe(), stdout.pipe()]
 }
 
 program! {
@@ -78,14 +78,17 @@ program! {
     fn bprm_check_security(arguments) {
         let Some(session) = current_session() else { return true };
         // The interpreter and the loader are opened after this; without a note they are not judged again.
-        let _ = NOTES.remove(Task::current().visible_tid());
+        let _ = NOTES.remove(DirectTask::current().visible_tid());
         if let Some(process) = entry(PROCESSES.get_ptr_mut(current_tgid())) {
             process.flags &= !Process::STARTED;
         }
         cell(Cell::GateThread) != 0
             || runs_without_controller(session)
             || TOKENS.get_ptr(current_tid()).is_some()
-            || is_exempt(arguments.get(0))
+            || {
+                let inode = arguments.get::<Program>(0).file().inode();
+                is_exempt(inode.id(), inode.stamp())
+            }
     }
 }
 
@@ -95,9 +98,8 @@ fn runs_without_controller(session: &Session) -> bool {
 }
 
 #[inline(always)]
-fn is_exempt(program: Program) -> bool {
-    let inode = program.file().inode();
-    entry(EXEMPT.get_ptr_mut(inode.id())).is_some_and(|stamp| *stamp == inode.stamp())
+fn is_exempt(program: FileId, stamp: FileStamp) -> bool {
+    entry(EXEMPT.get_ptr_mut(program)).is_some_and(|known| *known == stamp)
 }
 
 program! {
@@ -108,12 +110,11 @@ program! {
         if is_spare() && current_process(session).flags & Process::STARTED != 0 {
             return true;
         }
-        let (old_tid, program) = (arguments.get::<u64>(1) as u32, arguments.get::<Program>(2));
-        let memory = Task::current().memory();
-        let (start, end) = (memory.arguments_start(), memory.arguments_end());
+        let old_tid = arguments.get::<u64>(1) as u32;
         let mut had_token = false;
         if let Some(token) = entry(TOKENS.get_ptr_mut(old_tid)) {
-            let judged = covers(token, start, end);
+            let memory = Task::current().memory();
+            let judged = covers(token, memory.arguments_start(), memory.arguments_end());
             if judged {
                 token.after.flags |= Process::STARTED;
                 let _ = PROCESSES.insert(current_tgid(), &token.after, 0);
@@ -125,8 +126,7 @@ program! {
             had_token = true;
             diagnose_changed_arguments();
         }
-        let exempt = !had_token && is_exempt(program) && !has_watched_name(start);
-        started_unjudged(session, program, exempt.into());
+        started_unjudged(session, had_token.into());
         true
     }
 }
@@ -177,8 +177,15 @@ fn has_watched_name(arguments_start: u64) -> bool {
 checked_once! {
     /// Reports an exempt program. Any other is held for the controller, or killed if there is none.
     /// Returns whether the report was sent.
-    fn started_unjudged(session: &Session, program: Program, exempt: u64) -> bool {
-        let exempt = exempt != 0;
+    fn started_unjudged(session: &Session, had_token: u64) -> bool {
+        let task = DirectTask::current();
+        let (cwd, Some((memory, program))) = (task.cwd(), task.image()) else {
+            signal_self(SIGKILL);
+            return false;
+        };
+        let (next, end) = (memory.arguments_start(), memory.arguments_end());
+        let (program, inode) = (program.dentry(), program.inode());
+        let exempt = had_token == 0 && is_exempt(inode.id(), inode.stamp()) && !has_watched_name(next);
         let before = current_process(session);
         let has_controller = cell(Cell::GateThread) != 0;
         let audit = session.flags & Session::AUDIT != 0;
@@ -193,13 +200,6 @@ checked_once! {
         let _ = PROCESSES.insert(current_tgid(), &after, 0);
         let doomed = hold && !(has_controller && signal_self(SIGSTOP));
 
-        let memory = Task::current().memory();
-        let (next, end) = (memory.arguments_start(), memory.arguments_end());
-        // A held process keeps its arguments for the controller to read.
-        if !hold {
-            Pieces { before: &before, command: after.command, next, end }
-                .repeat((MAX_ARGUMENT_BYTES / BODY_BYTES) as u32);
-        }
         let mut sent = false;
         if let Some(report) = Report::begin(if exempt { kind::EXEC } else { kind::LATE }, &before) {
             let record = report.record();
@@ -207,7 +207,15 @@ checked_once! {
             record.pipes = pipes();
             record.other_pid = if hold { current_tgid() } else { 0 };
             record.refusal = if doomed { refusal::PLACE } else { refusal::NONE };
-            report.add_paths(program.file().dentry());
+            report.add_path(part::CWD, cwd);
+            report.add_path(part::PATH, program);
+            // A held process keeps its arguments for the controller to read.
+            let length = end.wrapping_sub(next);
+            let is_whole = hold || length <= PIECE_BYTES && report.add_memory(next, length);
+            if !is_whole {
+                Pieces { before: &before, command: after.command, next, end }
+                    .repeat((MAX_ARGUMENT_BYTES as u64 / PIECE_BYTES) as u32);
+            }
             sent = report.send(hold);
         }
         if doomed || hold && !sent {
@@ -231,7 +239,7 @@ impl Step for Pieces<'_> {
         let Some(report) = Report::begin(kind::ARGUMENTS, self.before) else { return false };
         report.record().number = self.command;
         report.add_memory(self.next, self.end.wrapping_sub(self.next));
-        self.next += BODY_BYTES as u64;
+        self.next += PIECE_BYTES;
         report.send(false) && self.next < self.end
     }
 }

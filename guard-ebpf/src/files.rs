@@ -67,8 +67,8 @@ program! {
 checked_once! {
     /// `>/dev/stderr` opens again whatever file the person sent the session's output to.
     fn is_own_output(_session: &Session, dentry: Dentry) -> bool {
-        let task = Task::current();
-        task.descriptor(1).writes_to(dentry) || task.descriptor(2).writes_to(dentry)
+        let [stdout, stderr] = Task::current().two_descriptors(1);
+        stdout.writes_to(dentry) || stderr.writes_to(dentry)
     }
 }
 

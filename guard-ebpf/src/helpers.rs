@@ -95,6 +95,13 @@ pub fn current_task() -> *const u8 {
     unsafe { raw::bpf_get_current_task() as *const u8 }
 }
 
+/// As `current_task`, but the verifier knows the type.
+#[inline(always)]
+pub fn current_typed_task() -> *const u8 {
+    // SAFETY: takes no arguments.
+    unsafe { raw::bpf_get_current_task_btf().cast() }
+}
+
 #[inline(always)]
 pub fn signal_self(signal: u32) -> bool {
     // SAFETY: takes any number.

@@ -4,7 +4,7 @@ use guard_common::exec::{FileId, FileStamp};
 use guard_common::layout::{Field, Offsets, SOURCES};
 use guard_common::session::Cell;
 
-use crate::helpers::{current_task, peek};
+use crate::helpers::{current_task, current_typed_task, peek};
 use crate::maps::cell;
 
 #[unsafe(no_mangle)]
@@ -76,31 +76,33 @@ macro_rules! views {
 views! {
     fetch;
     Task {
-        flags: u32 = TaskFlags, tid: u32 = TaskTid, tgid: u32 = TaskTgid,
-        exit_code: u32 = TaskExitCode, parent: Task = TaskParent, leader: Task = TaskLeader,
-        memory: Memory = TaskMemory
+        flags: u32 = TaskFlags, tgid: u32 = TaskTgid,
+        parent: Task = TaskParent, leader: Task = TaskLeader, memory: Memory = TaskMemory,
+        cgroup_set: u64 = TaskCgroups
     }
     Memory { arguments_start: u64 = MemoryArgStart, arguments_end: u64 = MemoryArgEnd }
     Program { file: File = ProgramFile }
-    File { inode: Inode = FileInode, dentry: Dentry = FileDentry }
+    File { inode: Inode = FileInode }
     Dentry {
         parent: Dentry = DentryParent, name: *const u8 = DentryName,
         name_length: u32 = DentryNameLength, filesystem: Filesystem = DentrySuper
     }
     Inode {
-        mode: u16 = InodeMode, number: u64 = InodeNumber, links: u32 = InodeLinks,
-        filesystem: Filesystem = InodeSuper
+        mode: u16 = InodeMode, links: u32 = InodeLinks, filesystem: Filesystem = InodeSuper
     }
     Filesystem { device: u32 = SuperDevice }
+}
+
+// For what every exec and file operation reads. They work only on pointers whose type the verifier
+// knows. Following a pointer out of a task costs it several searches of all the kernel's types.
+views! {
+    load;
     Registers {
         bx: u64 = RegisterBx, cx: u64 = RegisterCx, dx: u64 = RegisterDx, si: u64 = RegisterSi,
         di: u64 = RegisterDi, r10: u64 = RegisterR10
     }
-}
-
-// For what every file operation reads. They work only on pointers that come from a hook's arguments.
-views! {
-    load;
+    DirectTask { tid: u32 = TaskTid, tgid: u32 = TaskTgid, exit_code: u32 = TaskExitCode }
+    DirectMemory { arguments_start: u64 = MemoryArgStart, arguments_end: u64 = MemoryArgEnd }
     DirectFile {
         mode: u32 = FileMode, flags: u32 = FileFlags, inode: DirectInode = FileInode,
         dentry: DirectDentry = FileDentry
@@ -110,7 +112,7 @@ views! {
         parent: DirectDentry = DentryParent, name: *const u8 = DentryName,
         name_length: u32 = DentryNameLength, filesystem: DirectFilesystem = DentrySuper
     }
-    DirectInode { mode: u16 = InodeMode }
+    DirectInode { mode: u16 = InodeMode, filesystem: DirectFilesystem = InodeSuper }
     DirectFilesystem {
         device: u32 = SuperDevice, magic: u64 = SuperMagic, flags: u64 = SuperFlags,
         root: DirectDentry = SuperRoot
@@ -152,11 +154,6 @@ impl Task {
     }
 
     /// The thread's id in the controller's pid namespace; zero if it has none there.
-    #[inline(always)]
-    pub fn visible_tid(self) -> u32 {
-        if cell(Cell::PidLevel) == 0 { self.tid() } else { self.nested_tid() }
-    }
-
     #[inline(never)]
     fn nested_tid(self) -> u32 {
         const UPID_BYTES: usize = 16;
@@ -176,16 +173,51 @@ impl Task {
         Cgroup(fetch(fetch(self.0, Field::TaskCgroups), Field::SetCgroup))
     }
 
-    /// Only for the first descriptors, for which every table has room.
+    /// Descriptor `first` and the next. Only for low ones, for which every table has room.
     #[inline(always)]
-    pub fn descriptor(self, number: usize) -> Descriptor {
+    pub fn two_descriptors(self, first: usize) -> [Descriptor; 2] {
         let table = fetch(fetch(self.0, Field::TaskFiles), Field::FilesTable);
         let files: *const u8 = fetch(table, Field::TableFiles);
-        Descriptor(peek(files.wrapping_add(number * size_of::<u64>())))
+        peek(files.wrapping_add(first * size_of::<u64>()))
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+impl DirectTask {
+    #[inline(always)]
+    pub fn current() -> Self {
+        Self(current_typed_task())
+    }
+
+    #[inline(always)]
+    pub fn any(self) -> Task {
+        Task(self.0)
+    }
+
+    /// Its memory and the program in it. Some kernels' verifiers demand the tests for null.
+    #[inline(always)]
+    pub fn image(self) -> Option<(DirectMemory, DirectFile)> {
+        let present = |address: *const u8| (!address.is_null()).then_some(address);
+        let memory = present(load(self.0, Field::TaskMemory))?;
+        Some((DirectMemory(memory), DirectFile(present(load(memory, Field::MemoryProgram))?)))
+    }
+
+    #[inline(always)]
+    pub fn cwd(self) -> DirectDentry {
+        load(load(self.0, Field::TaskFs), Field::FsCwd)
+    }
+
+    #[inline(always)]
+    pub fn visible_tid(self) -> u32 {
+        if cell(Cell::PidLevel) == 0 { self.tid() } else { self.any().nested_tid() }
+    }
+
+    #[inline(always)]
+    pub fn visible_pid(self) -> u32 {
+        if cell(Cell::PidLevel) == 0 { self.tgid() } else { self.any().visible_pid() }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Cgroup(*const u8);
 
 impl Cgroup {
@@ -207,7 +239,8 @@ impl Cgroup {
 }
 
 /// An open file, or none: then every answer is zero.
-#[derive(Clone, Copy)]
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
 pub struct Descriptor(*const u8);
 
 impl Descriptor {
@@ -230,13 +263,6 @@ impl DirectDentry {
     #[inline(always)]
     pub fn any(self) -> Dentry {
         Dentry(self.0)
-    }
-}
-
-impl DirectInode {
-    #[inline(always)]
-    pub fn kind(self) -> u16 {
-        self.mode() & S_IFMT
     }
 }
 
@@ -266,22 +292,61 @@ impl Dentry {
     }
 }
 
-impl Inode {
-    #[inline(always)]
-    pub fn kind(self) -> u16 {
-        self.mode() & S_IFMT
-    }
+macro_rules! inode_methods {
+    ($read:ident; $view:ident) => {
+        impl $view {
+            #[inline(always)]
+            pub fn kind(self) -> u16 {
+                self.mode() & S_IFMT
+            }
 
-    #[inline(always)]
-    pub fn id(self) -> FileId {
-        FileId { device: self.filesystem().device().into(), inode: self.number() }
-    }
+            #[inline(always)]
+            pub fn id(self) -> FileId {
+                let inode = $read(self.0, Field::InodeNumber);
+                FileId { device: self.filesystem().device().into(), inode }
+            }
 
-    #[inline(always)]
-    pub fn stamp(self) -> FileStamp {
-        let seconds: i64 = fetch(self.0, Field::InodeSeconds);
-        let nanoseconds: u32 = fetch(self.0, Field::InodeNanoseconds);
-        let mtime_ns = seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds.into());
-        FileStamp { size: fetch(self.0, Field::InodeSize), mtime_ns }
-    }
+            #[inline(always)]
+            pub fn stamp(self) -> FileStamp {
+                let seconds: i64 = $read(self.0, Field::InodeSeconds);
+                let nanoseconds: u32 = $read(self.0, Field::InodeNanoseconds);
+                let mtime_ns = seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds.into());
+                FileStamp { size: $read(self.0, Field::InodeSize), mtime_ns }
+            }
+        }
+    };
 }
+
+inode_methods!(fetch; Inode);
+inode_methods!(load; DirectInode);
+
+/// Either view of a dentry, as a step of a path.
+pub trait Named: Copy + PartialEq {
+    fn above(self) -> Self;
+    /// The name's address and length.
+    fn text(self) -> (*const u8, u32);
+    fn device(self) -> u32;
+}
+
+macro_rules! named {
+    ($($view:ident),*) => {$(
+        impl Named for $view {
+            #[inline(always)]
+            fn above(self) -> Self {
+                self.parent()
+            }
+
+            #[inline(always)]
+            fn text(self) -> (*const u8, u32) {
+                (self.name(), self.name_length())
+            }
+
+            #[inline(always)]
+            fn device(self) -> u32 {
+                self.filesystem().device()
+            }
+        }
+    )*};
+}
+
+named!(Dentry, DirectDentry);

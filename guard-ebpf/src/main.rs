@@ -22,8 +22,8 @@ macro_rules! program {
 }
 
 /// Defines a function that the verifier checks once, and not again for each path that leads to it.
-/// That keeps loading quick. The verifier then forgets what the arguments point to, so the body
-/// cannot use the `Direct` views. Each argument after the session must be eight bytes long.
+/// That keeps loading quick. The verifier then forgets what the arguments point to, so they
+/// cannot be `Direct` views. Each argument after the session must be eight bytes long.
 macro_rules! checked_once {
     (
         $(#[$doc:meta])*

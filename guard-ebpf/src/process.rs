@@ -5,18 +5,13 @@ use guard_common::record::kind;
 use guard_common::session::{Cell, Process, Session};
 
 use crate::helpers::{Step, cgroup_at, unknown_zero};
-use crate::kernel::{Cgroup, Task};
+use crate::kernel::{Cgroup, DirectTask, Task};
 use crate::maps::{NOTES, PROCESSES, SESSIONS, TOKENS, cell, entry, set_cell};
 use crate::report::Report;
 
 /// Every hook on the machine starts here, so it costs the same for any number of sessions.
 #[inline(always)]
 pub fn current_session() -> Option<&'static Session> {
-    entry(SESSIONS.get_ptr_mut(guarded_cgroup()?)).map(|session| &*session)
-}
-
-#[inline(always)]
-fn guarded_cgroup() -> Option<u64> {
     let mut levels = cell(Cell::Levels);
     for _ in 0..size_of::<u64>() {
         if levels == 0 {
@@ -27,8 +22,8 @@ fn guarded_cgroup() -> Option<u64> {
         if cgroup == 0 {
             break;
         }
-        if SESSIONS.get_ptr(cgroup).is_some() {
-            return Some(cgroup);
+        if let Some(session) = entry(SESSIONS.get_ptr_mut(cgroup)) {
+            return Some(session);
         }
         levels >>= 8;
     }
@@ -93,7 +88,7 @@ program! {
     /// `(struct task_struct *parent, struct task_struct *child)`
     fn sched_process_fork(arguments) {
         let Some(session) = current_session() else { return true };
-        let child: Task = arguments.get(1);
+        let child: DirectTask = arguments.get(1);
         if child.tid() != child.tgid() {
             return true;
         }
@@ -101,8 +96,8 @@ program! {
         process.flags &= !Process::LEADS;
         let _ = PROCESSES.insert(child.tgid(), process, 0);
         // clone3 can start a child in another cgroup without opening any file.
-        if child.cgroup() != Task::current().cgroup()
-            && guarded_cgroup_of(child) != session.cgroup
+        if child.any().cgroup_set() != Task::current().cgroup_set()
+            && guarded_cgroup_of(child.any()) != session.cgroup
             && let Some(report) = Report::begin(kind::ESCAPE, &process)
         {
             report.record().other_pid = child.visible_tid();
@@ -120,10 +115,10 @@ program! {
             set_cell(Cell::GateThread, 0);
         }
         let Some(session) = current_session() else { return true };
-        let task = Task::current();
+        let task = DirectTask::current();
         let _ = NOTES.remove(task.visible_tid());
         let _ = TOKENS.remove(current_tid());
-        if task.live_threads() != 0 {
+        if Task::current().live_threads() != 0 {
             return true;
         }
         let process = current_process(session);

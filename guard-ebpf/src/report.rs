@@ -7,11 +7,12 @@ use guard_common::record::{BODY_BYTES, Record, part};
 use guard_common::session::{Cell, Process};
 
 use crate::helpers::{Step, add, copy_from_kernel, copy_from_user, now, opaque, output, swap};
-use crate::kernel::{Dentry, Task};
+use crate::kernel::{Dentry, DirectTask, Named, Task};
 use crate::maps::{ROUTINE, ROUTINE_BYTES, SCRATCH, URGENT, cell_mut, entry};
 
 /// A program can be preempted, so a buffer for each CPU would not be its own.
 pub const SCRATCH_SLOTS: u32 = 64;
+pub const PIECE_BYTES: u64 = BODY_BYTES as u64 / 2;
 const NAME_MAX: u64 = 255;
 
 #[repr(C)]
@@ -52,24 +53,29 @@ impl Report {
 
     /// Paths must be added in the order of their parts.
     #[inline(always)]
-    pub fn add_path(&self, part: usize, dentry: Dentry) {
+    pub fn add_path(&self, part: usize, dentry: impl Named) {
         let scratch = self.scratch();
         // A deep working folder must leave room for the paths that matter.
         let room = if part == part::CWD { BODY_BYTES / 4 } else { BODY_BYTES } as u64;
         scratch.record.cut &= u8::from(part == part::TARGET);
         Names { scratch: self.0, dentry, room }.repeat(2 * MAX_DEPTH as u32);
-        scratch.record.devices[part] = dentry.filesystem().device();
+        scratch.record.devices[part] = dentry.device();
         scratch.record.ends[part] = scratch.used as u32;
     }
 
-    /// Fills the body from the current task's memory.
+    /// Adds up to `PIECE_BYTES` of the current task's memory, unless long paths have taken the room.
     #[inline(always)]
-    pub fn add_memory(&self, address: u64, length: u64) {
+    pub fn add_memory(&self, address: u64, length: u64) -> bool {
         let scratch = self.scratch();
-        let length = opaque(length).min(BODY_BYTES as u64);
-        if copy_from_user(scratch.body.as_mut_ptr(), length as u32, address) {
-            scratch.used = length;
+        let (used, length) = (opaque(scratch.used), opaque(length).min(PIECE_BYTES));
+        if used > BODY_BYTES as u64 - PIECE_BYTES {
+            return false;
         }
+        let to = scratch.body.as_mut_ptr().wrapping_add(used as usize);
+        if copy_from_user(to, length as u32, address) {
+            scratch.used = used + length;
+        }
+        true
     }
 
     #[inline(always)]
@@ -84,7 +90,7 @@ fn claim(kind: u8, process: &Process) -> *mut Scratch {
         count_loss();
         return core::ptr::null_mut();
     };
-    let task = Task::current();
+    let task = DirectTask::current();
     scratch.used = 0;
     scratch.record = Record::default();
     let record = &mut scratch.record;
@@ -93,7 +99,7 @@ fn claim(kind: u8, process: &Process) -> *mut Scratch {
     record.time = now();
     record.uid = bpf_get_current_uid_gid() as u32;
     record.pid = task.visible_pid();
-    record.parent_pid = task.parent().visible_pid();
+    record.parent_pid = Task::current().parent().visible_pid();
     scratch
 }
 
@@ -132,17 +138,17 @@ fn count_loss() {
 }
 
 /// Copies one name of a path in each turn.
-struct Names {
+struct Names<D> {
     scratch: *mut Scratch,
-    dentry: Dentry,
+    dentry: D,
     room: u64,
 }
 
-impl Step for Names {
+impl<D: Named> Step for Names<D> {
     #[inline(always)]
     fn step(&mut self, turn: u32) -> bool {
         let scratch = Report(self.scratch).scratch();
-        let parent = self.dentry.parent();
+        let parent = self.dentry.above();
         if parent == self.dentry {
             return false;
         }
@@ -152,9 +158,10 @@ impl Step for Names {
             return false;
         }
         // A name is followed by a zero byte, which ends it in the record too.
-        let length = (u64::from(self.dentry.name_length()) & NAME_MAX) + 1;
+        let (name, length) = self.dentry.text();
+        let length = (u64::from(length) & NAME_MAX) + 1;
         let to = scratch.body.as_mut_ptr().wrapping_add(used as usize);
-        copy_from_kernel(to, length as u32, self.dentry.name());
+        copy_from_kernel(to, length as u32, name);
         scratch.used = used + length;
         self.dentry = parent;
         true

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use guard_common::record::Record;
+use guard_common::record::{Record, part};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::mounts::Location;
@@ -32,6 +32,11 @@ impl<'a> Report<'a> {
         Some(Location { device, path })
     }
 
+    /// What follows the paths.
+    pub fn arguments(&self) -> &'a [u8] {
+        self.body.get(self.record.ends[part::PATH] as usize..).unwrap_or_default()
+    }
+
     pub fn time(&self) -> Timestamp {
         let age = super::since_boot().saturating_sub(self.record.time);
         let now = Timestamp::now();
@@ -41,7 +46,6 @@ impl<'a> Report<'a> {
 
 #[cfg(test)]
 mod tests {
-    use guard_common::record::part;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -55,6 +59,7 @@ mod tests {
             if let Some(mut report) = Report::parse(&bytes) {
                 report.record.ends = ends.map(u32::from);
                 report.time();
+                prop_assert!(report.body.ends_with(report.arguments()));
                 for part in 0..4 {
                     prop_assert!(report.location(part).is_none_or(|it| it.path.is_absolute()));
                 }

@@ -76,8 +76,8 @@ impl Commands {
         self.pieces.entry(id).or_default().extend(piece);
     }
 
-    pub fn take_pieces(&mut self, id: CommandId) -> Vec<u8> {
-        self.pieces.remove(&id).unwrap_or_default()
+    pub fn take_pieces(&mut self, id: CommandId) -> Option<Vec<u8>> {
+        self.pieces.remove(&id)
     }
 }
 

@@ -82,7 +82,8 @@ impl Session {
         let [cwd, program] =
             [part::CWD, part::PATH].map(|part| self.path_in(report, part).unwrap_or_default());
         let mut commands = self.commands.lock();
-        let argv = process::words(&commands.take_pieces(origin.command));
+        let pieces = commands.take_pieces(origin.command);
+        let argv = process::words(pieces.as_deref().unwrap_or(report.arguments()));
         let command = Command::typed(argv.clone(), &cwd);
         commands.add(
             origin.command,
