@@ -1,10 +1,10 @@
 //! One user's records on their way to the database, and what becomes of them while it fails.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::files;
@@ -19,7 +19,7 @@ const MOST_BYTES: usize = 4 << 20;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Backlog {
     pub records: Vec<Record>,
-    pub sessions: HashMap<String, Session>,
+    pub sessions: FxHashMap<String, Session>,
     /// How many of the first records the journal has been told about.
     pub journaled: usize,
 }
@@ -40,7 +40,7 @@ impl Backlog {
     /// After a failed write: keeps refusals and the like for another try, and turns the other
     /// records into gaps. Returns how many were given up.
     pub fn shed(&mut self, cause: &str) -> u64 {
-        let mut lost: HashMap<String, u64> = HashMap::new();
+        let mut lost: FxHashMap<String, u64> = FxHashMap::default();
         let (mut count, mut bytes) = (0, 0);
         self.records.retain_mut(|record| {
             record.id = 0;

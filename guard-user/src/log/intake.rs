@@ -1,6 +1,6 @@
 //! Turns the controller's events into records: redacted, and with repeated writes left out.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -9,6 +9,7 @@ use std::process::ExitStatus;
 
 use bstr::BString;
 use guard_policy::{Class, Verdict};
+use rustc_hash::FxHashMap;
 
 use super::record::{Answer, Bytes, Kind, Record};
 use crate::event::{self, Actor, Event, FileEvent, FileOperation, Ruling, What};
@@ -20,7 +21,7 @@ const MOST_ANSWERS: usize = 64;
 
 #[derive(Default)]
 pub struct Intake {
-    sessions: HashMap<String, Memory>,
+    sessions: FxHashMap<String, Memory>,
 }
 
 #[derive(Default)]

@@ -137,8 +137,11 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn with_exit(&mut self, record: Record) -> Result<Entry> {
+    fn with_exit(&mut self, mut record: Record) -> Result<Entry> {
         self.bytes += record.subject.len();
+        if let exit @ Some(_) = record.take_exit() {
+            return Ok(Entry { record, exit, chain: Vec::new() });
+        }
         let command = record.command.filter(|_| record.kind == Kind::Exec && !record.refused());
         let exit = command
             .map(|command| self.find(Kind::Exit, params![record.session, command.cast_signed()]));

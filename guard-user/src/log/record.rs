@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use guard_policy::phase::Graph;
@@ -146,6 +147,8 @@ detail! {
     loss: String,
     exit_status: i32,
     signal: u32,
+    /// Of an exec that holds its own exit.
+    duration_ns: u64,
     target_pid: u32,
     class: Class,
     /// Of the file beforehand.
@@ -263,6 +266,25 @@ impl Record {
         let everyday = self.kind.is_about_paths()
             || matches!(self.kind, Kind::Exec | Kind::Exit | Kind::Churn);
         everyday && !self.refused() && self.verdict.is_none_or(|verdict| verdict == Verdict::Allow)
+    }
+
+    /// Lets an exec that is not stored yet hold its exit, which saves a row.
+    pub fn join_exit(&mut self, exit: &Self) {
+        let duration = exit.time.duration_since(self.time).as_nanos();
+        self.detail.duration_ns = Some(duration.try_into().unwrap_or(0));
+        (self.detail.exit_status, self.detail.signal) =
+            (exit.detail.exit_status, exit.detail.signal);
+    }
+
+    /// The reverse of `join_exit`.
+    pub fn take_exit(&mut self) -> Option<Self> {
+        let duration = Duration::from_nanos(self.detail.duration_ns.take()?);
+        let time = self.time.checked_add(duration).unwrap_or(self.time);
+        let mut exit = Self::new(time, &self.session, Kind::Exit);
+        (exit.id, exit.command) = (self.id, self.command);
+        (exit.detail.exit_status, exit.detail.signal) =
+            (self.detail.exit_status.take(), self.detail.signal.take());
+        Some(exit)
     }
 
     /// The command that caused this record.

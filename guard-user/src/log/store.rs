@@ -1,6 +1,5 @@
 //! Appends records to one user's database.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
@@ -9,7 +8,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
+use rustc_hash::FxHashMap;
 
+use super::backlog::Backlog;
 use super::files::{self, DATABASE, Generation, SCHEMA_VERSION, WRITE_AHEAD};
 use super::record::Record;
 use super::retention::Retention;
@@ -45,18 +46,13 @@ impl Store {
     }
 
     /// Numbers the records and stores all of them or none. They are on the disk when it returns.
-    pub fn append(
-        &mut self,
-        records: &mut Vec<Record>,
-        sessions: &HashMap<String, Session>,
-    ) -> Result<Head> {
-        let mut append =
-            |store: &mut Self| store.in_turn(|database| chain(database, None, records, sessions));
-        match append(self) {
+    pub fn append(&mut self, backlog: &mut Backlog) -> Result<Head> {
+        let Backlog { records, sessions, journaled } = backlog;
+        match self.in_turn(|database| chain(database, None, records, sessions)) {
             Err(error) if is_damage(&error) => {
                 let kept_as = self.set_aside()?;
                 let cause = format!("the log was damaged, and is kept as {kept_as}");
-                records.insert(0, Record::gap("", 0, &cause));
+                records.insert(*journaled, Record::gap("", 0, &cause));
                 self.in_turn(|database| chain(database, None, records, sessions))
             }
             appended => appended,
@@ -70,7 +66,7 @@ impl Store {
             let head = head(database)?;
             let Some(record) = retention.prune(database)? else { return Ok(None) };
             let mut records = [record];
-            let head = chain(database, Some(head), &mut records, &HashMap::new())?;
+            let head = chain(database, Some(head), &mut records, &FxHashMap::default())?;
             let [record] = records;
             Ok(Some((record, head)))
         })
@@ -193,7 +189,7 @@ fn chain(
     database: &Connection,
     from: Option<Head>,
     records: &mut [Record],
-    sessions: &HashMap<String, Session>,
+    sessions: &FxHashMap<String, Session>,
 ) -> Result<Head> {
     let mut head = from.map_or_else(|| head(database), Ok)?;
     let mut insert =
@@ -217,7 +213,7 @@ fn chain(
     }
     sieve.save(database)?;
 
-    let mut summaries: HashMap<&str, Option<Session>> = HashMap::new();
+    let mut summaries: FxHashMap<&str, Option<Session>> = FxHashMap::default();
     for record in records.iter() {
         let summary = match summaries.entry(&record.session) {
             Entry::Occupied(known) => known.into_mut(),

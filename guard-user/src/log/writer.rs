@@ -1,9 +1,10 @@
 //! The controller's end of the log, and the thread behind it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
 
 use super::backlog::Backlog;
 use super::files::Locations;
@@ -41,7 +42,7 @@ impl Writer {
             locations,
             retention,
             intake: Intake::default(),
-            users: HashMap::new(),
+            users: FxHashMap::default(),
         };
         // Without the thread the queue fills, and `lost` shows that.
         let _ = std::thread::Builder::new().name("log".into()).spawn(|| scribe.run());
@@ -77,7 +78,7 @@ struct Scribe {
     retention: Retention,
     intake: Intake,
     journal: Journal,
-    users: HashMap<u32, UserLog>,
+    users: FxHashMap<u32, UserLog>,
 }
 
 struct UserLog {
@@ -140,10 +141,22 @@ impl Scribe {
     }
 
     fn accept(&mut self, batch: Batch) {
-        for event in batch.events {
-            if let Some(record) = self.intake.record(&event) {
-                self.backlog(&event.session).records.push(record);
+        // Where each of this batch's execs lies in its user's backlog.
+        let mut execs = FxHashMap::default();
+        for event in &batch.events {
+            let Some(record) = self.intake.record(event) else { continue };
+            let command = (event.session.id.as_str(), record.command);
+            let records = &mut self.backlog(&event.session).records;
+            if record.kind == Kind::Exit
+                && let Some(exec) = execs.remove(&command).and_then(|at: usize| records.get_mut(at))
+            {
+                exec.join_exit(&record);
+                continue;
             }
+            if record.kind == Kind::Exec && record.is_routine() {
+                execs.insert(command, records.len());
+            }
+            records.push(record);
         }
         for (session, count) in batch.dropped {
             self.backlog(&session).add_gap(
@@ -205,7 +218,7 @@ impl UserLog {
         if backlog.records.is_empty() {
             return 0;
         }
-        let stored = self.store.append(&mut backlog.records, &backlog.sessions);
+        let stored = self.store.append(backlog);
         for record in &mut backlog.records[backlog.journaled..] {
             if stored.is_err() {
                 record.id = 0;

@@ -244,6 +244,23 @@ fn a_cursor_resumes_across_users_without_loss_or_repeats() {
 }
 
 #[test]
+fn an_exit_reads_the_same_in_its_exec_as_in_a_record_of_its_own() {
+    let rig = Rig::new();
+    let (script, other) = (rig.session("a1"), rig.session("a2"));
+    let slow = script.run(None, "slow");
+    rig.writer.flush(PATIENCE);
+    // It has the same number as `slow`.
+    other.run(None, "unfinished");
+    script.tell(What::Exit { id: slow, status: 9 });
+    script.tell(What::Exit { id: script.run(None, "quick"), status: 9 });
+    let ending = |exec: &Value| json!([exec["exit_status"], exec["signal"], exec["duration_ns"]]);
+    let endings: Vec<_> = rig.json("log --session all --kind exec").iter().map(ending).collect();
+    let killed = json!([137, 9, 1_000_000]);
+    assert_eq!(endings, [killed.clone(), json!([null, null, null]), killed]);
+    assert_eq!(rig.json("log --session all --kind exit").len(), 1);
+}
+
+#[test]
 fn follow_goes_on_into_new_sessions_and_ends_with_its_reader() {
     let rig = Rig::new();
     let first = rig.session("a1");
