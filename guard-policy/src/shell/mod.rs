@@ -5,6 +5,7 @@
 mod budget;
 mod depth;
 mod output;
+mod parameters;
 mod parse;
 mod simple;
 mod words;
@@ -263,6 +264,8 @@ impl Shell<'_> {
             }
             CompoundCommand::CaseClause(clause) => {
                 self.expand_whole(&clause.value.value, false)?;
+                let mut patterns = clause.cases.iter().flat_map(|case| &case.patterns);
+                patterns.try_for_each(|pattern| self.look_inside(&pattern.value))?;
                 clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect()
             }
             CompoundCommand::IfClause(clause) => {

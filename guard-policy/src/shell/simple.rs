@@ -97,10 +97,14 @@ impl Shell<'_> {
         match &assignment.value {
             AssignmentValue::Scalar(word) => values.push(self.expand_whole(&word.value, false)?),
             AssignmentValue::Array(words) => {
-                for (_, word) in words {
+                for (index, word) in words {
+                    index.iter().try_for_each(|index| self.look_inside(&index.value))?;
                     values.extend(self.expand(&word.value)?);
                 }
             }
+        }
+        if let AssignmentName::ArrayElementName(_, index) = &assignment.name {
+            self.look_inside(index)?;
         }
         Ok(match &assignment.name {
             AssignmentName::VariableName(name) if !assignment.append => {

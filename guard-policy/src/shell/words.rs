@@ -1,29 +1,19 @@
 //! Expands a word as bash would, as far as its value is known before the text runs.
 
 use brush_parser::word::{
-    self, BraceExpressionMember, BraceExpressionOrText, Parameter, ParameterExpr, SpecialParameter,
-    TildeExpr, WordPiece, WordPieceWithSource,
+    self, BraceExpressionMember, BraceExpressionOrText, WordPiece, WordPieceWithSource,
 };
 use bstr::{BString, ByteSlice, ByteVec};
 
 use super::{Shell, UNKNOWN_TEXT, parse};
 use crate::Error;
-use crate::bytes::{UNKNOWN, path_bytes, wildcard};
+use crate::bytes::{UNKNOWN, wildcard};
 use crate::judge::Target;
 
 /// Braces and wildcards expand to at most this many words; the rest is unknown.
 const MOST_WORDS: usize = 10_000;
 /// A longer value is unknown, so that doubling a variable cannot exhaust memory.
 const LONGEST_VALUE: usize = 1 << 20;
-
-/// Trimming tries the pattern at every length, so a longer value becomes unknown.
-const LONGEST_TRIMMED: usize = 1024;
-
-#[derive(Clone, Copy)]
-enum End {
-    Prefix,
-    Suffix,
-}
 
 /// One field of an expanded word.
 #[derive(Default)]
@@ -68,11 +58,8 @@ impl Shell<'_> {
         let mut words = Vec::new();
         for text in braces(word) {
             let mut fields = Fields::default();
-            self.pieces(
-                &parse::guarded(|| word::parse(&text, &parse::options()))?,
-                false,
-                &mut fields,
-            )?;
+            let pieces = parse::guarded(|| word::parse(&text, &parse::options()))?;
+            self.pieces(&text, &pieces, false, &mut fields)?;
             fields.end();
             for field in fields.done {
                 let matches = if field.is_wild { self.glob(&field.pattern) } else { Vec::new() };
@@ -92,7 +79,7 @@ impl Shell<'_> {
     pub(super) fn expand_whole(&mut self, word: &str, is_document: bool) -> Result<BString, Error> {
         let read = if is_document { word::parse_heredoc } else { word::parse };
         let mut fields = Fields::default();
-        self.pieces(&parse::guarded(|| read(word, &parse::options()))?, true, &mut fields)?;
+        self.pieces(word, &parse::guarded(|| read(word, &parse::options()))?, true, &mut fields)?;
         fields.end();
         let whole = bstr::join(" ", fields.done.iter().map(|field| &field.text));
         self.judge.budget.word(&whole).map(|()| whole.into())
@@ -108,6 +95,7 @@ impl Shell<'_> {
 
     fn pieces(
         &mut self,
+        word: &str,
         pieces: &[WordPieceWithSource],
         quoted: bool,
         fields: &mut Fields,
@@ -125,11 +113,12 @@ impl Shell<'_> {
                 WordPiece::DoubleQuotedSequence(inner)
                 | WordPiece::GettextDoubleQuotedSequence(inner) => {
                     fields.open.is_quoted |= inner.is_empty();
-                    self.pieces(inner, true, fields)?;
+                    self.pieces(word, inner, true, fields)?;
                 }
                 WordPiece::TildeExpansion(tilde) => fields.push(&self.tilde(tilde), true),
                 WordPiece::ParameterExpansion(expression) => {
-                    for (at, value) in self.parameter(expression)?.iter().enumerate() {
+                    let source = word.get(piece.start_index..piece.end_index).unwrap_or(word);
+                    for (at, value) in self.parameter(expression, source)?.iter().enumerate() {
                         if at > 0 {
                             fields.end();
                         }
@@ -159,114 +148,6 @@ impl Shell<'_> {
             fields.push(part, quoted);
         }
         Ok(())
-    }
-
-    fn tilde(&self, tilde: &TildeExpr) -> BString {
-        match tilde {
-            TildeExpr::Home => self.variable("HOME").unwrap_or_else(unknown),
-            TildeExpr::UserHome(user) if user == "root" => "/root".into(),
-            TildeExpr::UserHome(user) => format!("/home/{user}").into(),
-            TildeExpr::WorkingDir => path_bytes(&self.state.cwd).to_owned(),
-            _ => unknown(),
-        }
-    }
-
-    pub(super) fn variable(&self, name: &str) -> Option<BString> {
-        match self.state.variables.get(name) {
-            Some(values) => values.first().cloned(),
-            None if name == "PWD" => Some(path_bytes(&self.state.cwd).to_owned()),
-            None => self.scene.caller.env(name),
-        }
-    }
-
-    /// `None` if it is not set, as far as is known.
-    fn values(&self, parameter: &Parameter) -> Option<Vec<BString>> {
-        let positional = &self.state.positional;
-        match parameter {
-            Parameter::Named(name) => self.variable(name).map(|value| vec![value]),
-            Parameter::NamedWithAllIndices { name, .. } => self.state.variables.get(name).cloned(),
-            Parameter::Positional(at) => positional.get(*at as usize).map(|it| vec![it.clone()]),
-            Parameter::Special(SpecialParameter::AllPositionalParameters { .. }) => {
-                Some(positional.get(1..).unwrap_or_default().to_vec())
-            }
-            _ => Some(vec![unknown()]),
-        }
-    }
-
-    fn parameter(&mut self, expression: &ParameterExpr) -> Result<Vec<BString>, Error> {
-        Ok(match expression {
-            ParameterExpr::Parameter { parameter, indirect: false }
-            | ParameterExpr::IndicateErrorIfNullOrUnset { parameter, indirect: false, .. } => {
-                // The shell that runs the text may have variables that this process has not.
-                self.values(parameter).unwrap_or_else(|| vec![unknown()])
-            }
-            ParameterExpr::UseDefaultValues {
-                parameter, indirect: false, default_value, ..
-            }
-            | ParameterExpr::AssignDefaultValues {
-                parameter,
-                indirect: false,
-                default_value,
-                ..
-            } => {
-                match self.values(parameter).filter(|values| values.iter().any(|it| !it.is_empty()))
-                {
-                    Some(values) => values,
-                    None => vec![self.expand_whole(default_value.as_deref().unwrap_or(""), false)?],
-                }
-            }
-            ParameterExpr::RemoveSmallestSuffixPattern { parameter, indirect: false, pattern } => {
-                self.trimmed(parameter, pattern, End::Suffix, false)?
-            }
-            ParameterExpr::RemoveLargestSuffixPattern { parameter, indirect: false, pattern } => {
-                self.trimmed(parameter, pattern, End::Suffix, true)?
-            }
-            ParameterExpr::RemoveSmallestPrefixPattern { parameter, indirect: false, pattern } => {
-                self.trimmed(parameter, pattern, End::Prefix, false)?
-            }
-            ParameterExpr::RemoveLargestPrefixPattern { parameter, indirect: false, pattern } => {
-                self.trimmed(parameter, pattern, End::Prefix, true)?
-            }
-            _ => {
-                operands(expression)
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|it| self.look_inside(it))?;
-                vec![unknown()]
-            }
-        })
-    }
-
-    /// `${name%.txt}` and its kin.
-    fn trimmed(
-        &mut self,
-        parameter: &Parameter,
-        pattern: &Option<String>,
-        end: End,
-        longest: bool,
-    ) -> Result<Vec<BString>, Error> {
-        let pattern = self.nested(|it| it.expand_whole(pattern.as_deref().unwrap_or(""), false))?;
-        let trim = |value: BString| {
-            if value.len() > LONGEST_TRIMMED
-                || value.contains(&UNKNOWN)
-                || pattern.contains(&UNKNOWN)
-            {
-                return unknown();
-            }
-            let parts = |length: usize| match end {
-                End::Prefix => (&value[..length], &value[length..]),
-                End::Suffix => (&value[value.len() - length..], &value[..value.len() - length]),
-            };
-            let mut cuts = (0..=value.len()).map(parts).filter(|(cut, _)| wildcard(&pattern, cut));
-            let cut = if longest { cuts.next_back() } else { cuts.next() };
-            cut.map_or_else(|| value.clone(), |(_, kept)| kept.into())
-        };
-        Ok(self
-            .values(parameter)
-            .unwrap_or_else(|| vec![unknown()])
-            .into_iter()
-            .map(trim)
-            .collect())
     }
 
     fn glob(&self, pattern: &[u8]) -> Vec<BString> {
@@ -309,23 +190,6 @@ impl Shell<'_> {
         found.retain(exists);
         found.sort();
         found.into_iter().map(Into::into).collect()
-    }
-}
-
-/// The texts in an expansion that the shell expands in turn.
-fn operands(expression: &ParameterExpr) -> [Option<&String>; 2] {
-    use ParameterExpr::*;
-    match expression {
-        UseAlternativeValue { alternative_value: text, .. }
-        | UppercaseFirstChar { pattern: text, .. }
-        | UppercasePattern { pattern: text, .. }
-        | LowercaseFirstChar { pattern: text, .. }
-        | LowercasePattern { pattern: text, .. } => [text.as_ref(), None],
-        ReplaceSubstring { pattern, replacement, .. } => [Some(pattern), replacement.as_ref()],
-        Substring { offset, length, .. } => {
-            [Some(&offset.value), length.as_ref().map(|it| &it.value)]
-        }
-        _ => [None, None],
     }
 }
 

@@ -64,6 +64,38 @@ fn a_command_counts_however_it_is_wrapped_and_its_words_as_data_never_do() {
     });
 }
 
+/// Bash is the judge of whether the substitution runs.
+#[test]
+fn a_substitution_counts_wherever_bash_runs_it() {
+    let home = Home::bare();
+    let places = [
+        ": ${a[S]}",
+        ": \"é ${a[S]}\"",
+        ": ${a[S]:-b}",
+        "a=(1); : ${#a[S]}",
+        "a=(1); : ${a[S]%b}",
+        ": ${u:?S}",
+        "a=1; : ${a:+S}",
+        "a=1; : ${a/1/S}",
+        "a=1; : ${a:S}",
+        "a=1; : ${a^S}",
+        "b=c; : ${!b:-S}",
+        "a=$(:); : ${a:-S}",
+        "a[S]=1",
+        "a=([S]=1)",
+        "case a in S) ;; esac",
+        ": $((S))",
+    ];
+    for place in places {
+        let text = |command| place.replace('S', &format!("$({command})"));
+        let mut bash = std::process::Command::new("bash");
+        let said = bash.arg("-c").arg(text("echo r''an >&2; echo 0")).output().unwrap().stderr;
+        assert!(String::from_utf8_lossy(&said).contains("ran"), "{place}");
+        assert_eq!(home.guard().decide(&text("dropdb shop")).verdict, Verdict::Ask, "{place}");
+        assert_eq!(home.guard().decide(&text("date")).verdict, Verdict::Allow, "{place}");
+    }
+}
+
 /// Bash only prints these words: they hold no substitution and no wildcard that matches.
 #[test]
 fn words_expand_as_in_bash() {
