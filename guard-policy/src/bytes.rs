@@ -37,7 +37,9 @@ pub fn among(word: &[u8], words: &str) -> bool {
 /// `python3.12` is `python`, but `base64` is not `base32`.
 pub fn unversioned(name: &[u8]) -> &[u8] {
     let stem = name.trim_end_with(|last| last.is_ascii_digit() || last == '.');
-    if among(stem, "python pypy pip php perl ruby node lua gem ksh") { stem } else { name }
+    let is_versioned =
+        stem.len() < name.len() && among(stem, "python pypy pip php perl ruby node lua gem ksh");
+    if is_versioned { stem } else { name }
 }
 
 /// Shell wildcards, where `*` also matches a slash.

@@ -66,7 +66,10 @@ fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
 
 /// `join` without the slash that it adds for an empty tail.
 pub fn append(head: &Path, tail: &Path) -> PathBuf {
-    if tail.as_os_str().is_empty() { head.to_owned() } else { head.join(tail) }
+    let mut path = PathBuf::with_capacity(head.as_os_str().len() + 1 + tail.as_os_str().len());
+    path.push(head);
+    path.extend(Some(tail).filter(|tail| !tail.as_os_str().is_empty()));
+    path
 }
 
 fn unescape(field: &[u8]) -> PathBuf {
@@ -117,7 +120,8 @@ impl Mounts {
                 mount.source.path.as_os_str().len(),
             )
         };
-        ways.min_by_key(rank).map(|(_, path)| path)
+        // Unlike `min_by_key`, this ranks nothing when there is one way, as there mostly is.
+        ways.min_by(|one, other| rank(one).cmp(&rank(other))).map(|(_, path)| path)
     }
 }
 

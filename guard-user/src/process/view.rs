@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -21,6 +22,7 @@ pub struct View<'a> {
     /// `None` where it sees what the controller sees.
     own: OnceCell<Option<Mounts>>,
     root: OnceCell<PathBuf>,
+    cwd: OnceCell<PathBuf>,
     is_host: OnceCell<bool>,
 }
 
@@ -32,6 +34,7 @@ impl<'a> View<'a> {
             anchors,
             own: OnceCell::new(),
             root: OnceCell::new(),
+            cwd: OnceCell::new(),
             is_host: OnceCell::new(),
         }
     }
@@ -67,7 +70,17 @@ impl<'a> View<'a> {
     }
 
     pub fn cwd(&self) -> PathBuf {
-        self.inside_root(self.process.join("cwd").read_link().unwrap_or("/".into()))
+        let read = || self.inside_root(self.process.join("cwd").read_link().unwrap_or("/".into()));
+        self.cwd.get_or_init(read).clone()
+    }
+
+    /// Splits off the working folder, if `path` starts with it: the kernel's name for it holds no
+    /// link. Once that folder is deleted or covered by a mount, its name can be anything's.
+    fn split_off_cwd<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
+        let cwd =
+            self.cwd.get().filter(|cwd| !cwd.as_os_str().as_bytes().ends_with(b" (deleted)"))?;
+        let rest = path.strip_prefix(cwd).ok().filter(|_| self.has_hosts_root())?;
+        Some((cwd.clone(), rest))
     }
 
     /// A path at which the controller can open what the process has at the resolved `path`.
@@ -88,14 +101,15 @@ impl<'a> View<'a> {
                 .filter(|it| matches!(it, Component::Normal(_) | Component::ParentDir));
             steps.rev().map(|it| it.as_os_str().to_owned()).collect()
         };
-        let (mut real, mut left, mut links) = (PathBuf::from("/"), names(path), 0);
+        let (mut real, rest) = self.split_off_cwd(path).unwrap_or(("/".into(), path));
+        let (mut left, mut links) = (names(rest), 0);
         while let Some(name) = left.pop() {
             if name == ".." {
                 real.pop();
                 continue;
             }
             real.push(name);
-            if matches!(real.as_os_str().as_encoded_bytes(), b"/proc/self" | b"/proc/thread-self") {
+            if matches!(real.as_os_str().as_bytes(), b"/proc/self" | b"/proc/thread-self") {
                 real.clone_from(&self.process);
             }
             let follows = (follow || !left.is_empty()) && links < MOST_LINKS;
@@ -134,6 +148,21 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
+
+    #[test]
+    fn a_link_under_the_name_of_a_deleted_working_folder_is_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        std::fs::create_dir(top.join("a")).unwrap();
+        let mut sleep = std::process::Command::new("sleep");
+        let mut child = sleep.arg("60").current_dir(top.join("a")).spawn().unwrap();
+        std::fs::remove_dir(top.join("a")).unwrap();
+        symlink("/usr", top.join("a (deleted)")).unwrap();
+        let view = View::of(child.id(), Arc::default(), &[]);
+        let real = view.real(&view.cwd().join("bin"), false);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(real, Path::new("/usr/bin"));
+    }
 
     #[test]
     fn links_and_dots_resolve_as_the_kernel_would() {

@@ -1,5 +1,7 @@
 //! How the history names a command: briefly, and without its secrets.
 
+use std::io::Write;
+
 use bstr::BString;
 
 use crate::{redact, text};
@@ -17,8 +19,12 @@ pub struct Caption {
 
 impl Caption {
     pub fn of(argv: &[BString]) -> Self {
-        let bytes = argv.iter().flat_map(|word| word.iter().chain(b"\0"));
-        let mut beginning: Vec<u8> = bytes.take(BYTES_KEPT + 1).copied().collect();
+        let whole: usize = argv.iter().map(|word| word.len() + 1).sum();
+        let mut beginning = vec![0; whole.min(BYTES_KEPT + 1)];
+        let mut room = beginning.as_mut_slice();
+        for word in argv {
+            let _ = room.write_all(word).and_then(|()| room.write_all(b"\0"));
+        }
         let is_cut = beginning.len() > BYTES_KEPT;
         // Half of a secret would not be recognised, so a cut falls between words.
         let end = beginning.iter().rposition(|byte| *byte == 0 || byte.is_ascii_whitespace());
