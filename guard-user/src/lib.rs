@@ -10,6 +10,7 @@ mod control;
 mod controller;
 pub mod event;
 mod gate;
+mod heap;
 mod hook;
 mod init;
 mod kernel;

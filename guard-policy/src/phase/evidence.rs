@@ -33,7 +33,7 @@ pub struct Stay {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
-    /// Every file changed in the session.
+    /// Every file changed in the session that is still there.
     edited: BTreeSet<BString>,
     last_edit: Option<BString>,
     pub edits: u64,
@@ -157,6 +157,9 @@ impl Run {
                 note(from, Stay::remove);
                 note(to, Stay::write);
             }
+        }
+        if let Change::Removed(gone) | Change::Renamed { from: gone, .. } = change {
+            self.progress.evidence.edited.remove(path_bytes(gone));
         }
     }
 

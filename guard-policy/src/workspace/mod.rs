@@ -8,6 +8,7 @@ mod settle;
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -124,9 +125,13 @@ impl Workspace {
 
     /// Merges, and ignores what it cannot read.
     pub fn load_ledger(&self, bytes: &[u8]) {
-        if let Some(older) = Ledger::decode(bytes) {
-            self.book().merge(older);
-        }
+        let Some(mut older) = Ledger::decode(bytes) else { return };
+        // Otherwise each merge would bring back the files that have gone since the last save.
+        let is_gone =
+            |path: &Path| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let is_known = |path: &Path| self.book().entries.contains_key(path);
+        older.entries.retain(|path, _| is_known(path) || !is_gone(path));
+        self.book().merge(older);
     }
 
     /// The files that undo cannot bring back: deleting one asks.

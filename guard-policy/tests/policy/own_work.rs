@@ -82,6 +82,19 @@ fn own_files_can_be_removed_however_many() {
 }
 
 #[test]
+fn a_stored_ledger_does_not_bring_back_a_name_that_is_gone() {
+    let home = Home::dirty();
+    let guard = home.guard();
+    guard.append("draft", "mine");
+    let stored = guard.workspace.ledger();
+    guard.rename("draft", "final");
+    guard.workspace.load_ledger(&stored);
+    home.write("project/draft", "the person's");
+    let stored = String::from_utf8(guard.workspace.ledger()).unwrap();
+    assert!(stored.contains("/final") && !stored.contains("/draft"), "{stored}");
+}
+
+#[test]
 fn the_persons_files_stay_theirs_when_moved() {
     let home = Home::dirty();
     let guard = home.guard();

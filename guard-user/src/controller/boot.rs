@@ -121,6 +121,7 @@ fn set_limits() {
     let _ = limit(Some(DESCRIPTORS)).or_else(|_| limit(getrlimit(Resource::Nofile).maximum));
     // The kernel would grow each thread's stack and heap to a huge page, one after another.
     let _ = nix::sys::prctl::set_thp_disable(true);
+    crate::heap::map_large_blocks_apart();
     // A crash would start the machine's dump helper, whose exec would wait for the dead gate, and
     // every other exec behind it. Only a limit of exactly 1 keeps the kernel from starting one.
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(1), maximum: Some(1) });

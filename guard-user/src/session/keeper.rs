@@ -15,12 +15,13 @@ use super::Session;
 use crate::bell::Bell;
 use crate::event::What;
 use crate::process::rights::{self, as_root};
-use crate::state;
+use crate::{heap, state};
 
 const TURN: Duration = Duration::from_secs(1);
 /// The ledger settles within this many turns of the last event.
 const TURNS_AWAKE: u32 = 12;
 const TURNS_BETWEEN_SAVES: u32 = 5;
+const TURNS_BETWEEN_TRIMS: u32 = 10;
 
 /// Lets the keeper sleep while nothing happens.
 pub struct Alarm {
@@ -95,6 +96,9 @@ impl Session {
             if next_turn <= Instant::now() {
                 (turn, next_turn) = (turn.wrapping_add(1), Instant::now() + TURN);
                 self.do_chores(turn % TURNS_BETWEEN_SAVES == 0);
+                if turn % TURNS_BETWEEN_TRIMS == 0 {
+                    heap::release_free_pages();
+                }
                 turns_left = u32::saturating_sub(turns_left, 1);
             }
             self.alarm.asleep.store(turns_left == 0, Ordering::SeqCst);

@@ -76,6 +76,10 @@ impl Inbox {
         *self.mail.lock() = Mail { closed: true, ..Mail::default() };
     }
 
+    pub fn knows(&self, id: CommandId) -> bool {
+        self.commands.lock().lines.contains_key(&id)
+    }
+
     pub fn command_line(&self, id: CommandId) -> Option<String> {
         let caption = self.commands.lock().lines.get(&id).cloned()?;
         Some(caption.line())

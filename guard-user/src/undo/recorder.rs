@@ -33,6 +33,8 @@ const GAP_REACH: Nanos = 10 * SECOND;
 const PAUSE: Duration = Duration::from_millis(20);
 /// Between scans that stand in for watches, and between tries after a failure.
 const RETRY: Duration = Duration::from_secs(10);
+/// Past this many, those that ended long ago are forgotten.
+const MOST_COMMANDS: usize = 1024;
 
 /// Everything that a recorder starts from.
 pub struct Setup {
@@ -164,6 +166,9 @@ impl Recorder {
         if let Some(time) = mail.gap {
             self.unwritten.push(Record::Gap { since: time - GAP_REACH, time });
             self.note_everything();
+        }
+        if self.commands.len() > MOST_COMMANDS {
+            self.commands.retain(|id, _| self.setup.inbox.knows(*id));
         }
         for (id, named) in self.commands.iter_mut().filter(|(_, named)| !**named) {
             let line = self.setup.inbox.command_line(*id);

@@ -82,3 +82,15 @@ proptest! {
         prop_assert_eq!(is_locked(&rig, &locks(&rig), &path), rig.run.locks_file(&rig.root.join(&path)));
     }
 }
+
+#[test]
+fn names_that_are_gone_take_no_room() {
+    let mut rig = Rig::with(&single(""), &[]);
+    let name = |number: u32| rig.root.join(format!("draft{number}"));
+    for number in 0..100 {
+        rig.run.changed(&Change::Created(name(number)), Role::default(), 0);
+        rig.run.changed(&Change::Removed(name(number)), Role::default(), 0);
+    }
+    let saved: serde_json::Value = serde_json::from_str(&rig.run.save()).unwrap();
+    assert_eq!(saved["progress"]["evidence"]["edited"], serde_json::json!([]));
+}
