@@ -51,7 +51,7 @@ impl Controller {
         self.start(Record::new(id, cgroup, plan, peer.is_root(), owner), false)
     }
 
-    pub(super) fn start(&'static self, record: Record, resumed: bool) -> Result<Arc<Session>> {
+    pub(super) fn start(&'static self, mut record: Record, resumed: bool) -> Result<Arc<Session>> {
         let cgroup = &record.cgroup;
         ensure!(
             !cgroup.holds(std::process::id()),
@@ -67,7 +67,6 @@ impl Controller {
         // What is already running must change nothing before the baseline is taken. With a record,
         // `detach` and the next controller thaw it if this one dies.
         let pauses = is_first && cgroup.is_populated() && !cgroup.is_frozen();
-        let mut record = record.clone();
         record.paused |= pauses;
         if pauses && record.save().is_ok() {
             cgroup.set_frozen(true);

@@ -16,6 +16,7 @@ mod phases;
 mod record;
 mod refused;
 mod refusing;
+mod responding;
 mod rules;
 mod signals;
 mod transitions;

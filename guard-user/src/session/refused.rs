@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use guard_common::fence::MAX_DEPTH;
 use guard_common::record::{Record, kind, refusal};
-use guard_policy::{Class, Decision, Verdict};
+use guard_policy::{Class, Decision, FileRefusal};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 
@@ -15,8 +15,6 @@ use crate::event::{FileEvent, FileOperation, What};
 use crate::gate::Origin;
 use crate::kernel::records::Report;
 use crate::text::{inert_path, shorten};
-
-const TELL_THE_USER: &str = "Tell the user what you want to delete, and why.";
 
 impl Session {
     pub(super) fn receive_file_refusal(self: &Arc<Self>, report: &Report, mut event: FileEvent) {
@@ -65,69 +63,19 @@ impl Session {
         if let Some(decision) = self.phase_decision(record, path) {
             return decision;
         }
-        let deny = |rule, why: &str, instead: &str| Decision {
-            instead: Some(instead.into()),
-            ..Decision::by(rule, Verdict::Deny, why)
-        };
-        let folder = shorten(
-            &inert_path(
-                path.parent()
-                    .filter(|it| !path.is_dir() && !self.info.account.home.starts_with(it))
-                    .unwrap_or(path),
-            ),
-            200,
-        );
-        match (record.refusal & !refusal::OF_TARGET, class) {
-            (refusal::TOO_DEEP, _) => deny(
-                "files.too-deep",
-                &format!(
-                    "The path is more than {MAX_DEPTH} folders deep, so the guard cannot tell whose it is."
-                ),
-                "Use a shallower folder.",
-            ),
-            (refusal::BULK, _) => {
-                let limit = self.rules().policy.settings().bulk_delete;
-                let why = format!(
-                    "More than {limit} of the user's project files would be deleted within a minute (`bulk_delete` in the policy)."
-                );
-                Decision {
-                    verdict: Verdict::Ask,
-                    loss: Some(format!("{}, and what comes after it", inert_path(path))),
-                    ..deny("files.bulk-delete", &why, TELL_THE_USER)
-                }
+        let cause = match record.refusal & !refusal::OF_TARGET {
+            refusal::TOO_DEEP => FileRefusal::TooDeep { deepest: MAX_DEPTH },
+            refusal::BULK => {
+                FileRefusal::Bulk { limit: self.rules().policy.settings().bulk_delete }
             }
-            (refusal::UNCOVERED, _) => Decision {
-                verdict: Verdict::Ask,
-                loss: Some(inert_path(path)),
-                ..deny(
-                    "files.uncovered",
-                    "Neither git nor undo holds a copy of this file (`[undo]` in /etc/guard-ebpf/config.toml).",
-                    TELL_THE_USER,
-                )
-            },
-            (_, Class::Hidden) => deny(
-                "files.hidden",
-                "This path is hidden from the session.",
-                "Work without it, or ask the user, who can add it to `readable` under `[files]` in the policy.",
-            ),
-            (_, Class::Protected | Class::Project) => deny(
-                "files.protected",
-                "This path is protected: it is a project's root, git's history, a file of the guard, or under `protected` in the policy's `[files]`.",
-                "Change a repository through git commands. For anything else, ask the user.",
-            ),
-            (_, Class::ToolState) => deny(
-                "files.tool-state",
-                "A tool's folder or settings may be edited, but not removed or moved whole.",
-                "Ask the user, who can add it to `disposable` under `[files]` in the policy.",
-            ),
-            _ => deny(
-                "files.outside",
-                "This path is outside the project.",
-                &format!(
-                    "Work in the project or in /tmp. The user can open it with `guard-ebpf grant {folder}`, or with `writable` under `[files]` in the policy."
-                ),
-            ),
-        }
+            refusal::UNCOVERED => FileRefusal::Uncovered,
+            _ => FileRefusal::Place(class),
+        };
+        let is_grantable =
+            |folder: &&Path| !path.is_dir() && !self.info.account.home.starts_with(folder);
+        let to_grant =
+            shorten(&inert_path(path.parent().filter(is_grantable).unwrap_or(path)), 200);
+        cause.decision(&inert_path(path), &to_grant)
     }
 }
 

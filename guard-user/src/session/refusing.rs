@@ -3,25 +3,22 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bstr::BString;
 use guard_policy::{Response, repeats};
 use jiff::Timestamp;
-use rustix::process::Signal;
 
 use super::Session;
 use super::judging::{Case, ruling};
 use crate::control::Refusal;
-use crate::event::{Ruling, What};
+use crate::event::Ruling;
 use crate::gate::{Origin, Subject};
 use crate::process::Handle;
-use crate::process::rights::as_root;
 use crate::process::streams::write_stderr;
 use crate::text::{command_line, inert, shorten};
 
-const MOST_KEPT: usize = 100;
+const MOST_KEPT: usize = repeats::MOST_COUNTED;
 /// Within this, a thread that tries another file with the same arguments is searching its PATH.
 const SEARCH: Duration = Duration::from_secs(5);
 
@@ -120,9 +117,8 @@ impl Session {
                 && time.duration_since(it.time).unsigned_abs() < repeats::WINDOW
         };
         let times = refusals.kept.iter().filter(is_repeat).count() + 1;
-        let limit = rules.policy.settings().freeze_after_repeats.filter(|limit| *limit > 0);
-        let freezes = limit.is_some_and(|limit| times >= MOST_KEPT.min(limit as usize));
-        let response = if freezes { Response::Freeze } else { wanted.unwrap_or(rules.on_deny) };
+        let response =
+            repeats::response(rules.policy.settings(), times, wanted.unwrap_or(rules.on_deny));
         message.extend(repeats::warning(times).map(|line| format!("\n  {line}")));
         if response == Response::Freeze {
             message += "\n  The session is frozen until a person runs `guard-ebpf thaw`.";
@@ -150,37 +146,6 @@ impl Session {
             self.notify(title.to_owned(), message.clone());
         }
         (message, response)
-    }
-
-    /// Does what goes beyond blocking.
-    pub fn respond(&self, pid: u32, response: Response) {
-        match response {
-            Response::Block => {}
-            Response::Kill => {
-                self.member(pid).iter().for_each(|process| process.signal(Signal::KILL))
-            }
-            Response::Freeze if self.ended.load(Ordering::SeqCst) => {}
-            Response::Freeze => {
-                self.amend(|record| record.frozen = true);
-                as_root(|| self.cgroup.set_frozen(true));
-                let description = "frozen after a refusal, until `guard-ebpf thaw`".to_owned();
-                self.controller
-                    .watchers
-                    .notice(&self.info.id, format!("session {} is {description}", self.info.id));
-                self.emit(What::PolicyChanged { description, by: None });
-            }
-        }
-    }
-
-    /// Returns whether it was frozen.
-    pub fn thaw(&self, by: u32) -> bool {
-        let was_frozen = self.cgroup.is_frozen();
-        if was_frozen {
-            self.emit(What::PolicyChanged { description: "thawed".into(), by: Some(by) });
-            self.amend(|record| record.frozen = false);
-            self.cgroup.set_frozen(false);
-        }
-        was_frozen
     }
 
     pub(super) fn member(&self, pid: u32) -> Option<Handle> {

@@ -1,0 +1,78 @@
+//! The rule, reason and advice behind each refusal of the file guard.
+
+use crate::{Class, Decision, Verdict};
+
+const TELL_THE_USER: &str = "Tell the user what you want to delete, and why.";
+
+#[derive(Clone, Copy)]
+pub enum FileRefusal {
+    TooDeep {
+        deepest: u64,
+    },
+    Bulk {
+        limit: u32,
+    },
+    /// Neither git nor undo holds the file.
+    Uncovered,
+    Place(Class),
+}
+
+impl FileRefusal {
+    /// Both paths are as they may be shown. A grant of `to_grant` would open `path`.
+    pub fn decision(self, path: &str, to_grant: &str) -> Decision {
+        let deny = |rule, why: &str, instead: &str| Decision {
+            instead: Some(instead.into()),
+            ..Decision::by(rule, Verdict::Deny, why)
+        };
+        match self {
+            Self::TooDeep { deepest } => deny(
+                "files.too-deep",
+                &format!(
+                    "The path is more than {deepest} folders deep, so the guard cannot tell whose it is."
+                ),
+                "Use a shallower folder.",
+            ),
+            Self::Bulk { limit } => {
+                let why = format!(
+                    "More than {limit} of the user's project files would be deleted within a minute (`bulk_delete` in the policy)."
+                );
+                Decision {
+                    verdict: Verdict::Ask,
+                    loss: Some(format!("{path}, and what comes after it")),
+                    ..deny("files.bulk-delete", &why, TELL_THE_USER)
+                }
+            }
+            Self::Uncovered => Decision {
+                verdict: Verdict::Ask,
+                loss: Some(path.to_owned()),
+                ..deny(
+                    "files.uncovered",
+                    "Neither git nor undo holds a copy of this file (`[undo]` in /etc/guard-ebpf/config.toml).",
+                    TELL_THE_USER,
+                )
+            },
+            Self::Place(Class::Hidden) => deny(
+                "files.hidden",
+                "This path is hidden from the session.",
+                "Work without it, or ask the user, who can add it to `readable` under `[files]` in the policy.",
+            ),
+            Self::Place(Class::Protected | Class::Project) => deny(
+                "files.protected",
+                "This path is protected: it is a project's root, git's history, a file of the guard, or under `protected` in the policy's `[files]`.",
+                "Change a repository through git commands. For anything else, ask the user.",
+            ),
+            Self::Place(Class::ToolState) => deny(
+                "files.tool-state",
+                "A tool's folder or settings may be edited, but not removed or moved whole.",
+                "Ask the user, who can add it to `disposable` under `[files]` in the policy.",
+            ),
+            Self::Place(_) => deny(
+                "files.outside",
+                "This path is outside the project.",
+                &format!(
+                    "Work in the project or in /tmp. The user can open it with `guard-ebpf grant {to_grant}`, or with `writable` under `[files]` in the policy."
+                ),
+            ),
+        }
+    }
+}
