@@ -265,7 +265,8 @@ impl Shell<'_> {
             CompoundCommand::CaseClause(clause) => {
                 self.expand_whole(&clause.value.value, false)?;
                 let mut patterns = clause.cases.iter().flat_map(|case| &case.patterns);
-                patterns.try_for_each(|pattern| self.look_inside(&pattern.value))?;
+                patterns
+                    .try_for_each(|pattern| self.expand_whole(&pattern.value, false).map(drop))?;
                 clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect()
             }
             CompoundCommand::IfClause(clause) => {

@@ -86,7 +86,9 @@ impl Shell<'_> {
                     (default_value.as_deref().unwrap_or(""), self.values(parameter)?);
                 match values.filter(|values| values.iter().any(|it| !it.is_empty())) {
                     // An unknown value may be empty.
-                    Some(values) if values.iter().all(|it| it[..] == [UNKNOWN]) => {
+                    Some(values)
+                        if values.iter().flat_map(|it| it.iter()).all(|byte| *byte == UNKNOWN) =>
+                    {
                         self.look_inside(default).map(|()| values)?
                     }
                     Some(values) => values,

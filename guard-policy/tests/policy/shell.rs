@@ -80,7 +80,7 @@ fn a_substitution_counts_wherever_bash_runs_it() {
         "a=1; : ${a:S}",
         "a=1; : ${a^S}",
         "b=c; : ${!b:-S}",
-        "a=$(:); : ${a:-S}",
+        "a=$(:)$(:); : ${a:-S}",
         "a[S]=1",
         "a=([S]=1)",
         "case a in S) ;; esac",
@@ -94,6 +94,8 @@ fn a_substitution_counts_wherever_bash_runs_it() {
         assert_eq!(home.guard().decide(&text("dropdb shop")).verdict, Verdict::Ask, "{place}");
         assert_eq!(home.guard().decide(&text("date")).verdict, Verdict::Allow, "{place}");
     }
+    let quoted = "case a in *'`'* | '$(dropdb shop)') ;; esac";
+    assert_eq!(home.guard().decide(quoted).verdict, Verdict::Allow);
 }
 
 /// Bash only prints these words: they hold no substitution and no wildcard that matches.
