@@ -14,6 +14,7 @@ use guard_user::log::{Locations, Retention, Writer};
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use rusqlite::{Connection, OpenFlags};
 use script::Script;
 
 /// With these a round of the story is a little over 1,000 events, and a session 100,000.
@@ -85,10 +86,13 @@ fn store(locations: &Locations, events: u64) {
     assert_eq!(writer.lost(), 0);
 
     let folder = locations.folder(1000);
-    let log = guard_user::log::reader::Log { folder: folder.clone() };
-    let stored = log.sessions().unwrap().iter().map(|it| it.tally.last_record).max().unwrap();
-    let files = fs::read_dir(folder).unwrap();
+    let files = fs::read_dir(&folder).unwrap();
     let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let database =
+        Connection::open_with_flags(folder.join("log.db"), OpenFlags::SQLITE_OPEN_READ_ONLY);
+    // An exec that holds its exit is two events.
+    let count = "SELECT count(*) + count(detail ->> 'duration_ns') FROM records";
+    let stored: u64 = database.unwrap().query_row(count, [], |row| row.get(0)).unwrap();
     println!(
         "\n{stored} events: {:.0} a second ({:.0} a CPU second), {} bytes each, peak {} MB",
         stored as f64 / wall.as_secs_f64(),

@@ -21,6 +21,18 @@ test_parallel_execs_give_exactly_one_record_each() {
   echo "note: $((each * 8)) execs, each with one record"
 }
 
+# The kernel sends short arguments with the paths, and long ones in pieces of 8,192 bytes.
+test_an_unwatched_program_is_recorded_whole_and_a_cut_path_is_a_gap() {
+  attach
+  local lengths='0 8185 8186 8187 16378 16379 40000' name; name=$(printf 'd%.0s' {1..250})
+  agent "for turn in 1 2 3; do env true; sleep 0.2; done
+    for length in $lengths; do env true \"\$(printf %\${length}s)\"; done
+    for level in {1..70}; do mkdir $name; cd $name; done; : >deep; env true end"
+  logged '.argv == ["true", "end"]'
+  same "$lengths 3" "$(records 'map(.argv[1] // empty | length) | join(" ")' --kind exec --grep '^true')"
+  has "$(records 'map(.description)' --kind gap)" 'too long to record whole'
+}
+
 slow_test_an_exec_is_recorded_whole_and_without_its_secrets() {
   local long; long=$(printf 'x%.0s' {1..70000})
   exits 0 guarded "cd src; export TOKEN=environment-secret
