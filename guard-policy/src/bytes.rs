@@ -29,6 +29,10 @@ pub fn file_name(path: &Path) -> &[u8] {
     path.file_name().map_or(b"", OsStrExt::as_bytes)
 }
 
+pub fn is_in_temp(path: &Path) -> bool {
+    ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|temp| path.starts_with(temp))
+}
+
 /// Whether `word` is one of the space-separated `words`.
 pub fn among(word: &[u8], words: &str) -> bool {
     words.split_ascii_whitespace().any(|candidate| candidate.as_bytes() == word)

@@ -24,7 +24,7 @@ mod verdict;
 mod workflow;
 mod workspace;
 
-pub use bytes::{read_start, real_path};
+pub use bytes::{as_path, base_name, read_start, real_path};
 pub use checks::{LossKind, all as checks};
 pub use command::{Caller, Command, Decision, Effect, Standing, Terminal};
 pub use config::options::{Options, Person, Profile, find_project};

@@ -12,14 +12,12 @@ use super::pattern::{CommandPattern, Reading, is_neutral};
 use super::rulings::Role;
 use super::run::Run;
 use super::vocabulary::VOCABULARY;
-use crate::bytes::{as_path, file_name, path_bytes};
+use crate::bytes::{as_path, file_name, is_in_temp, path_bytes};
 use crate::{Caller, Change, Command, Stamp};
 
 /// Counts of files stop here.
 pub const MOST_FILES: usize = 10_000;
 const MOST_RUNNING: usize = 64;
-/// A program here is one that the agent may just have written.
-const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// The counts since the phase was entered.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,6 +33,9 @@ pub struct Stay {
 pub struct Evidence {
     /// Every file changed in the session that is still there.
     edited: BTreeSet<BString>,
+    /// Those of `edited` that were about to go. The attempt may have failed.
+    #[serde(skip)]
+    departing: BTreeSet<BString>,
     last_edit: Option<BString>,
     pub edits: u64,
     /// Results are not saved, because edits go unseen while no controller runs.
@@ -86,9 +87,8 @@ impl Run {
 
     /// The checks whose result this command's exit status will be.
     pub(super) fn checks_run_by(&self, command: &Command, program: &Path) -> Vec<String> {
-        let is_planted = |program: &Path| {
-            self.relative(program).is_none() && TEMPORARY.iter().any(|it| program.starts_with(it))
-        };
+        // The agent may just have written it.
+        let is_planted = |program: &Path| self.relative(program).is_none() && is_in_temp(program);
         // A symlink can give `true` any name.
         let is_idle = matches!(file_name(program), b"true" | b"echo" | b"printf");
         if self.projects.first() != Some(&command.cwd) || is_planted(program) || is_idle {
@@ -158,8 +158,22 @@ impl Run {
                 note(to, Stay::write);
             }
         }
-        if let Change::Removed(gone) | Change::Renamed { from: gone, .. } = change {
-            self.progress.evidence.edited.remove(path_bytes(gone));
+        if let Change::Removed(path) | Change::Renamed { from: path, .. } = change {
+            let Evidence { edited, departing, .. } = &mut self.progress.evidence;
+            departing.extend(edited.get(path_bytes(path)).cloned());
+        }
+    }
+
+    /// The edited files that may be gone, for `settle_departure`.
+    pub fn departing(&self) -> Vec<PathBuf> {
+        self.progress.evidence.departing.iter().map(|path| as_path(path).to_owned()).collect()
+    }
+
+    /// A name that is gone makes room for another, unless it has been used again meanwhile.
+    pub fn settle_departure(&mut self, path: &Path, is_gone: bool) {
+        let Evidence { edited, departing, .. } = &mut self.progress.evidence;
+        if departing.remove(path_bytes(path)) && is_gone {
+            edited.remove(path_bytes(path));
         }
     }
 
@@ -203,6 +217,7 @@ fn add(set: &mut BTreeSet<BString>, path: BString) -> bool {
 impl Evidence {
     fn note_edit(&mut self, path: BString, time: u64) {
         add(&mut self.edited, path.clone());
+        self.departing.remove(&path);
         self.last_edit = Some(path);
         self.edits += 1;
         self.running.retain(|running| running.time > time);

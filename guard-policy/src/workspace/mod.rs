@@ -16,6 +16,7 @@ pub use self::ledger::Change;
 use self::ledger::{Entry, Ledger};
 use self::places::Plan;
 pub use self::places::{Area, GIT_HISTORY, Map, Place, PlaceKind};
+use crate::bytes::is_in_temp;
 use crate::repo::Repos;
 use crate::{Class, Person, Policy, Stamp};
 
@@ -99,8 +100,7 @@ impl Workspace {
         let plan = lock(&self.layout).plan.clone();
         let may_be_work = |path: &Path| {
             let inside = plan.projects.iter().find_map(|root| path.strip_prefix(root).ok());
-            let in_temp = || ["/tmp", "/var/tmp"].iter().any(|temp| path.starts_with(temp));
-            inside.map_or_else(|| !in_temp(), |rest| !output::looks_disposable(rest))
+            inside.map_or_else(|| !is_in_temp(path), |rest| !output::looks_disposable(rest))
         };
         self.book().note(change, may_be_work);
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::defaults::DEFAULTS;
-use crate::bytes::{among, file_name, path_bytes, real_path};
+use crate::bytes::{among, file_name, is_in_temp, path_bytes, real_path};
 use crate::repo::folders;
 use crate::{Person, Policy, Profile};
 
@@ -99,10 +99,7 @@ impl Plan {
             let others = worktrees.filter(|it| !project.starts_with(it));
             places.extend(others.map(|root| Place::new(root, PlaceKind::Project)));
             // An agent can edit the setting, so it may only take a folder out of the disposable ones.
-            let is_temporary = |it: &PathBuf| {
-                !it.starts_with(&self.person.home)
-                    && ["/tmp", "/var/tmp"].iter().any(|temp| it.starts_with(temp))
-            };
+            let is_temporary = |it: &PathBuf| !it.starts_with(&self.person.home) && is_in_temp(it);
             let origin = folders::local_origin(&common, project).filter(is_temporary);
             places.extend(origin.map(|git| Place::new(git, PlaceKind::GitFolder)));
             places.extend([common, found.git].map(|git| Place::new(git, PlaceKind::GitFolder)));

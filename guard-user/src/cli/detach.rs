@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::cgroup::Name;
-use crate::control::{Client, NEEDS_ROOT, Request, try_lock};
+use crate::control::{Request, ask_or_act_alone};
 use crate::event::{Event, Observer, What};
 use crate::kernel::pins::Pins;
 use crate::log::Writer;
@@ -33,21 +33,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 pub fn detach(cgroup: Option<PathBuf>) -> Result<()> {
-    let is_root = rustix::process::geteuid().is_root();
-    loop {
-        if let Some(mut client) = Client::find() {
-            match client.call(&Request::Detach { cgroup: cgroup.clone() }) {
-                Err(error) if Client::was_gone(&error) => {}
-                answer => return answer.map(|_| client.await_close()),
-            }
-        }
-        ensure!(is_root, NEEDS_ROOT);
-        // While this holds the lock, no controller can take the sessions over.
-        if let Some(_lock) = try_lock()? {
-            return clear_up(cgroup);
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    let request = Request::Detach { cgroup: cgroup.clone() };
+    ask_or_act_alone(
+        |mut client| client.call(&request).map(|_| client.await_close()),
+        || clear_up(cgroup),
+    )
 }
 
 fn clear_up(cgroup: Option<PathBuf>) -> Result<()> {

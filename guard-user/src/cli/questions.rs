@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use crate::control::{Client, NEEDS_ROOT, Reply, Request, try_lock};
+use crate::control::{Client, Reply, Request, ask_or_act_alone};
 use crate::event::Answer;
 use crate::questions::{Desk, Question, Shelf};
 use crate::state::refuse_if_guarded;
@@ -100,18 +100,12 @@ fn exchange(
     alone: impl Fn(&Desk) -> Result<Vec<Question>>,
 ) -> Result<Vec<Question>> {
     refuse_if_guarded("see or answer questions")?;
-    loop {
-        if let Some(mut client) = Client::find() {
-            let Reply::Questions(questions) = client.call(request)? else {
-                bail!("the controller is from another release")
-            };
-            return Ok(questions);
-        }
-        ensure!(rustix::process::geteuid().is_root(), NEEDS_ROOT);
-        if let Some(_lock) = try_lock()? {
-            let desk = Desk::new(Shelf::read()?)?;
-            return alone(&desk).inspect(|_| desk.save());
-        }
-        std::thread::sleep(std::time::Duration::from_millis(100));
-    }
+    let ask = |mut client: Client| match client.call(request)? {
+        Reply::Questions(questions) => Ok(questions),
+        _ => bail!("the controller is from another release"),
+    };
+    ask_or_act_alone(ask, || {
+        let desk = Desk::new(Shelf::read()?)?;
+        alone(&desk).inspect(|_| desk.save())
+    })
 }

@@ -1,4 +1,4 @@
-//! Starts a controller where the service is not running.
+//! What a command does where the service is not running: start a controller, or do without.
 
 use std::fs::{File, TryLockError};
 use std::io::Read;
@@ -60,4 +60,23 @@ fn launch() -> Result<()> {
         bail!("{}", said.trim().trim_start_matches("guard-ebpf: "));
     }
     Ok(())
+}
+
+/// Asks the controller. Without one, root does the work itself, and no controller starts meanwhile.
+pub fn ask_or_act_alone<T>(
+    ask: impl Fn(Client) -> Result<T>,
+    alone: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    loop {
+        match Client::find().map(&ask) {
+            Some(Err(error)) if Client::was_gone(&error) => {}
+            Some(answer) => return answer,
+            None => {}
+        }
+        ensure!(rustix::process::geteuid().is_root(), NEEDS_ROOT);
+        if let Some(_lock) = try_lock()? {
+            return alone();
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
 }

@@ -9,7 +9,7 @@ mod wire;
 
 pub use client::Client;
 pub use follower::Follower;
-pub use launch::{NEEDS_ROOT, READY, ensure_controller, try_lock};
+pub use launch::{NEEDS_ROOT, READY, ask_or_act_alone, ensure_controller, try_lock};
 pub use messages::*;
 pub use peer::Peer;
 pub use wire::Wire;

@@ -9,7 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
+use guard_policy::base_name;
 use rustc_hash::FxBuildHasher;
 
 const SYSTEM_PROGRAMS: [&str; 6] =
@@ -81,10 +82,6 @@ fn format_of(head: &[u8]) -> Format {
         return Format::Other;
     };
     Format::Elf(FxBuildHasher.hash_one(body))
-}
-
-pub fn base_name(path: &[u8]) -> &[u8] {
-    path.rsplit_str("/").next().unwrap_or(path)
 }
 
 pub fn is_loader(name: &[u8]) -> bool {

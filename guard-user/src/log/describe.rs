@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use guard_policy::{Response, Verdict};
+use guard_policy::{Response, Verdict, as_path};
 
-use super::record::{Answer, Kind, Record, as_path};
+use super::record::{Answer, Kind, Record};
 use crate::text::{command_line, inert, inert_path};
 
 /// What the guard made of it, in a word or two. Empty when it had no say.

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use guard_policy::Verdict;
+use guard_policy::{Verdict, as_path};
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::record::{Kind, as_path, nanoseconds, parts};
+use super::record::{Kind, nanoseconds, parts};
 use super::row::Row;
 use super::sieve::{self, Key};
 

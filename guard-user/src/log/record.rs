@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use guard_policy::phase::Graph;
-use guard_policy::{Class, Response, Verdict};
+use guard_policy::{Class, Response, Verdict, as_path};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -115,10 +115,6 @@ impl AsRef<[u8]> for Bytes {
             Self::Raw(bytes) => bytes,
         }
     }
-}
-
-pub fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(std::ffi::OsStr::from_bytes(bytes))
 }
 
 /// Declares `Detail`, each of whose fields is optional and is left out of the JSON when absent.

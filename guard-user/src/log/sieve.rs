@@ -9,7 +9,9 @@ use std::path::Path;
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::record::{Kind, as_path, parts};
+use guard_policy::as_path;
+
+use super::record::{Kind, parts};
 use super::row::Row;
 
 /// Records in a block. Record `id` lies in block `id / BLOCK`.

@@ -2,11 +2,10 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 
 use super::folder;
 use crate::mounts::{Mounts, append};
@@ -22,7 +21,6 @@ pub struct View<'a> {
     /// `None` where it sees what the controller sees.
     own: OnceCell<Option<Mounts>>,
     root: OnceCell<PathBuf>,
-    cwd: OnceCell<PathBuf>,
     is_host: OnceCell<bool>,
 }
 
@@ -34,7 +32,6 @@ impl<'a> View<'a> {
             anchors,
             own: OnceCell::new(),
             root: OnceCell::new(),
-            cwd: OnceCell::new(),
             is_host: OnceCell::new(),
         }
     }
@@ -70,17 +67,7 @@ impl<'a> View<'a> {
     }
 
     pub fn cwd(&self) -> PathBuf {
-        let read = || self.inside_root(self.process.join("cwd").read_link().unwrap_or("/".into()));
-        self.cwd.get_or_init(read).clone()
-    }
-
-    /// Splits off the working folder, if `path` starts with it: the kernel's name for it holds no
-    /// link. Once that folder is deleted or covered by a mount, its name can be anything's.
-    fn split_off_cwd<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
-        let cwd =
-            self.cwd.get().filter(|cwd| !cwd.as_os_str().as_bytes().ends_with(b" (deleted)"))?;
-        let rest = path.strip_prefix(cwd).ok().filter(|_| self.has_hosts_root())?;
-        Some((cwd.clone(), rest))
+        self.inside_root(self.process.join("cwd").read_link().unwrap_or("/".into()))
     }
 
     /// A path at which the controller can open what the process has at the resolved `path`.
@@ -93,6 +80,16 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The folder and the last name, if one call shows that there is no link to follow on the way.
+    fn split_off_plain_folder<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
+        let (folder, name) = (path.parent()?, path.file_name()?);
+        let goes_up = folder.components().any(|it| it == Component::ParentDir);
+        (folder.is_absolute() && !goes_up && self.has_hosts_root()).then_some(())?;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+        Some((folder.components().collect(), Path::new(name)))
+    }
+
     /// Without symlinks and `..`, still as the process sees it. A missing tail is kept.
     pub fn real(&self, path: &Path, follow: bool) -> PathBuf {
         let names = |path: &Path| -> Vec<OsString> {
@@ -101,7 +98,7 @@ impl<'a> View<'a> {
                 .filter(|it| matches!(it, Component::Normal(_) | Component::ParentDir));
             steps.rev().map(|it| it.as_os_str().to_owned()).collect()
         };
-        let (mut real, rest) = self.split_off_cwd(path).unwrap_or(("/".into(), path));
+        let (mut real, rest) = self.split_off_plain_folder(path).unwrap_or(("/".into(), path));
         let (mut left, mut links) = (names(rest), 0);
         while let Some(name) = left.pop() {
             if name == ".." {
@@ -109,7 +106,7 @@ impl<'a> View<'a> {
                 continue;
             }
             real.push(name);
-            if matches!(real.as_os_str().as_bytes(), b"/proc/self" | b"/proc/thread-self") {
+            if matches!(real.as_os_str().as_encoded_bytes(), b"/proc/self" | b"/proc/thread-self") {
                 real.clone_from(&self.process);
             }
             let follows = (follow || !left.is_empty()) && links < MOST_LINKS;
@@ -150,21 +147,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_link_under_the_name_of_a_deleted_working_folder_is_followed() {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = scratch.path().canonicalize().unwrap();
-        std::fs::create_dir(top.join("a")).unwrap();
-        let mut sleep = std::process::Command::new("sleep");
-        let mut child = sleep.arg("60").current_dir(top.join("a")).spawn().unwrap();
-        std::fs::remove_dir(top.join("a")).unwrap();
-        symlink("/usr", top.join("a (deleted)")).unwrap();
-        let view = View::of(child.id(), Arc::default(), &[]);
-        let real = view.real(&view.cwd().join("bin"), false);
-        child.kill().and_then(|()| child.wait()).unwrap();
-        assert_eq!(real, Path::new("/usr/bin"));
-    }
-
-    #[test]
     fn links_and_dots_resolve_as_the_kernel_would() {
         let scratch = tempfile::tempdir().unwrap();
         let top = scratch.path().canonicalize().unwrap();
@@ -173,6 +155,8 @@ mod tests {
         symlink("loop", top.join("loop")).unwrap();
         let view = View::of(std::process::id(), Arc::default(), &[]);
         assert_eq!(view.real(&top.join("link/../new/file"), false), top.join("a/new/file"));
+        assert_eq!(view.real(&top.join("link/file"), false), top.join("a/b/file"));
+        assert_eq!(view.real(&top.join("a/.//b/file/"), false).as_os_str(), top.join("a/b/file"));
         assert_eq!(view.real(&top.join("link"), false), top.join("link"));
         assert_eq!(view.real(&top.join("link"), true), top.join("a/b"));
         assert_eq!(view.real(&top.join("loop/x"), true), top.join("loop/x"));

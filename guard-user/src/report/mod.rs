@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use guard_policy::as_path;
+
 use crate::log::describe::{self, Wording};
 use crate::log::query::Entry;
-use crate::log::record::{Bytes, Kind, as_path};
+use crate::log::record::{Bytes, Kind};
 use crate::log::session::Session;
 use crate::log::{json, table};
 use crate::phase::History;

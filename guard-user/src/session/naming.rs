@@ -1,16 +1,14 @@
 //! Finds every name that the program of an exec goes by.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bstr::BString;
-use guard_policy::Command;
+use guard_policy::{Command, as_path, base_name};
 
 use super::Rules;
 use super::caller::Waiting;
 use crate::gate::Subject;
-use crate::gate::program::{Format, Program, base_name, behind_loader, is_loader};
+use crate::gate::program::{Format, Program, behind_loader, is_loader};
 
 /// The folders whose programs are what their names say, if only root can change them.
 const SYSTEM: [&str; 2] = ["/usr/bin", "/usr/sbin"];
@@ -28,7 +26,7 @@ pub fn identify(rules: &Rules, caller: &Waiting, subject: &Subject) -> Command {
 }
 
 fn names_at(rules: &Rules, caller: &Waiting, cwd: &Path, path: &BString) -> Vec<BString> {
-    let real = caller.view.real(&cwd.join(OsStr::from_bytes(path)), true);
+    let real = caller.view.real(&cwd.join(as_path(path)), true);
     let program = Program::open(&caller.view.reach(&real)).unwrap_or_else(|| Program::named(real));
     names_of(rules, &program, Some(path))
 }

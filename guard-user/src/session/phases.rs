@@ -8,7 +8,7 @@ use anyhow::Result;
 use guard_common::record::{Record, kind, refusal};
 use guard_common::session::Process;
 use guard_policy::phase::{Locks, Role, Run, Start};
-use guard_policy::{Change, Command, Decision, PlaceKind, Policy};
+use guard_policy::{Change, Command, Decision, PlaceKind, Policy, base_name};
 use parking_lot::{Mutex, RwLock};
 
 use super::Session;
@@ -16,7 +16,7 @@ use super::caller::Waiting;
 use super::judging::Case;
 use crate::control::Origin;
 use crate::event::{FileEvent, What};
-use crate::gate::program::{Format, base_name};
+use crate::gate::program::Format;
 use crate::kernel::records::Report;
 use crate::kernel::since_boot;
 use crate::process::rights::as_user;
@@ -99,6 +99,11 @@ impl Session {
             if let Err(error) = self.swap_locks(Arc::new(locks), None) {
                 log::warn!("session {} keeps its phase's earlier locks: {error:#}", self.info.id);
             }
+        }
+        let departing = phases.run.lock().departing();
+        for path in departing {
+            let is_gone = matches!(path.try_exists(), Ok(false));
+            phases.run.lock().settle_departure(&path, is_gone);
         }
         if phases.is_unsaved.load(Ordering::Relaxed) {
             self.save_phases();

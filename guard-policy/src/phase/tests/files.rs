@@ -84,13 +84,18 @@ proptest! {
 }
 
 #[test]
-fn names_that_are_gone_take_no_room() {
+fn only_a_name_that_is_gone_for_good_is_forgotten() {
     let mut rig = Rig::with(&single(""), &[]);
-    let name = |number: u32| rig.root.join(format!("draft{number}"));
-    for number in 0..100 {
-        rig.run.changed(&Change::Created(name(number)), Role::default(), 0);
-        rig.run.changed(&Change::Removed(name(number)), Role::default(), 0);
+    let [gone, kept, back] = ["gone", "kept", "back"].map(|name| rig.root.join(name));
+    for path in [&gone, &kept, &back] {
+        rig.run.changed(&Change::Created(path.clone()), Role::default(), 0);
+        rig.run.changed(&Change::Removed(path.clone()), Role::default(), 0);
     }
+    let departing = rig.run.departing();
+    rig.run.changed(&Change::Created(back.clone()), Role::default(), 0);
+    departing.iter().for_each(|path| rig.run.settle_departure(path, *path != kept));
     let saved: serde_json::Value = serde_json::from_str(&rig.run.save()).unwrap();
-    assert_eq!(saved["progress"]["evidence"]["edited"], serde_json::json!([]));
+    let wanted = [back, kept].map(|path| path.into_os_string().into_encoded_bytes());
+    assert_eq!(saved["progress"]["evidence"]["edited"], serde_json::json!(wanted));
+    assert!(rig.run.departing().is_empty());
 }
