@@ -26,7 +26,7 @@ impl Policy {
         let by_rules = |name: &[u8]| {
             let Some(tool) = self.catalog.tool(name) else { return false };
             let arguments = Arguments::read(&tool.grammar, args);
-            let mut objecting = tool.rules.iter().filter(|rule| self.ever_objects(rule));
+            let mut objecting = tool.rules.all().filter(|rule| self.ever_objects(rule));
             if only_folder_is_open {
                 return objecting.any(|rule| rule.matches(&tool.name, &arguments));
             }

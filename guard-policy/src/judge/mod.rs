@@ -192,7 +192,7 @@ impl<'a> Judge<'a> {
             self.prepare_git(&case, found);
         }
         let asks_for_help = arguments.has("help") && !matches!(case.program, "find" | "dd");
-        for rule in tool.rules.iter().filter(|rule| rule.matches(&tool.name, &arguments)) {
+        for rule in tool.rules.matching(&tool.name, &arguments) {
             if !asks_for_help || rule.entry.action == Verdict::Allow {
                 self.apply(rule, &case).into_iter().for_each(|decision| found.add(decision));
             }

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
+use super::Pack;
 use super::grammar::Syntax;
-use super::{Pack, Rule};
+use super::index::RuleIndex;
 use crate::Profile;
 use crate::bytes::unversioned;
 use crate::config::text::Text;
@@ -31,7 +32,7 @@ pub struct Tool {
     /// The command that it is another name for.
     pub alias: Option<Vec<String>>,
     pub grammar: Vec<Arc<Syntax>>,
-    pub rules: Vec<Arc<Rule>>,
+    pub rules: RuleIndex,
 }
 
 #[derive(Default)]
@@ -132,8 +133,7 @@ impl Catalog {
         for pack in entry.packs.iter().map(|index| self.pack(*index)).filter(|it| self.is_on(it)) {
             tool.alias = pack.aliases.get(name).cloned().or(tool.alias);
             tool.grammar.extend(pack.syntax.iter().filter(|it| named(&it.programs)).cloned());
-            let about = |rule: &&Arc<Rule>| rule.when.iter().any(|it| named(&it.programs));
-            tool.rules.extend(pack.rules.iter().filter(about).cloned());
+            pack.rules.iter().for_each(|rule| tool.rules.add(name, rule));
         }
         tool
     }

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod grammar;
+mod index;
 pub mod pattern;
 pub mod reference;
 
@@ -94,9 +95,7 @@ pub struct Rule {
 impl Rule {
     pub fn matches(&self, program: &str, arguments: &Arguments) -> bool {
         let wary = self.entry.action != Verdict::Allow;
-        let applies = |pattern: &Pattern| {
-            pattern.matches(arguments, wary) && pattern.programs.iter().any(|name| name == program)
-        };
+        let applies = |it: &Pattern| it.matches(arguments, wary) && it.is_about(program);
         self.when.iter().any(applies)
             && !self.unless.iter().any(|pattern| pattern.matches(arguments, !wary))
     }

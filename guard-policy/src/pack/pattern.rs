@@ -92,6 +92,16 @@ impl Pattern {
         Ok(pattern)
     }
 
+    pub fn is_about(&self, program: &str) -> bool {
+        self.programs.iter().any(|name| name == program)
+    }
+
+    /// Its first operand must be one of these, in any case. `None` if no list says that.
+    pub fn first_words(&self) -> Option<Vec<&[u8]>> {
+        let Word::Is(choice) = self.words.first()? else { return None };
+        choice.0.iter().map(|(word, wild)| (!wild).then_some(word.as_bytes())).collect()
+    }
+
     /// Whether it could match once the operands that are `open` have their values, which may be options.
     pub fn could_match(
         &self,
@@ -103,7 +113,7 @@ impl Pattern {
             arguments.operands.iter().filter(|it| !it.doubtful).take_while(|it| !open(it.text));
         let mut leading =
             self.words.iter().take_while(|word| !matches!(word, Word::Gap)).zip(known);
-        self.programs.iter().any(|name| name == program)
+        self.is_about(program)
             && leading
                 .all(|(word, given)| matches!(word, Word::Is(choice) if choice.matches(given.text)))
     }
@@ -125,8 +135,13 @@ impl Pattern {
     }
 }
 
+/// Those that could be the first operand. With `wary`, a doubtful one can be passed over.
+pub fn first_operands<'a>(operands: &[Operand<'a>], wary: bool) -> impl Iterator<Item = &'a [u8]> {
+    let passable = operands.iter().take_while(|operand| wary && operand.doubtful).count();
+    operands.iter().take(passable + 1).map(|operand| operand.text)
+}
+
 fn words_match(words: &[Word], operands: &[Operand], wary: bool) -> bool {
-    let passable = |operand: &&Operand| wary && operand.doubtful;
     match words {
         [] => true,
         [Word::End, ..] => operands.is_empty(),
@@ -134,8 +149,7 @@ fn words_match(words: &[Word], operands: &[Operand], wary: bool) -> bool {
             (0..=operands.len()).any(|skip| words_match(rest, &operands[skip..], false))
         }
         [Word::Is(choice), rest @ ..] => {
-            let reach = operands.iter().take_while(passable).count() + 1;
-            let found = operands.iter().take(reach).position(|it| choice.matches(it.text));
+            let found = first_operands(operands, wary).position(|text| choice.matches(text));
             found.is_some_and(|at| words_match(rest, &operands[at + 1..], wary))
         }
     }
