@@ -17,6 +17,8 @@ const SESSIONS: usize = 10;
 const NO_GROWTH: f64 = 1.01;
 /// The gate feeds its watchdog four times a second.
 const WATCHDOG_WAKES: f64 = 4.0;
+/// A new session has finished the work of its start after this long.
+const SETTLING: Duration = Duration::from_secs(20);
 
 /// Returns the costs of `works`, and the other figures as rows of a table.
 pub fn measure(bench: &Bench, works: &[Work]) -> Result<(Vec<Cost>, Vec<String>)> {
@@ -40,6 +42,7 @@ pub fn measure(bench: &Bench, works: &[Work]) -> Result<(Vec<Cost>, Vec<String>)
     for other in &others {
         other.guard(&bench.user, &bench.folder.join("empty"), "")?;
     }
+    std::thread::sleep(SETTLING);
     for work in [Work::UNWATCHED, Work::RM] {
         rows.push(growth(&format!("{SESSIONS} sessions"), work)?);
     }
@@ -48,6 +51,7 @@ pub fn measure(bench: &Bench, works: &[Work]) -> Result<(Vec<Cost>, Vec<String>)
     let policy = bench.folder.join("rules.toml");
     fs::write(&policy, (0..ADDED_RULES).map(rule).collect::<String>())?;
     bench.inside.guard(&bench.user, &bench.project, &format!("--policy {}", policy.display()))?;
+    std::thread::sleep(SETTLING);
     for work in [Work::RM, Work::GIT] {
         rows.push(growth(&format!("{ADDED_RULES} more rules"), work)?);
     }
@@ -98,7 +102,7 @@ fn time_run(bench: &Bench) -> Result<String> {
 fn idle(service: &Daemon) -> Result<[String; 2]> {
     const PERIOD: Duration = Duration::from_secs(20);
     let wakes = || Ok::<u64, anyhow::Error>(service.threads()?.iter().map(|thread| thread.2).sum());
-    std::thread::sleep(PERIOD);
+    std::thread::sleep(SETTLING);
     let before = wakes()?;
     std::thread::sleep(PERIOD);
     let rate = wakes()?.saturating_sub(before) as f64 / PERIOD.as_secs_f64();
