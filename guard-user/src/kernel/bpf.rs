@@ -15,24 +15,28 @@ fn attributes() -> bpf_attr {
     unsafe { std::mem::zeroed() }
 }
 
+/// # Safety
 /// Every address in `attributes` must be valid for the call.
-fn call(command: bpf_cmd, attributes: &mut bpf_attr) -> io::Result<i32> {
-    // SAFETY: the callers in this file pass addresses of buffers that outlive the call.
+unsafe fn call(command: bpf_cmd, attributes: &mut bpf_attr) -> io::Result<i32> {
+    // SAFETY: the size is that of `attributes`, and the caller vouches for the addresses in it.
     let result =
         unsafe { libc::syscall(libc::SYS_bpf, command, attributes, size_of::<bpf_attr>()) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
 }
 
-fn open(command: bpf_cmd, attributes: &mut bpf_attr) -> io::Result<OwnedFd> {
-    // SAFETY: these commands return a new descriptor.
-    call(command, attributes).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+/// # Safety
+/// As for `call`, and `command` must return a new descriptor.
+unsafe fn open(command: bpf_cmd, attributes: &mut bpf_attr) -> io::Result<OwnedFd> {
+    // SAFETY: the caller vouches for both.
+    unsafe { call(command, attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
 }
 
 pub fn load_btf(bytes: &[u8]) -> io::Result<OwnedFd> {
     let mut load = attributes();
     load.__bindgen_anon_7.btf = bytes.as_ptr() as u64;
     load.__bindgen_anon_7.btf_size = bytes.len() as u32;
-    open(bpf_cmd::BPF_BTF_LOAD, &mut load)
+    // SAFETY: the one address is that of `bytes`, with its length.
+    unsafe { open(bpf_cmd::BPF_BTF_LOAD, &mut load) }
 }
 
 /// Writes a section of globals, and makes it constant for the verifier.
@@ -41,9 +45,11 @@ pub fn fill_and_freeze(map: BorrowedFd, data: &[u8]) -> io::Result<()> {
     update.__bindgen_anon_2.map_fd = map.as_raw_fd() as u32;
     update.__bindgen_anon_2.key = &raw const key as u64;
     update.__bindgen_anon_2.__bindgen_anon_1.value = data.as_ptr() as u64;
-    call(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut update)?;
+    // SAFETY: the kernel only reads `key` and `data`, and fails at an address that is not mapped.
+    unsafe { call(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut update) }?;
     freeze.__bindgen_anon_2.map_fd = map.as_raw_fd() as u32;
-    call(bpf_cmd::BPF_MAP_FREEZE, &mut freeze).map(drop)
+    // SAFETY: it holds no address.
+    unsafe { call(bpf_cmd::BPF_MAP_FREEZE, &mut freeze) }.map(drop)
 }
 
 /// How a program is hooked in, and the BTF id of what it hooks.
@@ -82,19 +88,25 @@ pub fn load_program(function: &Function, btf: BorrowedFd, target: Target) -> Res
     load.__bindgen_anon_3.func_info = func_info.as_ptr() as u64;
     load.__bindgen_anon_3.func_info_cnt = function.func_info.len() as u32;
     load.__bindgen_anon_3.func_info_rec_size = function.func_info_rec_size as u32;
-    open(bpf_cmd::BPF_PROG_LOAD, &mut load).map_err(|error| {
-        let said = verifier_log(&mut load);
+    // SAFETY: `function` and `func_info` outlive the call.
+    unsafe { open(bpf_cmd::BPF_PROG_LOAD, &mut load) }.map_err(|error| {
+        // SAFETY: they outlive this one too.
+        let said = unsafe { verifier_log(load) };
         anyhow!("the kernel refused the program {}: {error}\n{said}", function.name)
     })
 }
 
 /// The last lines that the verifier writes when it rejects the program again.
-fn verifier_log(load: &mut bpf_attr) -> String {
+///
+/// # Safety
+/// As for `call`.
+unsafe fn verifier_log(mut load: bpf_attr) -> String {
     let mut log = vec![0u8; 16 << 20];
     load.__bindgen_anon_3.log_buf = log.as_mut_ptr() as u64;
     load.__bindgen_anon_3.log_size = log.len() as u32;
     load.__bindgen_anon_3.log_level = 1;
-    let _ = open(bpf_cmd::BPF_PROG_LOAD, load);
+    // SAFETY: the kernel writes only to `log`, within its length.
+    let _ = unsafe { open(bpf_cmd::BPF_PROG_LOAD, &mut load) };
     let text = String::from_utf8_lossy(log.split(|byte| *byte == 0).next().unwrap_or_default());
     let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(40)..].join("\n")
@@ -103,19 +115,22 @@ fn verifier_log(load: &mut bpf_attr) -> String {
 pub fn attach(program: BorrowedFd) -> io::Result<OwnedFd> {
     let mut link = attributes();
     link.raw_tracepoint.prog_fd = program.as_raw_fd() as u32;
-    open(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, &mut link)
+    // SAFETY: it holds no address.
+    unsafe { open(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, &mut link) }
 }
 
 /// Runs a program on the calling thread.
 pub fn run(program: BorrowedFd) -> io::Result<()> {
     let mut run = attributes();
     run.test.prog_fd = program.as_raw_fd() as u32;
-    call(bpf_cmd::BPF_PROG_TEST_RUN, &mut run).map(drop)
+    // SAFETY: it holds no address.
+    unsafe { call(bpf_cmd::BPF_PROG_TEST_RUN, &mut run) }.map(drop)
 }
 
 pub fn pin(object: BorrowedFd, path: &Path) -> io::Result<()> {
     let (path, mut pin) = (CString::new(path.as_os_str().as_bytes())?, attributes());
     pin.__bindgen_anon_4.bpf_fd = object.as_raw_fd() as u32;
     pin.__bindgen_anon_4.pathname = path.as_ptr() as u64;
-    call(bpf_cmd::BPF_OBJ_PIN, &mut pin).map(drop)
+    // SAFETY: `path` ends in NUL and outlives the call.
+    unsafe { call(bpf_cmd::BPF_OBJ_PIN, &mut pin) }.map(drop)
 }
