@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Result;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Body, Entry, Reason, Tree};
+use super::entry::{Body, Entry, Nanos, Reason, Tree};
 use super::journal::{Header, How, Record, Touch, read_listing_part};
 use super::objects::Objects;
 
@@ -16,9 +16,11 @@ pub struct Known {
     /// What each folder was in the baseline. That holds for the whole session, so that no edit of
     /// `.gitignore` turns sources into build output or the reverse.
     pub first_folders: HashMap<PathBuf, Body>,
-    /// Opened for writing by the session. A write through mmap need not change a file's times.
-    pub written: HashSet<PathBuf>,
     pub ended: bool,
+    /// When the session last opened each for writing.
+    written: HashMap<PathBuf, Nanos>,
+    /// `written` is swept when it has doubled, so that sweeping costs little for each write.
+    next_sweep: usize,
     uncovered: BTreeMap<PathBuf, Reason>,
     /// Made by the session, and so none of the person's work.
     made: HashSet<PathBuf>,
@@ -41,6 +43,7 @@ impl Known {
                 versions.into_iter().for_each(|version| self.set(version.path, version.after));
             }
             Record::Touch(touch) => self.touch(touch),
+            Record::Quiet { until } => self.forget_gone_names(until),
             Record::Resumed => self.ended = false,
             Record::Ended => {
                 self.ended = true;
@@ -77,13 +80,31 @@ impl Known {
 
     fn touch(&mut self, touch: Touch) {
         match touch.how {
-            How::Write | How::Link => _ = self.written.insert(touch.path),
+            How::Write | How::Link => _ = self.written.insert(touch.path, touch.time),
             How::MoveFrom => self.moving_own_file = self.made.remove(&touch.path),
             How::Create => _ = self.made.insert(touch.path),
             How::MoveTo if self.moving_own_file => _ = self.made.insert(touch.path),
             How::MoveTo | How::Remove => _ = self.made.remove(&touch.path),
             How::Attributes => {}
         }
+    }
+
+    /// A name that was written after `quiet_until` may be missing only because no scan has seen it yet.
+    fn forget_gone_names(&mut self, quiet_until: Nanos) {
+        if self.written.len() >= self.next_sweep {
+            self.written.retain(|path, time| *time >= quiet_until || self.tree.contains_key(path));
+            self.next_sweep = 2 * self.written.len();
+        }
+    }
+
+    /// Opened for writing by the session. A write through mmap need not change a file's times.
+    pub fn written(&self) -> impl Iterator<Item = &PathBuf> {
+        self.written.keys()
+    }
+
+    /// Leaves in the tree only what a file's times vouch for.
+    pub fn drop_written(&mut self) {
+        self.written.keys().for_each(|path| _ = self.tree.remove(path));
     }
 
     /// The person's files that could not be brought back.
@@ -116,5 +137,25 @@ impl Known {
             }
         }
         Some(start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::entry::Stamp;
+    use super::*;
+
+    #[test]
+    fn written_names_are_forgotten_once_they_are_known_to_be_gone() {
+        let mut known = Known::default();
+        for (path, time) in [("there", 1), ("gone", 1), ("not yet seen", 9)] {
+            known.touch(Touch { time, command: None, path: path.into(), how: How::Write });
+        }
+        let body = Body::UnsavedFile(Reason::TooLarge);
+        known.set("there".into(), Some(Entry { body, mode: 0o644, stamp: Stamp::default() }));
+        known.forget_gone_names(5);
+        let mut names: Vec<_> = known.written().collect();
+        names.sort();
+        assert_eq!(names, [Path::new("not yet seen"), Path::new("there")]);
     }
 }

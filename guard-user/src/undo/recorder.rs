@@ -101,7 +101,7 @@ impl Recorder {
     /// Takes the baselines, or after a restart catches up.
     pub fn begin(&mut self) {
         self.setup.lookout.next_progress = Some(Instant::now() + Duration::from_secs(1));
-        self.setup.lookout.doubted = self.tracker.known.written.clone();
+        self.setup.lookout.doubted = self.tracker.known.written().cloned().collect();
         self.attempt(|recorder| recorder.look(true));
         self.setup.lookout.next_progress = None;
         self.setup.lookout.tell_uncovered(&self.tracker.known);
@@ -370,7 +370,7 @@ impl Recorder {
             Record::Touch(Touch { path, how: How::Write | How::Link, .. }) => Some(path),
             _ => None,
         });
-        self.setup.lookout.doubted.extend(writes.chain(&self.tracker.known.written).cloned());
+        self.setup.lookout.doubted.extend(writes.chain(self.tracker.known.written()).cloned());
         self.look(true)
     }
 

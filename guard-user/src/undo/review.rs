@@ -109,7 +109,7 @@ impl Review {
         let output = self.tree().iter().filter(|(_, entry)| is_output(&entry.body));
         let mut bystander = Bystander {
             build_output: output.map(|(path, _)| path.clone()).collect(),
-            doubted: (!orphaned).then(|| self.tracker.known.written.clone()),
+            doubted: (!orphaned).then(|| self.tracker.known.written().cloned().collect()),
         };
         let settings = Settings {
             max_file_size: self.found.header.max_file_size,

@@ -95,7 +95,7 @@ impl Tracker {
                 known.apply(record, &self.objects).ok()?;
             }
             // Nobody looked again at what a session that is unfinished had open.
-            known.written.iter().for_each(|path| _ = known.tree.remove(path));
+            known.drop_written();
             known.root_of(root).is_some().then_some(known)
         };
         let sessions = self.store.sessions().ok()?;

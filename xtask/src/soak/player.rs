@@ -57,13 +57,17 @@ impl Play {
     }
 }
 
-/// A move succeeds only if each earlier one ran, once and in order.
+/// A move succeeds only if each earlier one ran, once and in order. Names come and go, but the
+/// project does not grow: the guard needs memory for each file, which would pass for a leak.
 fn choose(random: &mut fastrand::Rng, moves: &mut u64) -> (Kind, String) {
     let (kind, line) = match random.u32(0..100) {
         0..45 => (Kind::Allowed, "true TAG"),
         45..60 => (Kind::Allowed, "rm -f /tmp/TAG"),
         60..65 => (Kind::Allowed, "git -c soak.tag=TAG version"),
-        65..75 => (Kind::Allowed, "cp -S TAG README.md copy.md"),
+        65..70 => (Kind::Allowed, "cp -S TAG --backup=none README.md copy.md"),
+        70..75 => {
+            return (Kind::Allowed, format!("sort -T /tmp/TAG -o baton{moves} baton{moves}"));
+        }
         75..90 => {
             *moves += 1;
             return (Kind::Allowed, format!("mv -S TAG baton{} baton{moves}", *moves - 1));
