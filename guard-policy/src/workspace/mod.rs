@@ -114,7 +114,7 @@ impl Workspace {
 
     /// What `load_ledger` reads.
     pub fn ledger(&self) -> Vec<u8> {
-        self.settle();
+        self.settle_origins();
         let sealed = |(path, entry, now): (PathBuf, Entry, Metadata)| {
             (path, Entry { after: entry.after.or(Some(Stamp::of(&now))), ..entry })
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gix::ObjectId;
 
@@ -18,37 +18,71 @@ const VACANT: Duration = Duration::from_secs(10);
 const LARGEST_HASHED: u64 = 16 << 20;
 const MOST_BLOBS: usize = 100_000;
 
+/// What has become of a file that a session changed.
+enum State {
+    /// With a descriptor in /proc that holds it.
+    Open(PathBuf),
+    Left(Stamp),
+    Gone,
+}
+
 impl Workspace {
     /// Records how sessions left the files that they have finished writing, so that a later edit
     /// shows as the person's. Call it about once a second; it returns at once when idle.
     pub fn settle(&self) {
+        self.settle_with(|| {});
+    }
+
+    /// As `settle`, where changes are noted late. `catch_up` must note all that have begun, or a
+    /// session's own write could be taken for the person's.
+    pub fn settle_with(&self, catch_up: impl FnOnce()) {
+        // Reading git can take long, and what is noted meanwhile has yet to get its origin.
+        let began = Instant::now();
         self.settle_origins();
-        let quiet = |entry: &Entry| entry.recent.noted.is_none_or(|at| at.elapsed() > QUIET);
+        let quiet = |entry: &Entry| entry.recent.noted.is_none_or(|at| at + QUIET < began);
         let mut open_files = None;
-        for (path, seen) in self.pending(quiet) {
-            let metadata = path.symlink_metadata().ok();
+        let look = |(path, seen): (PathBuf, Entry)| {
             let still_held = |fd: &PathBuf| fd.read_link().is_ok_and(|file| file == path);
             let find_holder = || open_files.get_or_insert_with(list_open_files).get(&path).cloned();
-            let holder = (seen.own && metadata.as_ref().is_some_and(|it| it.is_file()))
+            let holder = (seen.own && path.symlink_metadata().is_ok_and(|it| it.is_file()))
                 .then(|| seen.recent.holder.clone().filter(still_held).or_else(find_holder));
-            let mut ledger = self.book();
-            let unchanged = |entry: &&mut Entry| entry.recent.noted == seen.recent.noted;
-            let Some(entry) = ledger.entries.get_mut(&path).filter(unchanged) else { continue };
-            match (metadata, holder.flatten()) {
-                (_, Some(holder)) => entry.recent.holder = Some(holder),
-                (Some(metadata), None) => {
-                    entry.after = entry.after.or(Some(Stamp::of(&metadata)));
-                    entry.recent = Recent::default();
-                    ledger.pending.remove(&path);
+            // Only a stamp that is taken after the file was closed is the last one.
+            let state = match holder.flatten() {
+                Some(holder) => State::Open(holder),
+                None => {
+                    path.symlink_metadata().map_or(State::Gone, |it| State::Left(Stamp::of(&it)))
                 }
-                // The person's file may come back from a stash or a backup at any time.
-                (None, None) if seen.recent.noted.is_some_and(|at| at.elapsed() < VACANT) => {}
-                (None, None) => {
-                    if entry.own {
-                        ledger.entries.remove(&path);
-                    }
-                    ledger.pending.remove(&path);
+            };
+            (path, seen.recent.noted, state)
+        };
+        let found: Vec<_> = self.pending(quiet).into_iter().map(look).collect();
+        if !found.is_empty() {
+            catch_up();
+        }
+        for (path, noted, state) in found {
+            self.seal(&path, noted, state);
+        }
+    }
+
+    /// Does nothing if the file has changed since `noted`.
+    fn seal(&self, path: &Path, noted: Option<Instant>, state: State) {
+        let mut ledger = self.book();
+        let unchanged = |entry: &&mut Entry| entry.recent.noted == noted;
+        let Some(entry) = ledger.entries.get_mut(path).filter(unchanged) else { return };
+        match state {
+            State::Open(holder) => entry.recent.holder = Some(holder),
+            State::Left(stamp) => {
+                entry.after = entry.after.or(Some(stamp));
+                entry.recent = Recent::default();
+                ledger.pending.remove(path);
+            }
+            // The person's file may come back from a stash or a backup at any time.
+            State::Gone if noted.is_some_and(|at| at.elapsed() < VACANT) => {}
+            State::Gone => {
+                if entry.own {
+                    ledger.entries.remove(path);
                 }
+                ledger.pending.remove(path);
             }
         }
     }
@@ -75,9 +109,12 @@ impl Workspace {
                     || recent.recreated && repo.is_merging()
             };
             let own = repos.around(&path).is_some_and(was_clean);
-            if let Some(entry) = self.book().entries.get_mut(&path) {
+            // What was noted while git was read is left for the next time.
+            let unchanged = |entry: &&mut Entry| entry.recent.before == recent.before;
+            if let Some(entry) = self.book().entries.get_mut(&path).filter(unchanged) {
                 entry.own |= own && !entry.recent.foreign;
-                (entry.recent.before, entry.recent.recreated) = (None, false);
+                entry.recent.before = None;
+                entry.recent.recreated &= !recent.recreated;
             }
         }
     }

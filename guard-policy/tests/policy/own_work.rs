@@ -1,11 +1,18 @@
 //! What a session wrote is its own to discard, and what the person wrote is not.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
+use std::thread;
+use std::time::Duration;
 
 use bstr::BString;
 use guard_policy::{Change, Command, Stamp, Workspace};
 
 use crate::home::{Guard, Home};
+
+/// Longer than a change takes to count as over.
+const A_WHILE: Duration = Duration::from_millis(600);
 
 /// Does what a session would, and reports it as the file guard would.
 impl Guard<'_> {
@@ -22,7 +29,7 @@ impl Guard<'_> {
     fn rename(&self, from: &str, to: &str) {
         let [from, to] = [from, to].map(|name| self.home.project.join(name));
         self.workspace.note(Change::Renamed { from: from.clone(), to: to.clone() });
-        std::fs::rename(from, to).unwrap();
+        fs::rename(from, to).unwrap();
     }
 
     fn git(&self, text: &str) {
@@ -47,6 +54,46 @@ fn own_edits_can_be_reverted() {
     guard.append("README.md", "mine");
     guard.append("app.py", "mine, after theirs");
     guard.expect("allow git restore README.md\nask git restore app.py\nask git reset --hard");
+}
+
+#[test]
+fn an_edit_made_while_git_is_slow_to_read_stays_the_sessions() {
+    let home = Home::dirty();
+    let guard = home.guard();
+    guard.append("README.md", "mine");
+    // A pipe in place of the branch holds up whoever reads it.
+    home.run("mv .git/refs/heads/main .git/kept; mkfifo .git/refs/heads/main");
+    let [branch, kept] = [".git/refs/heads/main", ".git/kept"].map(|it| home.project.join(it));
+    thread::scope(|scope| {
+        scope.spawn(|| guard.workspace.settle());
+        let mut pipe = File::create(&branch).unwrap();
+        guard.append("src/f1.txt", "mine");
+        thread::sleep(A_WHILE);
+        fs::rename(&kept, &branch).unwrap();
+        pipe.write_all(&fs::read(&branch).unwrap()).unwrap();
+    });
+    guard.expect("allow git restore README.md src/f1.txt");
+}
+
+#[test]
+fn a_write_that_is_reported_late_stays_the_sessions() {
+    let home = Home::dirty();
+    let guard = home.guard();
+    guard.append("README.md", "mine");
+    thread::sleep(A_WHILE);
+    let path = home.project.join("README.md");
+    let before = Some(Stamp::of(&path.metadata().unwrap()));
+    home.run("echo 'mine too' >>README.md");
+    let mut on_its_way = Some(Change::Wrote { path, before });
+    let mut catch_up = || on_its_way.take().into_iter().for_each(|it| guard.workspace.note(it));
+    guard.workspace.settle_with(&mut catch_up);
+    catch_up();
+    guard.expect("allow git restore README.md");
+
+    thread::sleep(A_WHILE);
+    guard.workspace.settle();
+    home.run("echo theirs >>README.md");
+    guard.expect("ask git restore README.md");
 }
 
 #[test]

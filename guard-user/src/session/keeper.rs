@@ -140,7 +140,7 @@ impl Session {
         if deletes > 0 {
             self.emit(What::Churn { deletes });
         }
-        self.workspace.settle();
+        self.workspace.settle_with(|| self.controller.reports.collect(self.controller));
         self.mark_uncovered();
         if with_ledger
             && self.history.is_some()
