@@ -1,6 +1,7 @@
 // System calls that no shell or Python makes. Exits 0 if the kernel let the call through.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <linux/io_uring.h>
 #include <linux/sched.h>
 #include <pthread.h>
@@ -77,6 +78,25 @@ static int many(char **words) {
   return 0;
 }
 
+static int bpf(int command, union bpf_attr *with) { return syscall(SYS_bpf, command, with, sizeof *with); }
+
+// clear MAP INDEX: zeroes a number in the newest BPF array of that name. Fails if it was zero already.
+static int clear(char **words) {
+  int newest = -1;
+  for (union bpf_attr next = {0}; bpf(BPF_MAP_GET_NEXT_ID, &next) == 0; next.start_id = next.next_id) {
+    struct bpf_map_info info = {0};
+    int map = bpf(BPF_MAP_GET_FD_BY_ID, &(union bpf_attr){.map_id = next.next_id});
+    bpf(BPF_OBJ_GET_INFO_BY_FD, &(union bpf_attr){.info = {map, sizeof info, (uintptr_t)&info}});
+    if (strcmp(info.name, words[0]) == 0) newest = map;
+  }
+  uint32_t index = atoi(words[1]);
+  uint64_t number = 0;
+  union bpf_attr element = {.map_fd = newest, .key = (uintptr_t)&index, .value = (uintptr_t)&number};
+  if (bpf(BPF_MAP_LOOKUP_ELEM, &element) != 0 || number == 0) return 1;
+  number = 0;
+  return bpf(BPF_MAP_UPDATE_ELEM, &element) != 0;
+}
+
 int main(int count, char **argv) {
   if (count < 3) return 2;
   if (strcmp(argv[1], "exec32") == 0) return exec32(argv + 2);
@@ -84,5 +104,6 @@ int main(int count, char **argv) {
   if (strcmp(argv[1], "uring") == 0) return uring(argv + 2);
   if (strcmp(argv[1], "escape") == 0) return escape(argv + 2);
   if (strcmp(argv[1], "many") == 0) return many(argv + 2);
+  if (strcmp(argv[1], "clear") == 0) return clear(argv + 2);
   return 2;
 }

@@ -33,6 +33,18 @@ test_an_unwatched_program_is_recorded_whole_and_a_cut_path_is_a_gap() {
   has "$(records 'map(.description)' --kind gap)" 'too long to record whole'
 }
 
+# The kernel wakes a sleeping controller once. That is in vain if another thread takes the record first.
+test_records_are_logged_after_a_wake_up_in_vain() {
+  attach
+  mkfifo -m 666 /run/test/go
+  agent 'echo >/run/test/go; read </run/test/go; : >unannounced' & local shell=$!
+  read </run/test/go
+  local asleep=6
+  eventually probe clear CELLS $asleep
+  echo >/run/test/go; wait $shell
+  logged '.kind == "create"' --path unannounced
+}
+
 slow_test_an_exec_is_recorded_whole_and_without_its_secrets() {
   local long; long=$(printf 'x%.0s' {1..70000})
   exits 0 guarded "cd src; export TOKEN=environment-secret

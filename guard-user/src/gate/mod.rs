@@ -14,6 +14,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use guard_common::session::Cell;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::fanotify::{EventFFlags, Fanotify, FanotifyResponse, InitFlags, Response};
 
@@ -73,6 +74,10 @@ pub fn serve(controller: &'static Controller) -> Result<Infallible> {
         let now = watchdog::feed();
         if batch_due.is_some_and(|due| due <= now) {
             batch_due = controller.reports.end_batch(controller).then_some(now + BATCH);
+        }
+        // A wake-up never arrives if its record is collected first, and the kernel sends no other.
+        if batch_due.is_none() && controller.kernel.tables.cell(Cell::Asleep) == 0 {
+            batch_due = Some(now + BATCH);
         }
         let patience = batch_due.map_or(PULSE, |due| due.saturating_duration_since(now));
         let timeout = EpollTimeout::from(patience.as_millis() as u16 + 1);
