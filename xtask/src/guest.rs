@@ -159,8 +159,12 @@ impl Job {
             (output.status, [output.stdout, output.stderr].concat())
         };
         let seconds = began.elapsed().as_secs();
-        println!("{}== {suite} on {guest}: {seconds} s\n", String::from_utf8_lossy(&said));
-        ensure!(status.success(), "{status}");
+        let said = String::from_utf8_lossy(&said);
+        println!("{said}== {suite} on {guest}: {seconds} s\n");
+        // Repeated at the end, which is all that some readers of a long log get to see.
+        let went_wrong =
+            said.lines().filter(|it| !it.starts_with("ok ") && !it.starts_with("note: "));
+        ensure!(status.success(), "{status}\n{}", Vec::from_iter(went_wrong).join("\n"));
         Ok(())
     }
 }
