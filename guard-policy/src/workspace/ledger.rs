@@ -42,6 +42,9 @@ pub struct Entry {
     pub moved: bool,
     /// The file as the session left it. Any other stamp means that the person has edited it since.
     pub after: Option<Stamp>,
+    /// A session gave the file this name, so nothing of the person's returns here once it has moved on.
+    #[serde(skip)]
+    pub has_new_name: bool,
     #[serde(skip)]
     pub recent: Recent,
 }
@@ -107,7 +110,10 @@ impl Ledger {
                 }
                 self.put(path, entry);
             }
-            Change::Removed(path) => self.vacate(path),
+            Change::Removed(path) => {
+                self.entries.entry(path.clone()).and_modify(|entry| entry.has_new_name = false);
+                self.vacate(path);
+            }
             Change::Renamed { from, to } => self.rename(from, to, may_be_work),
         }
     }
@@ -150,7 +156,12 @@ impl Ledger {
         let arrived = match self.entries.remove(&to) {
             // Saving by rename: the new content may well derive from the old.
             Some(replaced) if source.own => replaced,
-            _ => Entry { moved: !source.own, recent: Recent::default(), ..source },
+            replaced => Entry {
+                moved: !source.own,
+                has_new_name: replaced.is_none_or(|it| it.has_new_name),
+                recent: Recent::default(),
+                ..source
+            },
         };
         self.vacate(from);
         self.put(to.clone(), arrived);

@@ -79,7 +79,7 @@ impl Workspace {
             // The person's file may come back from a stash or a backup at any time.
             State::Gone if noted.is_some_and(|at| at.elapsed() < VACANT) => {}
             State::Gone => {
-                if entry.own {
+                if entry.own || entry.has_new_name {
                     ledger.entries.remove(path);
                 }
                 ledger.pending.remove(path);

@@ -153,6 +153,21 @@ fn the_persons_files_stay_theirs_when_moved() {
 }
 
 #[test]
+fn names_that_a_file_only_passed_through_are_forgotten() {
+    let home = Home::dirty();
+    let guard = home.guard();
+    guard.rename("notes.md", "passed.md");
+    guard.rename("passed.md", "last.md");
+    guard.workspace.note(Change::Removed(home.project.join("last.md")));
+    home.run("rm last.md");
+    // Until then, any name that is created again counts as an edit.
+    thread::sleep(Duration::from_secs(10) + A_WHILE);
+    guard.workspace.settle();
+    ["notes.md", "passed.md", "last.md"].iter().for_each(|name| guard.append(name, "again"));
+    guard.expect("ask rm notes.md\nallow rm passed.md\nask rm last.md");
+}
+
+#[test]
 fn own_stashes_and_commits_can_be_dropped() {
     let home = Home::dirty();
     let guard = home.guard();
