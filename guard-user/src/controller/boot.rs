@@ -51,7 +51,7 @@ pub fn run(is_service: bool) -> Result<()> {
         .format_target(false)
         .init();
     let (controller, candidates) = assemble(is_service, config, notifier)?;
-    trim_heap();
+    crate::heap::release_free_pages();
     spawn("exemptions", move || controller.exemptions.serve(controller, candidates))?;
     spawn("questions", || controller.desk.serve())?;
     spawn("mounts", || stop_at_error(controller, gate::filesystems::follow(controller)))?;
@@ -105,15 +105,6 @@ fn take_lock(is_service: bool) -> Result<Option<File>> {
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-}
-
-/// Hands the memory that the allocator keeps in reserve back to the kernel.
-fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: takes any number.
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }
 
 fn set_limits() {
