@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::caption::Caption;
+use super::coverage::{Coverage, failure};
 use super::inbox::{Inbox, Request};
 use super::journal::{Header, StoredPath};
 use super::limits::Limits;
 use super::lookout::{IsDisposable, Lookout, Tell};
-use super::recorder::{Recorder, Setup, failure};
+use super::recorder::{Recorder, Setup};
 use super::store::Store;
 use super::watch::Watcher;
 use crate::event::{Event, Observer, SessionInfo};
@@ -22,7 +23,7 @@ use crate::log::record::nanoseconds;
 /// Dropping it without `finish` stops the recording and leaves the session to be resumed.
 pub struct History {
     inbox: Arc<Inbox>,
-    uncovered: Arc<Mutex<Vec<PathBuf>>>,
+    coverage: Arc<Mutex<Coverage>>,
 }
 
 impl History {
@@ -57,7 +58,7 @@ impl History {
         limits: Limits,
         lookout: Lookout,
     ) -> Result<Self> {
-        let history = Self { inbox: Arc::new(Inbox::new()?), uncovered: Arc::default() };
+        let history = Self { inbox: Arc::new(Inbox::new()?), coverage: Arc::default() };
         let header = Header {
             id: session.id.clone(),
             started: nanoseconds(session.started),
@@ -66,8 +67,8 @@ impl History {
             cgroup: StoredPath(session.cgroup.clone()),
             max_file_size: limits.max_file_size,
         };
-        let (inbox, uncovered) = (history.inbox.clone(), history.uncovered.clone());
-        let setup = Setup { store, header, limits, inbox, uncovered, lookout };
+        let (inbox, coverage) = (history.inbox.clone(), history.coverage.clone());
+        let setup = Setup { store, header, limits, inbox, coverage, lookout };
         let (ready, baseline_taken) = mpsc::channel();
         std::thread::Builder::new().name("undo".into()).spawn(move || {
             let _closing = CloseOnExit(setup.inbox.clone());
@@ -79,12 +80,20 @@ impl History {
         Ok(history)
     }
 
-    /// Returns when the projects as they are now are on the disk.
-    pub fn checkpoint(&self, label: &str) {
-        let (_done, wait) = mpsc::channel();
+    /// Returns when the projects as they are now are on the disk. The error says in plain words why
+    /// they are not, which includes files that found no room.
+    pub fn checkpoint(&self, label: &str) -> Result<(), String> {
+        let (reply, answer) = mpsc::channel();
         let label = crate::text::shorten(&crate::redact::text(label), 300);
-        self.inbox.post(|mail| mail.requests.push(Request::Checkpoint { label, _done }));
-        let _ = wait.recv();
+        self.inbox.post(|mail| mail.requests.push(Request::Checkpoint { label, reply }));
+        answer.recv().unwrap_or_else(|_| {
+            Err(self.failure().unwrap_or_else(|| "the undo history has stopped".into()))
+        })
+    }
+
+    /// Why saving fails at present, if it does. It returns at once.
+    pub fn failure(&self) -> Option<String> {
+        self.coverage.lock().failure.clone()
     }
 
     /// Takes the folder's baseline once it exists and has settled.
@@ -95,7 +104,7 @@ impl History {
     /// The person's files and folders that undo could not bring back. A project without a baseline
     /// is named whole.
     pub fn uncovered(&self) -> Vec<PathBuf> {
-        self.uncovered.lock().clone()
+        self.coverage.lock().uncovered.clone()
     }
 
     /// What has changed so far. The history goes on.
@@ -163,8 +172,10 @@ fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<(
         };
         let Err(failed) = opened else { return Ok(()) };
         setup = failed.0;
-        setup.lookout.tell_once("failure", failure(&setup.store, &failed.1));
-        *setup.uncovered.lock() = setup.header.projects.iter().map(|root| root.0.clone()).collect();
+        let reason = failure(&setup.store, &failed.1);
+        setup.lookout.tell_failure(&reason);
+        let uncovered = setup.header.projects.iter().map(|root| root.0.clone()).collect();
+        *setup.coverage.lock() = Coverage { uncovered, failure: Some(reason) };
         let _ = ready.send(Ok(()));
         late = true;
         if !idle(&mut setup) {

@@ -38,7 +38,7 @@ pub struct Mail {
 
 /// Dropping a request ends its sender's wait.
 pub enum Request {
-    Checkpoint { label: String, _done: Sender<()> },
+    Checkpoint { label: String, reply: Sender<Result<(), String>> },
     Summary(Sender<Option<String>>),
     Finish(Sender<Option<String>>),
     Stop,

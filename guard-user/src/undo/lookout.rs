@@ -47,6 +47,14 @@ impl Lookout {
         }
     }
 
+    /// Says once why nothing can be saved.
+    pub fn tell_failure(&mut self, reason: &str) {
+        self.tell_once(
+            "failure",
+            format!("{reason}, so undo saves nothing for now; still guarding"),
+        );
+    }
+
     pub fn tell_uncovered(&self, known: &Known) {
         const NAMED: usize = 10;
         let total = known.uncovered().count();

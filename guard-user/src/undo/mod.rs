@@ -7,6 +7,7 @@
 
 mod caption;
 mod claims;
+mod coverage;
 pub(crate) mod diff;
 mod direct;
 pub(crate) mod entry;

@@ -1,7 +1,7 @@
 //! The thread that records one session, with its user's credentials.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{Error, ErrorKind, Result};
+use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::coverage::{Coverage, failure, lack_of_room};
 use super::entry::{Body, Nanos, Reason, SECOND, now};
 use super::frames::Lock;
 use super::inbox::{Inbox, Request};
@@ -42,7 +43,7 @@ pub struct Setup {
     pub header: Header,
     pub limits: Limits,
     pub inbox: Arc<Inbox>,
-    pub uncovered: Arc<Mutex<Vec<PathBuf>>>,
+    pub coverage: Arc<Mutex<Coverage>>,
     pub lookout: Lookout,
 }
 
@@ -118,8 +119,10 @@ impl Recorder {
             }
             for request in requests {
                 match request {
-                    Request::Checkpoint { label, _done } => {
+                    Request::Checkpoint { label, reply } => {
                         self.attempt(|recorder| recorder.checkpoint(label));
+                        let failure = self.setup.coverage.lock().failure.clone();
+                        _ = reply.send(failure.map_or(Ok(()), Err));
                     }
                     Request::Summary(reply) => {
                         self.attempt(Self::look_closely);
@@ -220,10 +223,13 @@ impl Recorder {
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
         let result = work(self);
         self.failing = result.is_err();
-        if let Err(error) = result {
-            self.setup.lookout.tell_once("failure", failure(&self.setup.store, &error));
+        let reason = result.err().map(|error| failure(&self.setup.store, &error));
+        if let Some(reason) = &reason {
+            self.setup.lookout.tell_failure(reason);
             self.next_full_scan = Some(Instant::now() + RETRY);
         }
+        let reason = reason.or_else(|| lack_of_room(&self.setup.store, &self.tracker.known));
+        self.setup.coverage.lock().failure = reason;
     }
 
     fn settings(&self) -> Settings {
@@ -246,7 +252,7 @@ impl Recorder {
         let recorded = self.record(everywhere).and_then(|()| self.make_room());
         let uncovered = self.tracker.known.uncovered().map(|(path, _)| path);
         let without_baseline = self.awaited.iter().filter(|_| recorded.is_err());
-        *self.setup.uncovered.lock() = uncovered.chain(without_baseline).cloned().collect();
+        self.setup.coverage.lock().uncovered = uncovered.chain(without_baseline).cloned().collect();
         recorded
     }
 
@@ -398,19 +404,5 @@ impl Recorder {
                  shows what differs"
             ))
         })
-    }
-}
-
-pub fn failure(store: &Store, error: &Error) -> String {
-    let store = store.folder.display();
-    match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            format!(
-                "the disk that holds {store} is full, so undo saves nothing for now; still guarding"
-            )
-        }
-        _ => format!(
-            "undo cannot write to {store} ({error}) and saves nothing for now; still guarding"
-        ),
     }
 }

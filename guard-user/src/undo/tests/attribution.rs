@@ -142,7 +142,7 @@ fn a_resumed_session_keeps_its_baseline() {
     let start = world.picture();
     let first = world.resume("0000aaaa");
     first.exec("one").write("before", "1");
-    first.history.checkpoint("written");
+    first.history.checkpoint("written").unwrap();
     first.abandon();
     world.write("between", "2");
     let second = world.resume("0000aaaa");
@@ -173,7 +173,7 @@ fn a_worktree_added_during_the_session_is_covered() {
     let worktree = world.base.join("worktree");
     agent.history.add_project(&worktree);
     world.write("../worktree/b", "checked out");
-    agent.history.checkpoint("added");
+    agent.history.checkpoint("added").unwrap();
     agent.remove(worktree.join("b"));
     agent.finish();
     world.undo("");

@@ -130,7 +130,7 @@ fn undo_goes_back_to_a_checkpoint_or_a_step() {
     let world = World::with(&["a"]);
     let agent = world.start();
     agent.exec("first").write("a", "one");
-    agent.history.checkpoint("git reset --hard");
+    agent.history.checkpoint("git reset --hard").unwrap();
     agent.exec("second").write("a", "two");
     agent.finish();
     let id_of = |words: &str| {

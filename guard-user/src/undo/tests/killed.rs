@@ -62,7 +62,7 @@ fn a_kill_during_a_checkpoint_loses_neither_the_start_nor_the_present() {
     as_victim(|world| {
         let agent = world.start();
         (0..FILES).for_each(|number| agent.write(name(number), content(number, "new")));
-        agent.history.checkpoint("cut short");
+        agent.history.checkpoint("cut short").unwrap();
     });
     for bytes in [7_000_000, 10_000_000] {
         let world = filled();

@@ -69,7 +69,7 @@ fn play(world: &World, session: &Session, operation: &Operation, tame: bool) {
             session.remove(path);
             session.symlink(path, target.clone().unwrap_or(world.base.join("outside")));
         }
-        Operation::Checkpoint if !tame => session.history.checkpoint("now"),
+        Operation::Checkpoint if !tame => session.history.checkpoint("now").unwrap(),
         _ => {}
     }
 }

@@ -23,7 +23,7 @@ fn is_taken_back(harm: impl Fn(&World, &Session)) {
         match ending {
             "finished" => drop(session.finish()),
             "cut off" => session.abandon(),
-            _ => session.history.checkpoint("so that every event has arrived"),
+            _ => session.history.checkpoint("so that every event has arrived").unwrap(),
         }
         let printed = world.undo("");
         assert_eq!(world.picture(), start, "{ending}: {printed}");
@@ -101,7 +101,7 @@ fn a_planted_hard_link_passes_on_neither_content_nor_mode() {
 fn a_write_through_a_hard_link_outside_is_taken_back() {
     is_taken_back(|world, agent| {
         agent.link("app.py", world.base.join("outside/alias"));
-        agent.history.checkpoint("linked");
+        agent.history.checkpoint("linked").unwrap();
         world.write("../outside/alias", "");
     });
 }

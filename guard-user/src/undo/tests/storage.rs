@@ -52,7 +52,7 @@ fn the_person_s_uncovered_files_are_named_and_the_agent_s_are_not() {
     assert!(world.all_told().contains("video.mp4 (larger than max_file_size)"));
     agent.write("dump.bin", "the agent's own");
     world.write("grown", "the person's");
-    agent.history.checkpoint("now");
+    agent.history.checkpoint("now").unwrap();
     assert_eq!(agent.history.uncovered(), [world.path("grown"), world.path("video.mp4")]);
 }
 
@@ -66,6 +66,11 @@ fn at_the_total_limit_the_largest_files_go_without() {
     assert_eq!(agent.history.uncovered(), [world.path("bigger")]);
     assert!(world.all_told().contains("has reached max_total_size"));
     assert!(world.stored_bytes() <= 300_000);
+    let reason = agent.history.checkpoint("now").unwrap_err();
+    assert!(reason.contains("no room") && reason.ends_with("bigger"), "{reason}");
+    assert_eq!(agent.history.failure(), Some(reason));
+    agent.remove("bigger");
+    assert_eq!((agent.history.checkpoint("later"), agent.history.failure()), (Ok(()), None));
 }
 
 #[test]
@@ -111,7 +116,9 @@ fn a_store_that_cannot_be_written_is_told_and_stops_nothing() {
     assert!(world.all_told().contains("still guarding"));
     assert_eq!(agent.history.uncovered(), std::slice::from_ref(&world.project));
     agent.write("a", "edited");
-    agent.history.checkpoint("it returns");
+    let reason = agent.history.checkpoint("it returns").unwrap_err();
+    assert!(reason.contains("cannot be written"), "{reason}");
+    assert_eq!(agent.history.failure(), Some(reason));
     assert_eq!(agent.finish(), None);
 }
 
