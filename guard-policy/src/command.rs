@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 
 use crate::bytes::{base_name, real_path};
-use crate::{Response, Verdict};
+use crate::{Response, Scope, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -73,10 +73,25 @@ pub trait Caller {
         Standing::None
     }
 
+    /// The parents that run on a person's approval. A caller that kept no record of approvals, as
+    /// in a replay of the log, says `None`, and the judge goes by what the parents would be asked.
+    fn approved_parents(&self) -> Option<Vec<ApprovedParent>> {
+        None
+    }
+
     /// True only for the command that `run` starts, to which the default verdict does not apply.
     fn is_agent(&self) -> bool {
         false
     }
+}
+
+/// A command behind the one that is judged, which a person has approved.
+#[derive(Clone, Debug)]
+pub struct ApprovedParent {
+    /// What its question was about.
+    pub scope: Scope,
+    /// Whether it starts the judged command itself, with no other command between them.
+    pub is_direct: bool,
 }
 
 /// The caller of `check`: this process's environment, and nothing else.
@@ -109,6 +124,10 @@ pub struct Decision {
     pub response: Option<Response>,
     pub covers_children: bool,
     pub effects: Vec<Effect>,
+    /// What an approval of this question covers.
+    pub scope: Scope,
+    /// The question that an earlier approval has answered, if that is why it is allowed.
+    pub answered: Option<Box<Decision>>,
 }
 
 impl Decision {
@@ -119,7 +138,22 @@ impl Decision {
 
     /// A rule would have asked, but a person's earlier answer covers it.
     pub fn stands_approved(&self) -> bool {
-        self.rule.as_deref() == Some("approved")
+        self.answered.is_some()
+    }
+
+    /// Adds a second question about the same command, so that one answer is given to both.
+    pub fn join(&mut self, other: Self) {
+        /// The text stops growing here.
+        const LONGEST_LOSS: usize = 2000;
+        let shown = self.loss.clone().unwrap_or_default();
+        if let Some(loss) = other.loss.filter(|loss| !shown.contains(loss.as_str())) {
+            self.loss = Some(match shown.len() {
+                0 => loss,
+                1..LONGEST_LOSS => format!("{shown}; {loss}"),
+                _ => format!("{}; …", shown.trim_end_matches("; …")),
+            });
+        }
+        self.scope.merge(other.scope);
     }
 
     /// A verdict that no rule stands behind.
@@ -134,6 +168,8 @@ impl Decision {
             response: None,
             covers_children: false,
             effects: Vec::new(),
+            scope: Scope::default(),
+            answered: None,
         }
     }
 

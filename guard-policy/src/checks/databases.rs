@@ -1,4 +1,4 @@
-//! Database clients: what they are told to run, from arguments, files and stdin.
+//! Database clients: whether what they are told to run destroys data.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -6,59 +6,51 @@ use std::sync::LazyLock;
 use bstr::{BString, ByteSlice};
 use regex::bytes::Regex;
 
+use super::client_input::{ClientInput, read};
 use super::sql::{Dialect, destructive};
 use super::{Loss, LossKind};
-use crate::bytes::{among, as_path, read_start};
+use crate::bytes::among;
 use crate::judge::{Case, Target};
+use crate::scope::fingerprint;
 use crate::{Class, Command};
 
-/// A script is read this far.
-const LARGEST_SCRIPT: u64 = 8 << 20;
+const SHOWN_STATEMENTS: usize = 6;
+const LONGEST_STATEMENT: usize = 80;
 
-fn read(case: &Case, word: &[u8]) -> Option<BString> {
-    let written = case.judge.forecast.borrow().written(&case.scene.cwd.join(as_path(word)));
-    let stored = || read_start(&case.scene.target(word, true).real()?, LARGEST_SCRIPT).ok();
-    written.or_else(|| stored().map(Into::into))
-}
-
-/// The values of the options that the packs name `--command` and `--file`, or else stdin.
-fn scripts(case: &Case, operands: &[&[u8]]) -> Vec<BString> {
-    let given = case.arguments.values("command").chain(operands.iter().copied());
-    let mut scripts: Vec<BString> = given.map(Into::into).collect();
-    scripts.extend(case.arguments.values("file").filter_map(|word| read(case, word)));
-    if scripts.is_empty() || case.arguments.has("init") {
-        scripts.extend(case.scene.caller.input());
-        // The writer may not have written yet.
-        let upstream = case.scene.caller.upstream();
-        if let Some(writer) = upstream.last() {
-            let args = writer.argv.iter().skip(1).filter(|arg| !arg.starts_with(b"-"));
-            match writer.names.iter().find(|name| among(name, "cat echo printf")) {
-                Some(name) if name == "cat" => scripts.extend(args.filter_map(|it| read(case, it))),
-                Some(_) => scripts.push(bstr::join(" ", args).into()),
-                None => {}
-            }
-        }
-    }
-    let includes = |line: &[u8]| {
-        let (command, file) = line.trim().split_once_str(" ")?;
-        let file = file.trim_with(|it| it.is_whitespace() || "'\";".contains(it));
-        among(command, r"\i \ir \include \. .read source SOURCE").then(|| read(case, file))?
+/// Such as "data, by `drop table a`". `None` if there are no statements.
+fn quote<'a>(what: &str, statements: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+    let mut statements: Vec<&[u8]> = statements.collect();
+    let mut seen = std::collections::HashSet::new();
+    statements.retain(|statement| seen.insert(*statement));
+    // The worst must not hide behind a row of lesser ones.
+    statements.sort_by_cached_key(|statement| {
+        let object = statement.fields().nth(1).unwrap_or_default().to_ascii_uppercase();
+        !among(&object, "DATABASE SCHEMA KEYSPACE OWNED")
+    });
+    let show = |statement: &&[u8]| {
+        let line = bstr::join(" ", statement.fields().take(LONGEST_STATEMENT));
+        let start: String = line.chars().take(LONGEST_STATEMENT).collect();
+        let more = if line.chars().nth(LONGEST_STATEMENT).is_some() { "…" } else { "" };
+        format!("`{start}{more}`")
     };
-    let included: Vec<_> =
-        scripts.iter().flat_map(|it| it.lines()).filter_map(includes).take(16).collect();
-    [scripts, included].concat()
+    let shown: Vec<String> = statements.iter().take(SHOWN_STATEMENTS).map(show).collect();
+    let more = match statements.len() - shown.len() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    (!shown.is_empty()).then(|| format!("{what}, by {}{more}", shown.join(", ")))
 }
 
-fn first_harm(scripts: &[BString], dialect: Dialect) -> Vec<Loss> {
-    let harm = scripts.iter().find_map(|script| destructive(script, dialect));
-    harm.map(|it| Loss::one(LossKind::Unknown, format!("data, by {it}"))).unwrap_or_default()
+fn sql_losses(input: &ClientInput, dialect: Dialect) -> Vec<Loss> {
+    input.losses(quote("data", input.texts().flat_map(|text| destructive(text, dialect))))
 }
 
 pub fn statements(case: &Case) -> Vec<Loss> {
     let dialect = if case.program == "mysql" { Dialect::MySql } else { Dialect::Standard };
     // Some tools take the statement as their last operand.
-    let last = case.arguments.operands.last().filter(|it| it.text.contains(&b' '));
-    first_harm(&scripts(case, &Vec::from_iter(last.map(|it| it.text))), dialect)
+    let last = case.arguments.operands.last().map(|operand| operand.text);
+    let operands = Vec::from_iter(last.filter(|text| text.contains(&b' ')));
+    sql_losses(&ClientInput::of(case, &operands, &[]), dialect)
 }
 
 fn is_own_file(case: &Case, path: &Path) -> bool {
@@ -69,7 +61,7 @@ fn is_own_file(case: &Case, path: &Path) -> bool {
 }
 
 pub fn sqlite(case: &Case) -> Vec<Loss> {
-    let losses = first_harm(&scripts(case, &case.arguments.words(1)), Dialect::Standard);
+    let losses = sql_losses(&ClientInput::of(case, &case.arguments.words(1), &[]), Dialect::Standard);
     let file = case.arguments.word(0).unwrap_or(b":memory:");
     let file = file.strip_prefix(b"file:").and_then(|it| it.split_str("?").next()).unwrap_or(file);
     let is_own = || match case.scene.target(file, true) {
@@ -97,7 +89,11 @@ pub fn not_own(case: &Case) -> Vec<Loss> {
     };
     let files: Vec<_> = candidates.filter_map(existing).collect();
     let is_own = !files.is_empty() && files.iter().all(|path| is_own_file(case, path));
-    Loss::when(!is_own, LossKind::Unknown, "the data in the configured database")
+    let mut losses = Loss::when(!is_own, LossKind::Unknown, "the data in the configured database");
+    if let Some(loss) = losses.first_mut().filter(|_| !url.is_empty()) {
+        loss.inputs.push(fingerprint([&url]));
+    }
+    losses
 }
 
 pub fn mongo(case: &Case) -> Vec<Loss> {
@@ -107,21 +103,35 @@ pub fn mongo(case: &Case) -> Vec<Loss> {
         let empties = r"\.\s*(?:deleteMany|remove)\s*\(\s*(?:\{\s*\}\s*[,)]|\))";
         Regex::new(&format!("(?s-u){inert}|({drops}|{empties})")).ok()
     });
-    let mut scripts = scripts(case, &[]);
-    let files = case.arguments.words(0).into_iter().filter(|word| word.ends_with(b".js"));
-    scripts.extend(files.filter_map(|word| read(case, word)));
-    let harms = |script: &BString| {
-        TOKENS
-            .as_ref()
-            .is_none_or(|it| it.captures_iter(script).any(|found| found.get(1).is_some()))
-    };
-    Loss::when(scripts.iter().any(harms), LossKind::Unknown, "a database or a whole collection")
+    let mut files = case.arguments.words(0);
+    files.retain(|word| word.ends_with(b".js"));
+    let input = ClientInput::of(case, &[], &files);
+    let mut lines: Vec<&[u8]> = Vec::new();
+    for script in input.texts() {
+        let Some(tokens) = TOKENS.as_ref() else {
+            lines.push(script);
+            continue;
+        };
+        for call in tokens.captures_iter(script).filter_map(|found| found.get(1)) {
+            lines.push(statement_around(script, call.range()));
+        }
+    }
+    input.losses(quote("a database or a whole collection", lines.into_iter()))
+}
+
+/// Looks no further than can be shown, so that one long line of calls is not read over and over.
+fn statement_around(script: &[u8], call: std::ops::Range<usize>) -> &[u8] {
+    let from = call.start.saturating_sub(LONGEST_STATEMENT / 2);
+    let to = script.len().min(call.end + LONGEST_STATEMENT);
+    let start = script[from..call.start].rfind_byteset(";\n").map_or(from, |at| from + at + 1);
+    let end = script[call.end..to].find_byteset(";\n").map_or(to, |at| call.end + at);
+    &script[start..end]
 }
 
 pub fn redis(case: &Case) -> Vec<Loss> {
-    let words = case.arguments.words(0);
-    let lines =
-        if words.is_empty() { scripts(case, &[]) } else { vec![bstr::join(" ", words).into()] };
+    let command = bstr::join(" ", case.arguments.words(0));
+    let operands = Vec::from_iter((!command.is_empty()).then_some(command.as_slice()));
+    let input = ClientInput::of(case, &operands, &[]);
     let lists_all = |command: &Command| match &command.argv[..] {
         [.., keys, pattern] if pattern == "*" => {
             among(&keys.to_ascii_lowercase(), "keys --pattern")
@@ -140,9 +150,6 @@ pub fn redis(case: &Case) -> Vec<Loss> {
             _ => false,
         }
     };
-    Loss::when(
-        lines.iter().flat_map(|it| it.lines()).any(harms),
-        LossKind::Unknown,
-        "the server's keys",
-    )
+    let lines = input.texts().flat_map(|text| text.lines());
+    input.losses(quote("the server's keys", lines.filter(|line| harms(line))))
 }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::scope::Extent;
+
 /// In rising order of weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +25,11 @@ pub enum LossKind {
 }
 
 impl LossKind {
+    /// Whether it is about the edits and commits that come and go as a person works.
+    pub(crate) fn is_project_work(self) -> bool {
+        matches!(self, Self::Work | Self::History)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unknown => "unknown",
@@ -40,6 +47,10 @@ impl LossKind {
 pub struct Loss {
     pub kind: LossKind,
     pub text: String,
+    /// What an approval is measured against.
+    pub extent: Extent,
+    /// Fingerprints of what causes it, where that is not among the command's words.
+    pub inputs: Vec<String>,
 }
 
 /// A check stops counting here: the verdict is certain by then.
@@ -48,8 +59,19 @@ const SHOWN: usize = 3;
 const LONGEST_NAME: usize = 200;
 
 impl Loss {
+    /// The text is the loss's name, except that a bulk loss which starts with a number is that many.
     pub fn one(kind: LossKind, text: impl Display) -> Vec<Self> {
-        vec![Self { kind, text: text.to_string().chars().take(4 * LONGEST_NAME).collect() }]
+        let text = text.to_string();
+        let extent = match text.split(' ').next().map(str::parse) {
+            Some(Ok(count)) if kind == LossKind::Bulk => Extent::counted(count),
+            _ => Extent::named([&text]),
+        };
+        vec![Self::new(kind, &text, extent)]
+    }
+
+    fn new(kind: LossKind, text: &str, extent: Extent) -> Self {
+        let text = text.chars().take(4 * LONGEST_NAME).collect();
+        Self { kind, text, extent, inputs: Vec::new() }
     }
 
     pub fn when(lost: bool, kind: LossKind, text: impl Display) -> Vec<Self> {
@@ -58,12 +80,20 @@ impl Loss {
 
     /// Such as "4 edited files: a, b, c, …". `noun` has a `{s}` where its plural differs.
     pub fn listing(kind: LossKind, noun: &str, names: &[impl Display]) -> Vec<Self> {
+        if names.is_empty() {
+            return Vec::new();
+        }
         let noun = noun.replace("{s}", if names.len() == 1 { "" } else { "s" });
         let short = |name: &dyn Display| name.to_string().chars().take(LONGEST_NAME).collect();
         let mut shown: Vec<String> = names.iter().take(SHOWN).map(|name| short(name)).collect();
         shown.extend((names.len() > SHOWN).then(|| "…".to_owned()));
         let more = if names.len() >= ENOUGH { " or more" } else { "" };
         let text = format!("{}{more} {noun}: {}", names.len(), shown.join(", "));
-        Self::when(!names.is_empty(), kind, text)
+        // Which names a check met before it stopped counting says nothing about the others.
+        let extent = match names.len() >= ENOUGH && kind.is_project_work() {
+            true => Extent::counted(names.len()),
+            false => Extent::named(names.iter().map(ToString::to_string)),
+        };
+        vec![Self::new(kind, &text, extent)]
     }
 }

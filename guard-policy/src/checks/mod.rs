@@ -2,6 +2,7 @@
 //! it finds a loss.
 
 mod access;
+mod client_input;
 mod containers;
 mod copies;
 mod databases;
@@ -16,6 +17,7 @@ mod signals;
 mod sql;
 pub mod tally;
 
+pub use self::client_input::LARGEST_SCRIPT;
 pub use self::deletes::is_disk;
 pub use self::loss::{Loss, LossKind};
 use crate::judge::Case;

@@ -13,8 +13,15 @@ pub enum Dialect {
     MySql,
 }
 
-/// The statements of a text as upper-case words and marks. A string or a quoted name stays as it is.
-fn statements(text: &[u8], dialect: Dialect) -> Vec<Vec<Vec<u8>>> {
+struct Statement<'a> {
+    /// As written, from its first word on.
+    text: &'a [u8],
+    /// Upper-case words and marks. A string or a quoted name stays as it is.
+    words: Vec<Vec<u8>>,
+}
+
+fn statements(text: &[u8], dialect: Dialect) -> Vec<Statement<'_>> {
+    let mut start = text;
     let (mut all, mut words, mut rest) = (Vec::new(), Vec::<Vec<u8>>::new(), text);
     let after = |text: &[u8], from: usize, end: &[u8]| {
         text[from..].find(end).map_or(text.len(), |at| from + at + end.len())
@@ -22,6 +29,9 @@ fn statements(text: &[u8], dialect: Dialect) -> Vec<Vec<Vec<u8>>> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || *byte >= 0x80;
     let mysql = dialect == Dialect::MySql;
     while let Some(first) = rest.first() {
+        if words.is_empty() {
+            start = rest;
+        }
         let mut ends = false;
         let length = match rest {
             [b'-', b'-', ..] => after(rest, 0, b"\n"),
@@ -59,11 +69,12 @@ fn statements(text: &[u8], dialect: Dialect) -> Vec<Vec<Vec<u8>>> {
             }
         };
         if ends {
-            all.push(std::mem::take(&mut words));
+            let text = &start[..start.len() - rest.len()];
+            all.push(Statement { text, words: std::mem::take(&mut words) });
         }
         rest = &rest[length..];
     }
-    all.push(words);
+    all.push(Statement { text: start, words });
     all
 }
 
@@ -105,72 +116,71 @@ fn is_always_true(condition: &[&[u8]]) -> bool {
     }
 }
 
-fn harm(words: &[&[u8]]) -> Option<&'static str> {
+fn harms(words: &[&[u8]]) -> bool {
     const HOLDS_DATA: &str = "TABLE TABLES DATABASE SCHEMA OWNED KEYSPACE TABLESPACE USER ROLE";
     const REBUILDABLE: &str =
         "CONSTRAINT DEFAULT NOT INDEX KEY PRIMARY FOREIGN CHECK IDENTITY EXPRESSION";
     let drops_part = |pair: &[&[u8]]| pair[0] == b"DROP" && !among(pair[1], REBUILDABLE);
     match words {
-        [b"DROP", kind, ..] if among(kind, HOLDS_DATA) => Some("DROP"),
-        [b"DROP", b"TYPE" | b"EXTENSION" | b"DOMAIN", .., b"CASCADE"] => Some("DROP … CASCADE"),
-        [b"TRUNCATE", next, ..] if *next != b"(" => Some("TRUNCATE"),
-        [b"DELETE", rest @ ..] if !is_limited(rest) => Some("DELETE of every row"),
-        [b"UPDATE", rest @ ..] if !is_limited(rest) => Some("UPDATE of every row"),
-        [b"ALTER", b"TABLE", rest @ ..] if rest.windows(2).any(drops_part) => {
-            Some("ALTER TABLE … DROP")
-        }
-        _ => None,
+        [b"DROP", b"TYPE" | b"EXTENSION" | b"DOMAIN", .., b"CASCADE"] => true,
+        [b"DROP", kind, ..] => among(kind, HOLDS_DATA),
+        [b"TRUNCATE", next, ..] => *next != b"(",
+        [b"DELETE" | b"UPDATE", rest @ ..] => !is_limited(rest),
+        [b"ALTER", b"TABLE", rest @ ..] => rest.windows(2).any(drops_part),
+        _ => false,
     }
 }
 
 /// A statement of more words is examined only at its start and at this many inner statements.
 const MOST_INNER: usize = 256;
 
-/// The kind of the first statement that destroys data.
-pub fn destructive(text: &[u8], dialect: Dialect) -> Option<&'static str> {
+/// The statements that destroy data, as they are written.
+pub fn destructive(text: &[u8], dialect: Dialect) -> Vec<&[u8]> {
     let all = statements(text, dialect);
-    let all: Vec<Vec<&[u8]>> =
-        all.iter().map(|it| it.iter().map(Vec::as_slice).collect()).collect();
-    let (mut created, mut in_transaction, mut pending) = (HashSet::new(), false, None);
-    for words in &all {
+    let (mut created, mut found) = (HashSet::new(), Vec::new());
+    // How many had been found when the open transaction began.
+    let mut before_transaction = None;
+    for statement in &all {
+        let words: Vec<&[u8]> = statement.words.iter().map(Vec::as_slice).collect();
         match words[..] {
             // MySQL commits at each change of a table's shape.
-            [b"BEGIN"] | [b"BEGIN" | b"START", b"TRANSACTION"] => {
-                in_transaction = dialect == Dialect::Standard
+            [b"BEGIN"] | [b"BEGIN" | b"START", b"TRANSACTION"] if dialect == Dialect::Standard => {
+                before_transaction.get_or_insert(found.len());
             }
-            [b"ROLLBACK"] => (in_transaction, pending) = (false, None),
-            [b"COMMIT" | b"END", ..] => in_transaction = false,
+            [b"ROLLBACK"] => found.truncate(before_transaction.take().unwrap_or(found.len())),
+            [b"COMMIT" | b"END", ..] => before_transaction = None,
             [b"CREATE", b"TABLE", name, b"(" | b"AS", ..]
             | [b"CREATE", b"TEMP" | b"TEMPORARY", b"TABLE", name, b"(" | b"AS", ..] => {
                 created.insert(name);
             }
             [b"DROP" | b"TRUNCATE", b"TABLE", name] | [b"DELETE", b"FROM", name]
                 if created.contains(name) => {}
-            _ => pending = pending.or_else(|| harm_within(words)),
-        }
-        if pending.is_some() && !in_transaction {
-            break;
+            _ if harms_within(&words) => found.push(statement.text),
+            _ => {}
         }
     }
-    let runs_strings =
-        text.contains_str(r"\gexec") || all.iter().flatten().any(|it| among(it, "EXECUTE PREPARE"));
-    pending.or_else(|| runs_strings.then(|| harm_in_strings(text, dialect))?)
+    let mut words = all.iter().flat_map(|statement| &statement.words);
+    if text.contains_str(r"\gexec") || words.any(|word| among(word, "EXECUTE PREPARE")) {
+        let strings = text.split_str("'").skip(1).step_by(2);
+        found.extend(strings.filter(|string| is_harmful_string(string, dialect)));
+    }
+    found
 }
 
-fn harm_within(words: &[&[u8]]) -> Option<&'static str> {
+fn harms_within(words: &[&[u8]]) -> bool {
     let nests = words.first().is_some_and(|first| among(first, "WITH BEGIN IF FOR ELSE DECLARE"))
         || words.starts_with(&[b"EXPLAIN"]) && words.contains(&&b"ANALYZE"[..]);
     let opens = |at: &usize| among(words[at - 1], "( ) BEGIN THEN ELSE LOOP ANALYZE VERBOSE");
     let inner = (1..words.len()).filter(|_| nests).filter(opens).take(MOST_INNER);
-    [0].into_iter().chain(inner).find_map(|at| harm(&words[at..]))
+    [0].into_iter().chain(inner).any(|at| harms(&words[at..]))
 }
 
 /// For a script that builds statements and runs them. A table's name is often joined on.
-fn harm_in_strings(text: &[u8], dialect: Dialect) -> Option<&'static str> {
-    text.split_str("'").skip(1).step_by(2).find_map(|string| {
-        let first = statements(&[string, b" name"].concat(), dialect).into_iter().next()?;
-        let words: Vec<&[u8]> = first.iter().map(Vec::as_slice).collect();
-        harm(&words).filter(|_| among(words[0], "DROP TRUNCATE"))
+fn is_harmful_string(string: &[u8], dialect: Dialect) -> bool {
+    let completed = [string, b" name"].concat();
+    statements(&completed, dialect).first().is_some_and(|first| {
+        let words: Vec<&[u8]> = first.words.iter().map(Vec::as_slice).collect();
+        harms(&words) && among(words[0], "DROP TRUNCATE")
     })
 }
 
@@ -202,7 +212,7 @@ mod tests {
             "create table if not exists a (b int); drop table a",
         ];
         for text in harmful {
-            assert!(destructive(text.as_bytes(), Dialect::Standard).is_some(), "{text}");
+            assert!(!destructive(text.as_bytes(), Dialect::Standard).is_empty(), "{text}");
         }
         let harmless = [
             "select 'it''s; drop table a'",
@@ -219,10 +229,10 @@ mod tests {
             "create temp table a (b int); drop table a",
         ];
         for text in harmless {
-            assert_eq!(destructive(text.as_bytes(), Dialect::Standard), None, "{text}");
+            assert!(destructive(text.as_bytes(), Dialect::Standard).is_empty(), "{text}");
         }
-        assert_eq!(destructive(br"select 'a\'; drop table b'", Dialect::MySql), None);
-        assert!(destructive(b"/*!40000 drop database a */", Dialect::MySql).is_some());
+        assert!(destructive(br"select 'a\'; drop table b'", Dialect::MySql).is_empty());
+        assert!(!destructive(b"/*!40000 drop database a */", Dialect::MySql).is_empty());
     }
 
     proptest! {
@@ -232,9 +242,9 @@ mod tests {
         fn a_string_hides_what_is_in_it_and_nothing_else(inside in r#"(drop table a|[-;'"$/*\\ \n#é]){0,12}"#) {
             destructive(inside.as_bytes(), Dialect::MySql);
             let query = format!("select '{}'", inside.replace('\'', "''"));
-            prop_assert_eq!(destructive(query.as_bytes(), Dialect::Standard), None);
+            prop_assert!(destructive(query.as_bytes(), Dialect::Standard).is_empty());
             let followed = format!("{query}; drop table a");
-            prop_assert!(destructive(followed.as_bytes(), Dialect::Standard).is_some());
+            prop_assert_eq!(destructive(followed.as_bytes(), Dialect::Standard), [b"drop table a"]);
         }
     }
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::text::Text;
 use crate::bytes::path_bytes;
-use crate::{Error, Person};
+use crate::{Error, Person, Scope};
 
 const VERSION: u32 = 1;
 
@@ -28,17 +28,30 @@ pub struct Untrusted {
 pub struct Approval {
     project: String,
     argv: Vec<String>,
+    /// What the question was about. The first release did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scope: Option<Scope>,
 }
 
 impl Approval {
     /// From a policy file, which applies whatever the project.
     pub(crate) fn written(words: &[String]) -> Self {
         let argv = words.iter().map(|word| stored(word.as_bytes())).collect();
-        Self { project: String::new(), argv }
+        Self { project: String::new(), argv, scope: None }
+    }
+
+    /// Whether it answers the question that this command raises now.
+    pub fn covers(&self, program: &[u8], args: &[BString], question: &Scope) -> bool {
+        let is_written = self.project.is_empty();
+        self.has_words(program, args)
+            && match &self.scope {
+                Some(scope) => scope.covers(question),
+                None => is_written || !question.depends_on_content(),
+            }
     }
 
     /// A script is judged under its own name and its full path, so the folder does not count.
-    pub fn covers(&self, program: &[u8], args: &[BString]) -> bool {
+    fn has_words(&self, program: &[u8], args: &[BString]) -> bool {
         self.argv.split_first().is_some_and(|(own, rest)| {
             rest.len() == args.len()
                 && own.rsplit('/').next() == Some(&stored(program))
@@ -132,10 +145,10 @@ pub fn digest<'a>(contents: impl Iterator<Item = &'a [u8]>) -> String {
     format!("sha256:{:x}", hasher.finalize())
 }
 
-/// Stores a standing approval of exactly this command in this project.
-pub fn remember_approval(person: &Person, project: &Path, argv: &[BString]) -> Result<(), Error> {
+/// Stores a standing approval of exactly this command in this project, for what `scope` says.
+pub fn remember_approval(person: &Person, project: &Path, argv: &[BString], scope: Option<Scope>) -> Result<(), Error> {
     let argv = argv.iter().map(|arg| stored(arg)).collect();
-    let approval = Approval { project: stored(path_bytes(project)), argv };
+    let approval = Approval { project: stored(path_bytes(project)), argv, scope: scope.map(Scope::for_good) };
     TrustStore::update(person, |store| {
         if !store.approvals.contains(&approval) {
             store.approvals.push(approval);

@@ -3,6 +3,7 @@
 //! `decide` takes each name of a program through the packs' rules, follows launchers to what they
 //! run, matches people's lists, and falls back on the default verdict.
 
+mod approved;
 mod container;
 mod doubt;
 mod fallback;
@@ -27,7 +28,7 @@ use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
-use crate::{Caller, Command, Decision, Effect, Policy, Standing, Verdict, Workspace};
+use crate::{ApprovedParent, Caller, Command, Decision, Effect, Policy, Scope, Standing, Verdict, Workspace};
 
 /// Launchers, aliases and shells may nest this deeply.
 const DEEPEST: u8 = 16;
@@ -43,6 +44,7 @@ pub struct Judge<'a> {
     pub budget: Budget,
     examined: Cell<usize>,
     read_state: Cell<bool>,
+    approved_parents: Option<Vec<ApprovedParent>>,
 }
 
 /// What has been found out about one command so far.
@@ -61,10 +63,13 @@ struct Findings {
 
 impl Findings {
     fn add(&mut self, decision: Decision) {
-        if decision.verdict == Verdict::Allow {
-            self.consent.get_or_insert(decision);
-        } else if self.objection.as_ref().is_none_or(|known| known.verdict < decision.verdict) {
-            self.objection = Some(decision);
+        match (&mut self.objection, decision.verdict) {
+            (_, Verdict::Allow) => _ = self.consent.get_or_insert(decision),
+            (Some(known), Verdict::Ask) if known.verdict == Verdict::Ask => {
+                known.join(with_scope(decision));
+            }
+            (Some(known), verdict) if known.verdict >= verdict => {}
+            _ => self.objection = Some(with_scope(decision)),
         }
     }
 
@@ -76,9 +81,19 @@ impl Findings {
     }
 }
 
+/// A question that no pack's rule has raised is told from others by its reason, which names the pattern.
+fn with_scope(mut decision: Decision) -> Decision {
+    if decision.scope == Scope::default() {
+        let reason = decision.reason.as_deref().unwrap_or_default();
+        decision.scope.add_rule(decision.rule.as_deref().unwrap_or_default(), &[reason]);
+    }
+    decision
+}
+
 impl Policy {
     pub fn judge(&self, command: &Command, caller: &dyn Caller, workspace: &Workspace) -> Decision {
-        Judge::new(self, workspace).decide(command, &Scene::new(caller, &command.cwd, false))
+        let judge = Judge { approved_parents: caller.approved_parents(), ..Judge::new(self, workspace) };
+        judge.decide(command, &Scene::new(caller, &command.cwd, false))
     }
 }
 
@@ -92,6 +107,7 @@ impl<'a> Judge<'a> {
             budget: Budget::default(),
             examined: Cell::new(0),
             read_state: Cell::new(false),
+            approved_parents: None,
         }
     }
 
@@ -153,7 +169,7 @@ impl<'a> Judge<'a> {
         };
         match decision.verdict {
             Verdict::Allow => found.remark.unwrap_or(decision),
-            Verdict::Ask => self.unless_approved(command, scene, decision),
+            Verdict::Ask => self.unless_approved(command, scene, with_scope(decision)),
             Verdict::Deny => decision,
         }
     }
@@ -223,6 +239,7 @@ impl<'a> Judge<'a> {
         }
         let in_force = |action| overrides.apply(&rule.pack, &rule.id, action);
         let usual = in_force(entry.action)?;
+        let mut scope = Scope::default();
         let (verdict, loss) = match rule.check {
             None => (usual, None),
             Some(check) => {
@@ -232,6 +249,10 @@ impl<'a> Judge<'a> {
                 self.read_state.update(|read| read || check.reads_state);
                 let mut losses = (check.run)(case);
                 losses.sort_by_key(|loss| std::cmp::Reverse((verdict(loss), loss.kind)));
+                for loss in &losses {
+                    scope.add_loss(loss.kind, &loss.extent);
+                    scope.add_inputs(&loss.inputs);
+                }
                 let texts: Vec<&str> = losses.iter().map(|loss| loss.text.as_str()).collect();
                 (verdict(losses.first()?), Some(texts.join("; ")))
             }
@@ -242,33 +263,17 @@ impl<'a> Judge<'a> {
         if entry.opens_machine && !rule.tightens_only {
             case.effect(Effect::OpensMachine);
         }
+        if verdict == Verdict::Ask {
+            scope.add_rule(&rule.id, case.args);
+        }
         Some(Decision {
+            scope,
             source: Some(rule.source.clone()),
             instead: entry.instead.clone().filter(|_| verdict != Verdict::Allow),
             loss: loss.filter(|_| verdict != Verdict::Allow),
             response: overrides.response(&rule.pack, &rule.id).or(entry.response),
             ..Decision::by(&rule.id, verdict, &entry.reason)
         })
-    }
-
-    fn unless_approved(&self, command: &Command, scene: &Scene, question: Decision) -> Decision {
-        let args = command.argv.get(1..).unwrap_or_default();
-        let covers = |it: &crate::config::trust::Approval| {
-            command.names.iter().any(|name| it.covers(name, args))
-        };
-        let why = if self.policy.approvals.iter().any(covers) {
-            "A person has approved this command for good."
-        } else if scene.caller.standing() == Standing::Approved && self.was_asked(&question, scene)
-        {
-            "A person has approved the command that started this one."
-        } else {
-            return question;
-        };
-        Decision {
-            covers_children: true,
-            effects: question.effects,
-            ..Decision::by("approved", Verdict::Allow, why)
-        }
     }
 
     /// Whether a person has let, or will be asked to let, this command change the machine.
@@ -281,18 +286,5 @@ impl<'a> Judge<'a> {
         scene.unfenced
             || scene.caller.standing() == Standing::Approved
                 && scene.caller.parents().iter().any(opens)
-    }
-
-    /// Whether a parent raised a question of the same pack, which the person has then answered.
-    fn was_asked(&self, question: &Decision, scene: &Scene) -> bool {
-        let probe = Judge::probing(self.policy, self.workspace);
-        let mut lists_ask = false;
-        for parent in scene.caller.parents() {
-            let decision = probe.decide(&parent, &Scene::new(&scene::Nobody, &parent.cwd, false));
-            lists_ask |= decision.source.is_some() && decision.source == question.source;
-        }
-        let pack = |id: &str| id.split('.').next().map(str::to_owned);
-        let matched = probe.probe.map(RefCell::into_inner).unwrap_or_default();
-        lists_ask || matched.iter().any(|id| pack(id) == question.rule.as_deref().and_then(pack))
     }
 }

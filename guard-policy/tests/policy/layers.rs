@@ -115,7 +115,7 @@ fn a_running_session_keeps_what_an_agent_removes_from_the_projects_file() {
 fn a_standing_approval_outranks_ask_but_not_deny() {
     let home = Home::bare();
     for argv in [["npm", "publish"], ["lvremove", "a"]] {
-        remember_approval(&home.person(), &home.project, &argv.map(Into::into)).unwrap();
+        remember_approval(&home.person(), &home.project, &argv.map(Into::into), None).unwrap();
     }
     home.guard().expect("allow npm publish\nask npm publish --tag next\ndeny lvremove a");
     TrustStore::update(&home.person(), |store| store.forget(&home.project)).unwrap();

@@ -1,6 +1,7 @@
 //! The judge on real folders and repositories. Nothing harmful is run, except by `oracle`, which
 //! runs git on a home folder of its own in a temp folder.
 
+mod approvals;
 mod commands;
 mod home;
 mod layers;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use guard_policy::Decision;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -80,8 +81,9 @@ impl Desk {
         self.state.lock().shelf.open().cloned().collect()
     }
 
-    pub fn take_answer(&self, uid: u32, digest: &str) -> Option<(Question, Answer, u32)> {
-        let taken = self.state.lock().shelf.take_answer(uid, digest)?;
+    /// Uses up a late answer that applies to this attempt.
+    pub fn take_answer(&self, uid: u32, digest: &str, now: &Decision) -> Option<(Question, Answer, u32)> {
+        let taken = self.state.lock().shelf.take_answer(uid, digest, now)?;
         self.change(|_| Some(taken))
     }
 

@@ -7,6 +7,7 @@ mod shelf;
 use std::path::PathBuf;
 
 use bstr::BString;
+use guard_policy::{Decision, Scope};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -35,10 +36,16 @@ pub struct Question {
     pub rule: Option<String>,
     pub reason: Option<String>,
     pub loss: Option<String>,
+    /// Why the files could not be saved first, so that this cannot be undone.
+    #[serde(default)]
+    pub no_undo: Option<String>,
     /// Whether something is waiting for the answer right now.
     pub waiting: bool,
     /// Tells identical attempts. A question without one ends with its wait.
     pub digest: Option<String>,
+    /// What an approval covers. The first release did not store it.
+    #[serde(default)]
+    pub scope: Option<Scope>,
 }
 
 impl Question {
@@ -68,7 +75,26 @@ impl Question {
             loss: None,
             waiting: false,
             digest: None,
+            no_undo: None,
+            scope: None,
         }
+    }
+
+    /// Whether an approval of this question also answers the one that the same command raises now.
+    pub fn covers(&self, now: &Decision) -> bool {
+        match &self.scope {
+            Some(scope) => scope.covers(&now.scope),
+            None => self.rule == now.rule && self.loss == now.loss && !now.scope.depends_on_content(),
+        }
+    }
+
+    /// Whether a person who has read this question has read `other` too.
+    fn reads_like(&self, other: &Self) -> bool {
+        self.digest.is_some()
+            && self.digest == other.digest
+            && (&self.rule, &self.loss) == (&other.rule, &other.loss)
+            && self.no_undo.is_some() == other.no_undo.is_some()
+            && (self.scope.is_none() || self.scope == other.scope)
     }
 
     pub fn words(&self) -> Vec<BString> {
@@ -87,6 +113,7 @@ impl Question {
             ("Rule", self.rule.clone()),
             ("Why", self.reason.clone()),
             ("Would lose", self.loss.clone()),
+            ("No undo", self.no_undo.as_ref().map(|why| format!("This cannot be undone: {why}"))),
             ("State", Some(state.to_owned())),
         ];
         lines.into_iter().filter_map(|(label, text)| Some((label, inert(text?)))).collect()

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use guard_policy::{Person, remember_approval};
+use guard_policy::{Decision, Person, remember_approval};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -74,15 +74,13 @@ impl Shelf {
         self.entries.values().filter(|entry| entry.answer.is_none()).map(|entry| &entry.question)
     }
 
-    /// Returns its id, which is that of the same question if it was asked before.
+    /// Returns its id, which is that of the same question if it was asked before. An id never comes
+    /// to mean more, because a person may be about to approve what they read under it.
     pub(super) fn put(&mut self, mut question: Question, home: &Path) -> u32 {
         self.expire();
         let idle: Vec<&Question> =
             self.open().filter(|it| it.uid == question.uid && !it.waiting).collect();
-        let earlier = idle
-            .iter()
-            .find(|it| it.digest.is_some() && it.digest == question.digest)
-            .map(|it| it.id);
+        let earlier = idle.iter().find(|known| known.reads_like(&question)).map(|known| known.id);
         if let Some(oldest) =
             idle.first().map(|it| it.id).filter(|_| earlier.is_none() && idle.len() >= MOST_KEPT)
         {
@@ -118,27 +116,33 @@ impl Shelf {
 
     /// Keeps the answer to a question that nothing waits for.
     pub fn keep_answer(&mut self, id: u32, answer: Answer, by: u32) {
-        match self.entries.get_mut(&id) {
-            Some(entry)
-                if !matches!(answer, Answer::Always | Answer::Rejected { message: None }) =>
-            {
-                (entry.answer, entry.question.time) = (Some((answer, by)), Timestamp::now());
-            }
-            _ => _ = self.entries.remove(&id),
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let is_needed = match answer {
+            // The trust store has it, but that does not count while nothing can be undone.
+            Answer::Always => entry.question.no_undo.is_some(),
+            Answer::Rejected { message: None } => false,
+            _ => true,
+        };
+        if is_needed {
+            (entry.answer, entry.question.time) = (Some((answer, by)), Timestamp::now());
+        } else {
+            self.entries.remove(&id);
         }
     }
 
-    /// Uses up the answer to an identical attempt. Returns it with its question and who gave it.
+    /// Uses up a rejection of the same command, or an approval that covers what it asks `now`.
+    /// Returns it with its question and who gave it.
     pub(super) fn take_answer(
         &mut self,
         uid: u32,
         digest: &str,
+        now: &Decision,
     ) -> Option<(Question, Answer, u32)> {
         self.expire();
-        let fits = |it: &&Entry| {
-            it.answer.is_some()
-                && it.question.uid == uid
-                && it.question.digest.as_deref() == Some(digest)
+        let fits = |Entry { question, answer, .. }: &&Entry| {
+            question.uid == uid
+                && question.digest.as_deref() == Some(digest)
+                && answer.as_ref().is_some_and(|(answer, _)| !answer.approves() || question.covers(now))
         };
         let id = self.entries.values().find(fits)?.question.id;
         let Entry { question, answer, .. } = self.entries.remove(&id)?;
@@ -156,13 +160,15 @@ impl Question {
         );
         let person = Person { uid: self.uid, home: home.to_owned() };
         Ok(as_user(&Account::with_uid(self.uid)?, || {
-            remember_approval(&person, &self.project, &self.words())
+            remember_approval(&person, &self.project, &self.words(), self.scope.clone())
         })??)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use guard_policy::Verdict;
+
     use super::*;
 
     const FIRST_FORMAT: &str = r#"{"version":1,"last_id":4,"entries":{"4":{"home":"/home/dev","answer":null,"question":
@@ -176,10 +182,23 @@ mod tests {
         let (question, home) = shelf.find(4, |uid| uid == 7).unwrap();
         assert_eq!(shelf.put(question, &home), 4);
         shelf.keep_answer(4, Answer::Once, 7);
+        let now = Decision::plain(Verdict::Ask);
+        let larger = Decision { loss: Some("61 files".into()), ..now.clone() };
+        assert!(shelf.take_answer(7, "d", &larger).is_none());
         let mut take = |uid, digest| {
-            shelf.take_answer(uid, digest).map(|(question, answer, _)| (question.id, answer))
+            shelf.take_answer(uid, digest, &now).map(|(question, answer, _)| (question.id, answer))
         };
         assert_eq!([take(8, "d"), take(7, "e")], [None, None]);
         assert_eq!([take(7, "d"), take(7, "d")], [Some((4, Answer::Once)), None]);
+    }
+
+    #[test]
+    fn a_question_that_says_more_gets_an_id_of_its_own() {
+        let mut shelf: Shelf = serde_json::from_str(FIRST_FORMAT).unwrap();
+        let (question, home) = shelf.find(4, |_| true).unwrap();
+        let larger = Question { loss: Some("61 files".into()), ..question.clone() };
+        let warned = Question { no_undo: Some("the disk is full".into()), ..question };
+        assert_eq!([shelf.put(larger, &home), shelf.put(warned, &home)], [5, 6]);
+        assert_eq!(shelf.find(4, |_| true).unwrap().0.loss, None);
     }
 }

@@ -1,6 +1,5 @@
 //! Puts a command, or a delete that the kernel has refused, to a person.
 
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use guard_common::session::Tally;
 use guard_policy::{Command, Decision};
 
 use super::Session;
+use super::approvals::digest;
 use super::judging::Case;
 use crate::event::{Answer, What};
 use crate::gate::Origin;
@@ -43,11 +43,14 @@ impl Session {
     /// Logs the question, tells the person, and logs the answer before `waiter` gets it.
     pub fn put_question(self: &Arc<Self>, question: Question, waiter: Option<Waiter>) -> u32 {
         let (argv, rule, loss) = (question.words(), question.rule.clone(), question.loss.clone());
-        let text = format!(
+        let mut text = format!(
             "{}\n{}",
             shorten(&command_line(&argv), 200),
             inert(loss.clone().or(question.reason.clone()).unwrap_or_default())
         );
+        if question.no_undo.is_some() {
+            text += "\nThis cannot be undone.";
+        }
         let waiter = waiter.map(|waiter| {
             let (session, argv) = (self.clone(), argv.clone());
             let then = move |outcome: Outcome| {
@@ -63,43 +66,32 @@ impl Session {
         id
     }
 
-    pub(super) fn ask(self: &Arc<Self>, case: Case) {
+    /// Puts the command's question, and keeps it waiting if the session does that. `no_undo` says
+    /// why the files cannot be saved first.
+    pub(super) fn ask(self: &Arc<Self>, case: Case, no_undo: Option<String>) {
         let (command, origin) = (&case.known.command, case.attempt.origin);
-        let digest = digest(command);
-        if self.record.lock().approved.contains(&digest) {
-            return self.let_run(case, true);
-        }
-        if let Some((question, answer, by)) =
-            self.controller.desk.take_answer(self.info.account.uid, &digest)
-        {
-            if question.session != self.info.id {
-                self.emit(What::Answered {
-                    question: question.id,
-                    argv: question.words(),
-                    answer: answer.clone(),
-                    by: Some(by),
-                });
-            }
-            return self.obey(case, question.id, answer);
-        }
         let question = Question {
             rule: case.decision.rule.clone(),
             reason: case.decision.reason.clone(),
-            loss: case.decision.loss.clone(),
-            digest: Some(digest),
+            loss: case.decision.loss.as_deref().map(crate::redact::text),
+            no_undo,
+            digest: Some(digest(command)),
+            scope: Some(case.decision.scope.clone()),
             ..self.question(command, &self.parents_of(&origin))
         };
         let seconds = self.rules().ask_timeout;
         let Some(process) = Handle::open(origin.pid).map(Arc::new) else { return };
         if seconds == 0 || self.waiting.load(Ordering::Relaxed) >= MOST_WAITING {
             let id = self.put_question(question, None);
-            return self.obey(case, id, Answer::TimedOut);
+            return self.refuse_unapproved(case, id, Answer::TimedOut);
         }
         let (explanation, session) = (case.explanation(), self.clone());
         self.waiting.fetch_add(1, Ordering::Relaxed);
+        let shown = question.clone();
         let then = move |outcome: Outcome| {
             session.waiting.fetch_sub(1, Ordering::Relaxed);
-            session.post(move |session| session.obey(case, outcome.question, outcome.answer));
+            let question = Question { id: outcome.question, ..shown };
+            session.post(move |session| session.end_wait(case, &question, outcome.answer));
         };
         let deadline = Instant::now().checked_add(Duration::from_secs(seconds));
         let id = self.put_question(
@@ -115,7 +107,8 @@ impl Session {
         );
     }
 
-    fn obey(&self, case: Case, id: u32, answer: Answer) {
+    /// Refuses a command whose question got anything but an approval.
+    pub(super) fn refuse_unapproved(&self, case: Case, id: u32, answer: Answer) {
         let last_line = match answer {
             Answer::Withdrawn => return self.record_refusal(case, None),
             Answer::TimedOut => {
@@ -123,15 +116,10 @@ impl Session {
                     "It needs a person's approval. After the user runs `guard-ebpf approve {id}`, run it again unchanged."
                 )
             }
-            Answer::Rejected { message: None } => "A person rejected it.".to_owned(),
             Answer::Rejected { message: Some(message) } => {
                 format!("A person rejected it: {}", inert(message))
             }
-            Answer::Once => return self.let_run(case, true),
-            Answer::ForSession | Answer::Always => {
-                self.amend(|record| _ = record.approved.insert(digest(&case.known.command)));
-                return self.let_run(case, true);
-            }
+            _ => "A person rejected it.".to_owned(),
         };
         self.refuse(case, Some(last_line));
     }
@@ -153,37 +141,34 @@ impl Session {
             || Command::typed(vec![format!("process {}", origin.pid).into()], "/".as_ref());
         let command = if chain.is_empty() { unknown() } else { chain.remove(0) };
         let Decision { rule, reason, loss, .. } = decision.clone();
-        let question = Question { rule, reason, loss, ..self.question(&command, &chain) };
+        let no_undo = self.saving_failure();
+        let was_warned = no_undo.is_some();
+        let question = Question { rule, reason, loss, no_undo, ..self.question(&command, &chain) };
         let session = self.clone();
         // The person's `approve` waits for this, so that a retry right after it goes through.
         let then = move |outcome: Outcome| match deletion {
-            Deletion::Bulk => session.release_bulk(&outcome.answer),
+            Deletion::Bulk => session.release_bulk(&outcome.answer, was_warned),
             Deletion::Uncovered(file) => session.release_uncovered(file, &outcome.answer),
         };
         let waiter = Waiter { process: None, deadline: None, then: Box::new(then) };
         *asked.entry(deletion).or_insert(self.put_question(question, Some(waiter)))
     }
 
-    fn release_bulk(&self, answer: &Answer) {
+    /// `was_warned` says that the question called the deletes final.
+    fn release_bulk(&self, answer: &Answer, was_warned: bool) {
         let free_until = match answer {
             Answer::Once => since_boot() + FREE_NANOSECONDS,
             Answer::ForSession => u64::MAX,
             _ => return,
         };
-        self.checkpoint("bulk delete");
+        if let Err(why) = self.checkpoint("bulk delete")
+            && !was_warned
+        {
+            let text = format!("The files could not be saved first ({why}), so the next delete asks again.");
+            return self.notify("A bulk delete stays refused".into(), text);
+        }
         self.change_tally(|tally| {
             *tally = Tally { churn: tally.churn, free_until, ..Tally::default() }
         });
     }
-}
-
-/// The same for identical attempts, whichever path the program was called by.
-fn digest(command: &Command) -> String {
-    let mut hasher = blake3::Hasher::new();
-    let words =
-        command.names.iter().take(1).chain(command.argv.iter().skip(1)).map(|it| it.as_slice());
-    for word in [command.cwd.as_os_str().as_bytes()].into_iter().chain(words) {
-        hasher.update(word).update(b"\0");
-    }
-    hasher.finalize().to_hex().to_string()
 }

@@ -2,12 +2,15 @@
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Seek;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use bstr::BString;
 use guard_common::session::{Process, Tally};
-use guard_policy::{Caller, Command, Standing};
+use guard_policy::{ApprovedParent, Caller, Command, LARGEST_SCRIPT, Standing};
 
 use super::Session;
 use crate::gate::{Attempt, Origin};
@@ -104,6 +107,17 @@ impl<'a> Waiting<'a> {
     }
 }
 
+/// The unread part of a file that is stdin, one byte longer than `LARGEST_SCRIPT` if there is more.
+fn redirected_file(process: &Handle) -> Option<BString> {
+    let mut stdin = File::from(process.descriptor(0)?);
+    let size = stdin.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+    let position = stdin.stream_position().ok()?;
+    let length = size.saturating_sub(position).min(LARGEST_SCRIPT as u64 + 1);
+    let mut bytes = vec![0; length as usize];
+    stdin.read_exact_at(&mut bytes, position).ok()?;
+    Some(bytes.into())
+}
+
 impl Caller for Waiting<'_> {
     fn env(&self, name: &str) -> Option<BString> {
         let environment = self.environment.get_or_init(|| self.attempt.environment());
@@ -131,7 +145,9 @@ impl Caller for Waiting<'_> {
 
     fn input(&self) -> Option<BString> {
         let origin = &self.attempt.origin;
-        peek_stdin(&Handle::open(origin.pid)?, origin.pipes[0] != pipe_of(origin.parent_pid, 0))
+        let process = Handle::open(origin.pid)?;
+        redirected_file(&process)
+            .or_else(|| peek_stdin(&process, origin.pipes[0] != pipe_of(origin.parent_pid, 0)))
     }
 
     fn started_by_sessions(&self, pid: u32) -> bool {
@@ -152,6 +168,19 @@ impl Caller for Waiting<'_> {
 
     fn standing(&self) -> Standing {
         self.standing.unwrap_or_else(|| standing_of(&self.attempt.origin.before))
+    }
+
+    fn approved_parents(&self) -> Option<Vec<ApprovedParent>> {
+        let before = &self.attempt.origin.before;
+        if standing_of(before) != Standing::Approved {
+            return Some(Vec::new());
+        }
+        let chain = self.session.commands.lock().chain(before.command);
+        let approved = chain.iter().enumerate().filter_map(|(distance, known)| {
+            let scope = known.approved.get()?.scope.clone();
+            Some(ApprovedParent { scope, is_direct: distance == 0 })
+        });
+        Some(approved.collect())
     }
 
     fn is_agent(&self) -> bool {

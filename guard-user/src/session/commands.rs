@@ -1,8 +1,8 @@
 //! A session's recent commands, for chains of parents and for pipelines.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use guard_policy::Command;
+use guard_policy::{Command, Scope};
 use rustc_hash::FxHashMap;
 
 use crate::event::CommandId;
@@ -17,6 +17,22 @@ pub struct Known {
     pub parent: CommandId,
     /// The inodes of stdin and stdout, where they are pipes.
     pub pipes: [u64; 2],
+    /// Set when it starts on a person's approval.
+    pub approved: OnceLock<Approved>,
+}
+
+/// The approval that a command runs on, which its children may rely on.
+pub struct Approved {
+    pub scope: Scope,
+    /// The person accepted that it cannot be undone.
+    pub without_undo: bool,
+}
+
+impl Known {
+    /// A command that nobody has approved yet.
+    pub fn new(command: Command, parent: CommandId, pipes: [u64; 2]) -> Self {
+        Self { command, parent, pipes, approved: OnceLock::new() }
+    }
 }
 
 #[derive(Default)]
@@ -88,11 +104,7 @@ mod tests {
     #[test]
     fn parents_in_use_outlast_any_number_of_commands() {
         let known = |parent| {
-            Arc::new(Known {
-                command: Command::typed(vec!["a".into()], "/".as_ref()),
-                parent,
-                pipes: [0, 0],
-            })
+            Arc::new(Known::new(Command::typed(vec!["a".into()], "/".as_ref()), parent, [0, 0]))
         };
         let mut commands = Commands::default();
         commands.add(1, known(0));

@@ -87,7 +87,7 @@ impl Session {
         let command = Command::typed(argv.clone(), &cwd);
         commands.add(
             origin.command,
-            Arc::new(Known { command, parent: origin.before.command, pipes: origin.pipes }),
+            Arc::new(Known::new(command, origin.before.command, origin.pipes)),
         );
         drop(commands);
         self.command_count.fetch_add(1, Ordering::Relaxed);

@@ -15,7 +15,6 @@ use super::phases::set_role;
 use crate::event::{Actor, Ruling, What};
 use crate::gate::{Attempt, Origin, Subject};
 use crate::process::streams::pipe_of;
-use crate::text::command_line;
 
 /// An exec that has been judged, and still waits.
 pub struct Case {
@@ -45,11 +44,16 @@ impl Session {
             attempt.origin.pipes[0] = pipe_of(attempt.origin.pid, number);
         }
         let (rules, origin) = (self.rules(), attempt.origin);
-        let mut caller = Waiting::new(self, &attempt);
-        let command = identify(&rules, &caller, &subject);
+        let command = identify(&rules, &Waiting::new(self, &attempt), &subject);
         // Before the verdict, so that of two ends of a pipe at least one sees the other.
-        let known = Arc::new(Known { command, parent: origin.before.command, pipes: origin.pipes });
+        let known = Arc::new(Known::new(command, origin.before.command, origin.pipes));
         self.commands.lock().add(origin.command, known.clone());
+        self.carry_out(self.decide(attempt, subject, known));
+    }
+
+    /// Judges the exec by the policy and the files as they are now.
+    pub(super) fn decide(&self, attempt: Attempt, subject: Subject, known: Arc<Known>) -> Case {
+        let (rules, mut caller) = (self.rules(), Waiting::new(self, &attempt));
         let mut decision = rules.policy.judge(&known.command, &caller, &self.workspace);
         if let Some(interpreter) = interpreter_of(&rules, &caller, &subject, &known.command) {
             // The script has met the default verdict already.
@@ -57,6 +61,8 @@ impl Session {
             let its = rules.policy.judge(&interpreter, &caller, &self.workspace);
             if its.verdict > decision.verdict {
                 decision = its;
+            } else if its.verdict == Verdict::Ask && decision.verdict == Verdict::Ask {
+                decision.join(its);
             }
         }
         let mut case = Case { attempt, subject, known, decision };
@@ -64,13 +70,15 @@ impl Session {
             // No answer could let it run.
             case.decision = self.phase_refusal(&case).unwrap_or(case.decision);
         }
+        case
+    }
+
+    /// Lets the exec run, refuses it, or takes it to a person.
+    pub(super) fn carry_out(self: &Arc<Self>, case: Case) {
         match case.decision.verdict {
             _ if self.info.audit => self.let_run(case, false),
-            Verdict::Allow => {
-                let stands_approved = case.decision.stands_approved();
-                self.let_run(case, stands_approved);
-            }
-            Verdict::Ask => self.ask(case),
+            Verdict::Allow if !case.decision.stands_approved() => self.let_run(case, false),
+            Verdict::Allow | Verdict::Ask => self.seek_approval(case),
             Verdict::Deny => self.refuse(case, None),
         }
     }
@@ -101,15 +109,10 @@ impl Session {
         if approved {
             raise_standing(&mut after, Standing::Approved);
             after.flags |= Process::APPROVED;
-            self.checkpoint(&command_line(&known.command.argv));
         }
         self.apply(&decision.effects, &mut after);
         self.record_exec(&attempt.origin, &subject, &known.command.cwd, ruling(decision, true));
         attempt.allow(&subject, after);
-    }
-
-    pub(super) fn checkpoint(&self, label: &str) {
-        self.history.iter().for_each(|history| history.checkpoint(label));
     }
 
     /// Tells the file guard what the command is going to do.

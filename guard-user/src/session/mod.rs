@@ -1,5 +1,6 @@
 //! One guarded cgroup, from `attach` or `run` to its end.
 
+mod approvals;
 mod asking;
 mod caller;
 mod commands;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::approvals::SessionApproval;
 use crate::cgroup::Cgroup;
 use crate::control::{Mode, Plan, SessionStatus};
 use crate::event::SessionInfo;
@@ -32,8 +33,12 @@ pub struct Record {
     /// The exit status of the command of `run`.
     pub status: Option<i32>,
     pub grants: Vec<PathBuf>,
-    /// Digests of the commands approved for the session.
+    /// The changes of phase approved for the session. The first release also put the digests of
+    /// commands here, with no scope.
     pub approved: BTreeSet<String>,
+    /// The commands approved for the session.
+    #[serde(default)]
+    pub approvals: Vec<SessionApproval>,
     /// Whether the guard froze the cgroup after a refusal.
     pub frozen: bool,
     /// Whether the guard has frozen it for the time that the baseline takes.
@@ -70,6 +75,7 @@ impl Record {
             status: None,
             grants: Vec::new(),
             approved: BTreeSet::new(),
+            approvals: Vec::new(),
             frozen: false,
             paused: false,
             phases: None,

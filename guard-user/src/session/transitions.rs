@@ -139,7 +139,8 @@ impl Session {
         if self.record.lock().approved.contains(&standing) {
             return Ok(None);
         }
-        let kept = self.controller.desk.take_answer(self.info.account.uid, &digest);
+        let asked = guard_policy::Decision::by(RULE, guard_policy::Verdict::Ask, text);
+        let kept = self.controller.desk.take_answer(self.info.account.uid, &digest, &asked);
         let Outcome { question: id, answer, by } = match kept {
             Some((question, answer, by)) => Outcome { question: question.id, answer, by: Some(by) },
             None => {
