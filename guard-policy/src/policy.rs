@@ -36,8 +36,19 @@ impl Policy {
             return Err(Error::NotAProject(folder.clone()));
         }
         for layer in &sources.layers {
+            let warnings = draft.warnings.len();
             for (kind, text) in &layer.files {
                 draft.add(*kind, &File { text, origin: layer.origin, sources })?;
+            }
+            if let Some(path) = layer.path().filter(|_| layer.is_earlier) {
+                // Trusting the present file would not bring back what this version loosened.
+                draft.warnings.truncate(warnings);
+                draft.warnings.push(format!(
+                    "{} was changed or removed during a session: its earlier rules stay in force \
+                     until it is put back or a person runs `guard-ebpf trust`",
+                    path.display()
+                ));
+                draft.warnings.dedup();
             }
         }
         let Draft {

@@ -49,9 +49,8 @@ pub struct Draft {
 impl Draft {
     pub fn add(&mut self, kind: Kind, file: &File) -> Result<(), Error> {
         let text = file.text;
-        let is_guards =
-            file.origin == Origin::CommandLine || !file.in_project() && kind != Kind::Policy;
-        if is_guards && !text.is_built_in() {
+        // A link can lead from the guard's folders into a project, as with a dotfiles repository.
+        if !file.in_project() && !text.is_built_in() {
             self.places.push(Place::new(text.path.clone(), PlaceKind::Protected));
         }
         if file.origin == Origin::CommandLine && text.content.trim().is_empty() {

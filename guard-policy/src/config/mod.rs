@@ -1,10 +1,14 @@
 //! From files to a policy: finding them, reading them, and layering them.
 
 pub mod draft;
+mod folder;
 pub mod imported;
+pub mod kept;
 pub mod layer;
 pub mod lists;
+mod loader;
 pub mod options;
+pub mod rights;
 pub mod settings;
 pub mod sources;
 pub mod text;

@@ -1,15 +1,14 @@
-//! Reads every file that makes up a policy. Nothing else in loading a policy touches the disk.
+//! The texts that make up a policy, in the order in which they apply.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::layer::{LayerFile, expand};
+use super::kept::KeptPolicy;
+use super::loader::Loader;
+use super::rights::{OwnRights, Rights};
 use super::text::Text;
 use super::trust::{Approval, TrustStore, Untrusted, digest};
-use crate::bytes::real_path;
-use crate::phase::Definition;
 use crate::{Error, Options, Person, Verdict, WorkflowFile};
 
 pub const PROJECT_FILE: &str = ".guard-ebpf.toml";
@@ -37,16 +36,48 @@ pub enum Origin {
 pub struct Layer {
     pub origin: Origin,
     pub files: Vec<(Kind, Text)>,
+    /// It is a version of a project's policy that has since been changed or removed.
+    #[serde(default)]
+    pub is_earlier: bool,
 }
 
 impl Layer {
-    fn digest(&self) -> String {
+    pub(crate) fn new(origin: Origin, files: Vec<(Kind, Text)>) -> Self {
+        Self { origin, files, is_earlier: false }
+    }
+
+    /// The project whose policy it is.
+    fn project(&self) -> Option<&Path> {
+        self.path()?.parent().filter(|_| matches!(self.origin, Origin::Project { .. }))
+    }
+
+    /// Keeps it in force. What it loosened goes on only while no other version has taken its place.
+    fn into_earlier(self, store: &TrustStore, present: Option<&Self>) -> Self {
+        let is_pinned = self.path().is_some_and(|path| store.is_pinned(path, &self.digest()));
+        let origin = Origin::Project { trusted: is_pinned && present.is_none() };
+        Self { origin, is_earlier: true, ..self }
+    }
+
+    fn for_review(&self) -> Option<Untrusted> {
+        let files = self.files.iter().map(|(_, text)| (text.path.clone(), text.content.to_string()));
+        Some(Untrusted { path: self.path()?.to_owned(), digest: self.digest(), files: files.collect() })
+    }
+
+    pub(crate) fn digest(&self) -> String {
         digest(self.files.iter().map(|(_, text)| text.content.as_bytes()))
     }
 
-    fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         self.files.first().map(|(_, text)| text.path.as_path())
     }
+}
+
+/// Which versions of a project's policy are read.
+#[derive(Clone, Copy, PartialEq)]
+enum Versions {
+    All,
+    Present,
+    Kept,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,117 +96,108 @@ impl Sources {
         Self { options, person, layers: Vec::new(), approvals: Vec::new(), workflows: Vec::new() }
     }
 
+    /// Reads every file with the caller's own rights, which must be no more than the person's.
     pub fn read(options: &Options, person: &Person) -> Result<Self, Error> {
-        let mut sources = Self::built_in(options, person);
-        sources.read_folder(Origin::Machine, Path::new(MACHINE_FOLDER))?;
-        sources.read_folder(Origin::User, &person.config_folder())?;
-        let store = TrustStore::read(person)?;
-        for project in &options.projects {
-            sources.workflows.extend(WorkflowFile::trusted(project, &store));
-            if let Some(text) = Text::read_if_present(&project.join(PROJECT_FILE))? {
-                let path = text.path.clone();
-                let mut layer = sources.layer(Origin::Project { trusted: false }, text)?;
-                layer.origin = Origin::Project { trusted: store.is_pinned(&path, &layer.digest()) };
-                sources.layers.push(layer);
-            }
-        }
-        for path in &options.policy_files {
-            let layer = sources.layer(Origin::CommandLine, Text::read(path)?)?;
-            sources.layers.push(layer);
-        }
-        let lists = [(Verdict::Deny, &options.deny_lists), (Verdict::Allow, &options.allow_lists)];
-        for (verdict, paths) in lists {
-            for path in paths {
-                let files = vec![(Kind::List(verdict), Text::read(path)?)];
-                sources.layers.push(Layer { origin: Origin::CommandLine, files });
-            }
-        }
-        if let Some(name) = &options.phases {
-            let files = vec![(Kind::Phases, Definition::find(name)?)];
-            sources.layers.push(Layer { origin: Origin::CommandLine, files });
-        }
-        sources.approvals = store.approvals_for(&options.projects);
-        Ok(sources)
+        Self::read_with(options, person, &OwnRights)
+    }
+
+    /// Reads each file with the rights of whoever named it.
+    pub fn read_with(options: &Options, person: &Person, rights: &dyn Rights) -> Result<Self, Error> {
+        Self::built_in(options, person).load(rights, Versions::All)
+    }
+
+    /// As `read_with`, but without the earlier versions of projects' policies.
+    pub fn read_present(options: &Options, person: &Person, rights: &dyn Rights) -> Result<Self, Error> {
+        Self::built_in(options, person).load(rights, Versions::Present)
+    }
+
+    /// As `read_again_with`, with the caller's own rights.
+    pub fn read_again(&self) -> Result<Self, Error> {
+        self.read_again_with(&OwnRights)
     }
 
     /// Reads the files anew. A project's file that was changed or removed without a person's
     /// `trust` stays in force as it was, and its new content can only add to that.
-    pub fn read_again(&self) -> Result<Self, Error> {
-        let mut fresh = Self::read(&self.options, &self.person)?;
-        let from_project = |layer: &&Layer| matches!(layer.origin, Origin::Project { .. });
-        let replaced = |old: &Layer| {
-            fresh.layers.iter().filter(|new| new.path() == old.path()).any(|new| {
-                new.files == old.files || new.origin == Origin::Project { trusted: true }
-            })
+    pub fn read_again_with(&self, rights: &dyn Rights) -> Result<Self, Error> {
+        self.load(rights, Versions::All)
+    }
+
+    /// What is left when a project's file or the trust store is broken: all other layers, and the
+    /// kept versions of the project's policy, with nothing trusted.
+    pub fn read_without_project(&self, rights: &dyn Rights) -> Result<Self, Error> {
+        self.load(rights, Versions::Kept)
+    }
+
+    fn load(&self, rights: &dyn Rights, versions: Versions) -> Result<Self, Error> {
+        let (options, person) = (&self.options, &self.person);
+        let (loader, mut fresh) = (Loader { person, rights }, Self::built_in(options, person));
+        fresh.layers = loader.folders()?;
+        let store = match versions {
+            Versions::Kept => TrustStore::default(),
+            _ => loader.as_user(&TrustStore::path(person), || TrustStore::read(person))?,
         };
-        let old = self.layers.iter().filter(from_project);
-        let kept: Vec<Layer> = old.filter(|old| !replaced(old)).cloned().collect();
-        let before = |layer: &Layer| matches!(layer.origin, Origin::Machine | Origin::User);
-        let at = fresh.layers.partition_point(before);
-        fresh.layers.splice(at..at, kept);
+        for project in &options.projects {
+            let workflows = loader.as_user(project, || Ok(WorkflowFile::trusted(project, &store)))?;
+            fresh.workflows.extend(workflows);
+            fresh.layers.extend(self.project_layers(&loader, project, &store, versions)?);
+        }
+        fresh.layers.extend(loader.flags(options)?);
+        fresh.approvals = store.approvals_for(&options.projects);
         Ok(fresh)
     }
 
-    fn read_folder(&mut self, origin: Origin, folder: &Path) -> Result<(), Error> {
-        let packs = folder.join("packs");
-        let mut paths = match std::fs::read_dir(&packs) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(Vec::new())
-            }
-            listing => listing.and_then(|it| it.map(|entry| Ok(entry?.path())).collect()),
+    /// The earlier versions of a project's policy that stay in force, and the present one.
+    fn project_layers(
+        &self,
+        loader: &Loader,
+        project: &Path,
+        store: &TrustStore,
+        versions: Versions,
+    ) -> Result<Vec<Layer>, Error> {
+        let kept = if versions == Versions::Present { None } else { loader.kept(project)? };
+        let is_from_memory = kept.is_none();
+        // Where no copy could be stored, a running session still has its own.
+        let in_force = self.layers.iter().filter(|layer| layer.project() == Some(project));
+        let mut layers = kept.map_or_else(|| in_force.cloned().collect(), |kept| kept.layers);
+        let present = match versions {
+            Versions::Kept => None,
+            _ => loader.project(project, store, &layers)?,
+        };
+        if let Some(present) = &present {
+            let replaces_all = is_from_memory && present.origin == Origin::Project { trusted: true };
+            layers.retain(|layer| !replaces_all && layer.files != present.files);
         }
-        .map_err(|error| Error::file(&packs, error))?;
-        paths.sort();
-        for path in paths {
-            let extension = path.extension().and_then(|extension| extension.to_str());
-            if matches!(extension, Some("toml" | "yaml" | "yml" | "json")) {
-                self.layers.push(Layer { origin, files: vec![(Kind::Pack, Text::read(&path)?)] });
+        let earlier = layers.into_iter().map(|layer| layer.into_earlier(store, present.as_ref()));
+        let mut layers: Vec<Layer> = earlier.chain(present.clone()).collect();
+        // A later layer wins, and a trusted one must not switch off what another version added.
+        layers.sort_by_key(|layer| layer.origin != Origin::Project { trusted: true });
+        Ok(layers)
+    }
+
+    /// Stores the projects' present policies, so that the session cannot take them away from the
+    /// next one. It needs the person's rights.
+    pub fn keep(&self) -> Result<(), Error> {
+        for layer in self.layers.iter().filter(|layer| !layer.is_earlier) {
+            if let Some(project) = layer.project() {
+                KeptPolicy::add(&self.person, project, layer)?;
             }
-        }
-        if let Some(text) = Text::read_if_present(&folder.join("policy.toml"))? {
-            self.layers.push(self.layer(origin, text)?);
         }
         Ok(())
     }
 
-    fn layer(&self, origin: Origin, text: Text) -> Result<Layer, Error> {
-        let is_pack = || Ok::<_, Error>(text.toml::<toml::Table>()?.contains_key("id"));
-        if text.has_extension(&["yaml", "yml", "json"])
-            || (origin == Origin::CommandLine && is_pack()?)
-        {
-            return Ok(Layer { origin, files: vec![(Kind::Pack, text)] });
-        }
-        let file: LayerFile = text.toml()?;
-        let folder = text.path.parent().unwrap_or(Path::new("/"));
-        let named = [
-            (Kind::Phases, file.phases.as_slice()),
-            (Kind::Pack, &file.include),
-            (Kind::List(Verdict::Deny), &file.lists.deny_files),
-            (Kind::List(Verdict::Ask), &file.lists.ask_files),
-            (Kind::List(Verdict::Allow), &file.lists.allow_files),
-        ];
-        let mut files = vec![(Kind::Policy, text.clone())];
-        for (kind, name) in named.iter().flat_map(|(kind, all)| all.iter().map(|it| (*kind, it))) {
-            let template = Definition::template(Path::new(name.get_ref()));
-            if let Some(template) = template.filter(|_| kind == Kind::Phases) {
-                files.push((kind, template));
-                continue;
-            }
-            let path = expand(name.get_ref(), folder, &self.person);
-            let fail =
-                |why: &str| text.error(name.span().start, format!("{} {why}", path.display()));
-            // An error quotes the file, which would show an agent what is hidden from it.
-            if matches!(origin, Origin::Project { .. })
-                && !real_path(&path, true).starts_with(folder)
-            {
-                return Err(fail("is outside the project"));
-            }
-            files
-                .push((kind, Text::read_if_present(&path)?.ok_or_else(|| fail("does not exist"))?));
-        }
-        Ok(Layer { origin, files })
+    /// After a project's last session, drops what `keep` stored if the files still say the same. It
+    /// needs the person's rights.
+    pub fn drop_kept_if_unchanged(&self, project: &Path) -> Result<(), Error> {
+        let loader = Loader { person: &self.person, rights: &OwnRights };
+        // A policy that cannot be read has changed.
+        let present = loader.project(project, &TrustStore::default(), &[]).unwrap_or(None);
+        KeptPolicy::drop_if_same(&self.person, project, present.as_ref())
+    }
+
+    /// The kept versions of a project's policy that differ from the one in these sources.
+    pub fn differing_from(&self, kept: &KeptPolicy) -> Vec<Untrusted> {
+        let is_present = |old: &&Layer| self.layers.iter().any(|now| now.files == old.files);
+        kept.layers.iter().filter(|old| !is_present(old)).filter_map(Layer::for_review).collect()
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
@@ -189,21 +211,13 @@ impl Sources {
 
     /// The projects' files that can only tighten, because no person has pinned their content.
     pub fn untrusted(&self) -> Vec<Untrusted> {
-        let layers =
-            self.layers.iter().filter(|it| it.origin == Origin::Project { trusted: false });
-        let describe = |layer: &Layer| {
-            let shown = layer.files.iter().map(|(_, it)| (it.path.clone(), it.content.to_string()));
-            Some(Untrusted {
-                path: layer.path()?.to_owned(),
-                digest: layer.digest(),
-                files: shown.collect(),
-            })
-        };
-        layers.filter_map(describe).collect()
+        let waits = |layer: &&Layer| layer.origin == Origin::Project { trusted: false } && !layer.is_earlier;
+        self.layers.iter().filter(waits).filter_map(Layer::for_review).collect()
     }
 
     /// What a person would get after `trust`. It serves to describe a policy, never to enforce one.
     pub fn as_if_trusted(mut self) -> Self {
+        self.layers.retain(|layer| !layer.is_earlier);
         for layer in &mut self.layers {
             if let Origin::Project { trusted } = &mut layer.origin {
                 *trusted = true;

@@ -1,19 +1,35 @@
 //! What a person has vouched for: pinned files and standing approvals.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::text::Text;
-use crate::bytes::path_bytes;
+use super::folder::{lock, replace};
+use crate::bytes::{path_bytes, read_start};
 use crate::{Error, Person, Scope};
 
 const VERSION: u32 = 1;
+const LARGEST_STORE: u64 = 64 << 20;
+
+/// What the store's file holds.
+enum Stored {
+    Sound(TrustStore),
+    Damaged { why: String, content: String },
+}
+
+/// What became of a damaged trust store.
+pub struct Repair {
+    /// What was wrong with it.
+    pub why: String,
+    /// Where the damaged file is kept.
+    pub aside: PathBuf,
+    /// How many pins were recovered.
+    pub pins: usize,
+}
 
 /// A project's policy file that waits for `trust`.
 pub struct Untrusted {
@@ -79,34 +95,65 @@ impl TrustStore {
         person.config_folder().join("trust.json")
     }
 
+    /// An empty store if there is no file.
     pub fn read(person: &Person) -> Result<Self, Error> {
-        let Some(text) = Text::read_if_present(&Self::path(person))? else {
-            return Ok(Self { version: VERSION, ..Self::default() });
-        };
-        let store: Self = text.json()?;
-        if store.version != VERSION {
-            return Err(Error::file(&text.path, "this program reads only version 1"));
+        let path = Self::path(person);
+        match Self::inspect(&path)? {
+            Stored::Sound(store) => Ok(store),
+            Stored::Damaged { why, .. } => {
+                Err(Error::file(&path, format!("it is damaged ({why}): `guard-ebpf trust` repairs it")))
+            }
         }
-        Ok(store)
+    }
+
+    fn inspect(path: &Path) -> Result<Stored, Error> {
+        let content = match read_start(path, LARGEST_STORE) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(Stored::Sound(Self { version: VERSION, ..Self::default() }));
+            }
+            content => content.map_err(|error| Error::file(path, error))?,
+        };
+        // An editor may have saved it with a byte order mark, or as UTF-16.
+        let content = encoding_rs::UTF_8.decode(&content).0.into_owned();
+        let json = serde_json::from_str::<serde_json::Value>(&content);
+        if json.is_ok_and(|json| json["version"].as_u64().is_some_and(|own| own > VERSION.into())) {
+            return Err(Error::file(path, "this program reads only version 1"));
+        }
+        Ok(match serde_json::from_str::<Self>(&content) {
+            Ok(store) if store.version == VERSION => Stored::Sound(store),
+            Ok(_) => Stored::Damaged { why: "there is no such version".into(), content },
+            Err(error) => Stored::Damaged { why: error.to_string(), content },
+        })
     }
 
     /// Changes the store under a lock, and replaces its file in one step.
     pub fn update(person: &Person, change: impl FnOnce(&mut Self)) -> Result<(), Error> {
-        let (folder, path) = (person.config_folder(), Self::path(person));
-        let failed = |error: std::io::Error| Error::file(&path, error);
-        std::fs::create_dir_all(&folder).map_err(failed)?;
-        let lock = File::open(&folder).map_err(failed)?;
-        lock.lock().map_err(failed)?;
+        let _lock = lock(person)?;
         let mut store = Self::read(person)?;
         change(&mut store);
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            writeln!(file, "{}", serde_json::to_string_pretty(&store)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            Ok(())
-        };
-        write().map_err(failed)
+        replace(&Self::path(person), &store)
+    }
+
+    /// Puts a damaged file aside, and starts a new one with the pins that can still be read. A cut
+    /// approval would cover more than it did, so none is taken over. `None` if the file is sound.
+    pub fn repair(person: &Person) -> Result<Option<Repair>, Error> {
+        let path = Self::path(person);
+        if let Stored::Sound(_) = Self::inspect(&path)? {
+            return Ok(None);
+        }
+        let _lock = lock(person)?;
+        let Stored::Damaged { why, content } = Self::inspect(&path)? else { return Ok(None) };
+        let mut store = Self { version: VERSION, ..Self::default() };
+        for line in content.lines() {
+            let entry = format!("{{{}}}", line.trim_end().trim_end_matches(','));
+            let pins: BTreeMap<String, String> = serde_json::from_str(&entry).unwrap_or_default();
+            store.pins.extend(pins.into_iter().filter(|(_, digest)| digest.starts_with("sha256:")));
+        }
+        let mut names = (1..).map(|number| path.with_extension(format!("json.damaged-{number}")));
+        let aside = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
+        std::fs::copy(&path, &aside).map_err(|error| Error::file(&aside, error))?;
+        replace(&path, &store)?;
+        Ok(Some(Repair { why, aside, pins: store.pins.len() }))
     }
 
     pub fn is_pinned(&self, file: &Path, digest: &str) -> bool {

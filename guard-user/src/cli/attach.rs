@@ -71,6 +71,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // A second Ctrl-C gives up on detaching.
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_unblock()?;
     match signal {
+        ENDED if crate::state::is_guarded(&cgroup.folder) => {
+            say(&format!("{name} stays guarded, but not by this session: see `guard-ebpf status`"));
+        }
         ENDED => say(&format!("{name} is no longer guarded")),
         _ => super::detach::detach(Some(cgroup.folder))?,
     }

@@ -11,7 +11,7 @@ use crate::control::{Request, ask_or_act_alone};
 use crate::event::{Event, Observer, What};
 use crate::kernel::pins::Pins;
 use crate::log::Writer;
-use crate::session::{Record, release};
+use crate::session::{Record, Stranded, release};
 use crate::text::{inert_path, say};
 
 /// Stop guarding a cgroup, and leave its processes running
@@ -42,7 +42,12 @@ pub fn detach(cgroup: Option<PathBuf>) -> Result<()> {
 
 fn clear_up(cgroup: Option<PathBuf>) -> Result<()> {
     let released = release(cgroup.as_deref(), |_| true);
-    if Record::all().is_empty() {
+    let stranded = Stranded::release_unreadable(cgroup.as_deref(), |_| true)?;
+    Stranded::forget_ended()?;
+    for freed in &stranded {
+        say(&format!("{} is no longer guarded", inert_path(&freed.folder)));
+    }
+    if Record::all().is_empty() && Stranded::unreadable().is_empty() {
         Pins::all().iter().for_each(Pins::remove);
     }
     let log = Writer::start(crate::config::Config::read().unwrap_or_default().log);
@@ -61,7 +66,7 @@ fn clear_up(cgroup: Option<PathBuf>) -> Result<()> {
     }
     log.flush(Duration::from_secs(2));
     cgroup
-        .filter(|_| released.is_empty())
+        .filter(|_| released.is_empty() && stranded.is_empty())
         .iter()
         .for_each(|it| say(&format!("{} was not guarded", inert_path(it))));
     Ok(())

@@ -9,6 +9,7 @@ use guard_policy::{Options, Person, Policy, Sources};
 
 use super::policy_args::PolicyArgs;
 use crate::account::Account;
+use crate::control::{Client, Request};
 use crate::hook::Agent;
 use crate::init::{self, Change, Plan, Setup};
 use crate::state::refuse_if_guarded;
@@ -41,7 +42,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         refuse_if_guarded("change the agents' hooks")?;
     }
     let account = Account::invoking()?;
-    account.act(|| args.set_up(&account.person()))?
+    let status = account.act(|| args.set_up(&account.person()))??;
+    // A running session would otherwise put its agent's hooks back.
+    if args.remove
+        && !args.dry_run
+        && let Some(Err(error)) = Client::find().map(|mut client| client.call(&Request::Reload))
+    {
+        say(&format!("running sessions keep their earlier policy: {error:#}"));
+    }
+    Ok(status)
 }
 
 impl Args {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use guard_policy::{PackInfo, Policy, RuleInfo, Sources};
+use guard_policy::{PackInfo, Policy, RuleInfo};
 
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, read_sources};
 use crate::account::Account;
 use crate::text::{inert, say};
 
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let person = Account::invoking()?.person();
     let options = common.policy.options_anywhere(&std::env::current_dir()?, &person)?;
-    let policy = Policy::new(&Sources::read(&options, &person)?)?;
+    let policy = Policy::new(&read_sources(&options, &person)?)?;
     policy.warnings().iter().for_each(|warning| say(warning));
     let mut packs = policy.packs();
     if let Some(id) = &id {

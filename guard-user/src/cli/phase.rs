@@ -82,7 +82,7 @@ pub fn run(Args { action, session, json }: Args) -> Result<ExitCode> {
 }
 
 fn graph_of(name: &Path) -> Result<Reply> {
-    let definition = Definition::load(name)?;
+    let definition = crate::account::Account::invoking()?.act(|| Definition::load(name))??;
     definition.warnings.iter().for_each(|warning| say(warning));
     Ok(Reply::Graph { graph: definition.graph(), current: None })
 }

@@ -8,6 +8,8 @@ use guard_policy::{
     Error, Options, Person, Policy, Profile, Sources, Verdict, Workspace, find_project,
 };
 
+use crate::account::Account;
+use crate::session::PolicyRights;
 use crate::state::read_ledger;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -89,9 +91,18 @@ impl PolicyArgs {
     }
 }
 
+/// The policy files of the person at the keyboard. Under sudo they are read with that person's rights.
+pub fn read_sources(options: &Options, person: &Person) -> Result<Sources> {
+    // Without root there are no rights to give up, and a hook is spared a look-up of its user.
+    if !rustix::process::geteuid().is_root() {
+        return Ok(Sources::read(options, person)?);
+    }
+    Ok(Sources::read_with(options, person, &PolicyRights::own(&Account::invoking()?))?)
+}
+
 /// A policy with its workspace, for judging outside a session.
 pub fn load(options: &Options, person: &Person) -> Result<(Policy, Workspace)> {
-    let policy = Policy::new(&Sources::read(options, person)?)?;
+    let policy = Policy::new(&read_sources(options, person)?)?;
     let workspace = Workspace::new(&policy);
     for project in &options.projects {
         workspace.load_ledger(&read_ledger(person.uid, project));

@@ -10,6 +10,7 @@ use super::policy_args::{PolicyArgs, one_of};
 use crate::account::Account;
 use crate::agent::environment::Environment;
 use crate::control::{Mode, Origin, Plan};
+use crate::session::PolicyRights;
 use crate::text::say;
 
 #[derive(Default, clap::Args)]
@@ -55,7 +56,9 @@ impl SessionArgs {
             options.phases =
                 Some(if is_template { name.clone() } else { std::path::absolute(name)? });
         }
-        let sources = Sources::read(&options, &person)?;
+        let invoker = Account::invoking()?;
+        let rights = PolicyRights::new(&account, Some(&invoker));
+        let sources = Sources::read_with(&options, &person, &rights)?;
         let policy = Policy::new(&sources)?;
         let of_phases = account.act(|| policy.start_phases())?.map(|run| run.warnings());
         policy.warnings().iter().chain(of_phases.iter().flatten()).for_each(|warning| say(warning));
@@ -63,6 +66,7 @@ impl SessionArgs {
             origin,
             cgroup: None,
             account,
+            invoker: Some(invoker),
             sources,
             mode: self.mode,
             on_deny: self.on_deny,

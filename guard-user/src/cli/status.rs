@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::control::{Client, ControllerStatus, Mode, Reply, Request, SessionStatus, Status};
 use crate::log::describe::count;
-use crate::session::Record;
+use crate::session::{Record, Stranded};
 use crate::text::{inert, inert_path};
 
 const SHOWN_UNCOVERED: usize = 10;
@@ -23,7 +23,7 @@ pub struct Args {
 pub fn fetch() -> Result<Status> {
     let Some(mut client) = Client::find() else {
         let sessions = Record::all().iter().map(Record::status).collect();
-        return Ok(Status { version: Status::VERSION, controller: None, sessions });
+        return Ok(Status { version: Status::VERSION, controller: None, sessions, stranded: Stranded::unreadable() });
     };
     let Reply::Status(status) = client.call(&Request::Status)? else {
         bail!("the controller is from another release")
@@ -47,6 +47,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
              Start the service, attach again, or run `sudo guard-ebpf detach --all`."
         )?,
         None => writeln!(out, "No guard is running.")?,
+    }
+    for stranded in &status.stranded {
+        writeln!(out, "Problem:      {stranded}")?;
     }
     status.sessions.iter().try_for_each(|session| write_session(&mut out, session))?;
     Ok(ExitCode::SUCCESS)

@@ -12,6 +12,7 @@ use crate::cgroup::Cgroup;
 use crate::event::Answer;
 use crate::kernel::hooks::Way;
 use crate::questions::Question;
+use crate::session::Stranded;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -114,6 +115,9 @@ pub struct Plan {
     pub origin: Origin,
     pub cgroup: Option<PathBuf>,
     pub account: Account,
+    /// Who gave the flags, if that was not root. It counts only in a plan from root.
+    #[serde(default)]
+    pub invoker: Option<Account>,
     pub sources: Sources,
     pub mode: Mode,
     pub on_deny: Option<Response>,
@@ -154,6 +158,9 @@ pub struct Status {
     /// Without it, sessions are pinned and refuse what needs judging.
     pub controller: Option<ControllerStatus>,
     pub sessions: Vec<SessionStatus>,
+    /// The cgroups that stay fenced although no controller can serve them.
+    #[serde(default)]
+    pub stranded: Vec<Stranded>,
 }
 
 impl Status {

@@ -20,7 +20,7 @@ use crate::config::Guard;
 use crate::control::{Origin, Plan};
 use crate::gate::ExecEvent;
 use crate::process::{is_ready, rights};
-use crate::session::{Record, Rules};
+use crate::session::{ONLY_BUILT_IN, PolicyRights, Record, Rules};
 
 /// Further execs in cgroups that are about to be guarded are refused.
 const MOST_PARKED: usize = 1024;
@@ -165,7 +165,7 @@ impl Adopter {
 }
 
 fn adopt(controller: &'static Controller, guard: &Guard, cgroup: Cgroup) -> Result<()> {
-    let mut plan = plan_of(guard)?;
+    let plan = plan_of(guard)?;
     let settings = |plan: &Plan| {
         serde_json::json!([
             plan.account.uid,
@@ -181,24 +181,28 @@ fn adopt(controller: &'static Controller, guard: &Guard, cgroup: Cgroup) -> Resu
     }) {
         return Ok(());
     }
-    let read = || {
-        let plan = Plan { sources: plan.sources.read_again()?, ..plan.clone() };
+    let rights = PolicyRights::new(&plan.account, None);
+    let compiled = |sources: Result<Sources, guard_policy::Error>| {
+        let plan = Plan { sources: sources?, ..plan.clone() };
         Rules::new(&plan).map(|_| plan)
     };
-    let broken = match read() {
-        Ok(whole) => {
-            plan = whole;
-            None
-        }
+    let (plan, broken) = match compiled(plan.sources.read_again_with(&rights)) {
+        Ok(whole) => (whole, None),
         Err(error) if current.is_some() => {
             log::error!("{} keeps its earlier settings: {error:#}", cgroup.folder.display());
             return Ok(());
         }
-        Err(error) => Some(error),
+        // An agent can break the project's file, and must not shed any rules that way.
+        Err(error) => match compiled(plan.sources.read_without_project(&rights)) {
+            Ok(rest) => (rest, Some(("the project's present policy is not in force", error))),
+            Err(_) => (plan, Some((ONLY_BUILT_IN, error))),
+        },
     };
     let session = controller
         .start(Record::new(super::starting::new_id(), cgroup, plan, true, None), false)?;
-    broken.iter().for_each(|error| session.report_built_in_policy(error));
+    if let Some((outcome, error)) = &broken {
+        session.report_broken_policy(outcome, error);
+    }
     Ok(())
 }
 
@@ -226,6 +230,7 @@ fn plan_of(guard: &Guard) -> Result<Plan> {
         cgroup: None,
         sources: Sources::built_in(&options, &account.person()),
         account,
+        invoker: None,
         mode: guard.mode,
         on_deny: guard.on_deny,
         ask_timeout: guard.ask_timeout,

@@ -9,6 +9,7 @@ mod requests;
 mod roster;
 mod server;
 mod starting;
+mod stranded;
 mod takeover;
 mod watchers;
 

@@ -87,12 +87,14 @@ impl Call<'_> {
     }
 
     fn status(&self, inside: Option<Arc<Session>>) -> Reply {
+        let stranded = if inside.is_some() { Vec::new() } else { self.controller.stranded() };
         let sessions = inside.map_or_else(|| self.own_sessions(), |it| vec![it]);
         let sessions = sessions.iter().map(|it| it.status()).collect();
         Reply::Status(Status {
             version: Status::VERSION,
             controller: Some(self.controller.status()),
             sessions,
+            stranded,
         })
     }
 
@@ -191,13 +193,17 @@ impl Call<'_> {
         let sessions = cgroup
             .map_or_else(|| Ok(self.own_sessions()), |it| self.guarding(it).map(|it| vec![it]));
         if self.peer.is_root() {
-            // Those that this controller could not take over.
-            let released = crate::session::release(cgroup, |record| {
-                self.controller.session_of(record.cgroup.id).is_none()
-            });
-            if !released.is_empty() && sessions.is_err() {
+            let freed = self.controller.release_stranded(cgroup)?;
+            for folder in &freed {
+                self.notice(format!("{} is no longer guarded", inert_path(folder)));
+            }
+            if !freed.is_empty() && sessions.is_err() {
                 return Ok(Reply::Done);
             }
+        } else if let Some(stranded) =
+            self.controller.stranded().iter().find(|other| Some(&*other.cgroup.folder) == cgroup)
+        {
+            bail!("{stranded}");
         }
         for session in sessions? {
             let name = inert_path(&session.cgroup.folder);

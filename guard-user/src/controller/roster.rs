@@ -10,7 +10,7 @@ use guard_common::session::{Cell, MAX_SESSIONS};
 use super::Controller;
 use crate::cgroup::{self, Cgroup};
 use crate::control::{Origin, Reply, SOCKET};
-use crate::session::{Record, Session};
+use crate::session::{Record, Session, Stranded};
 
 const MOST_SESSIONS_OF_A_USER: usize = 128;
 const LAST_FLUSH: Duration = Duration::from_secs(2);
@@ -38,6 +38,13 @@ impl Drop for Busy {
     }
 }
 
+impl Roster {
+    /// Whether a session is being prepared for the cgroup with this id.
+    pub(super) fn has_reserved(&self, cgroup: u64) -> bool {
+        self.reserved.iter().any(|(reserved, _)| reserved.id == cgroup)
+    }
+}
+
 impl Controller {
     pub(super) fn busy(&'static self) -> Busy {
         self.roster.lock().busy += 1;
@@ -50,8 +57,12 @@ impl Controller {
         self.sessions().iter().for_each(|session| session.put_aside());
         self.desk.save();
         self.log.flush(LAST_FLUSH);
-        if Record::all().is_empty() {
+        if self.sessions().is_empty() && Record::all().is_empty() {
             self.kernel.pins.remove();
+            // An earlier controller's pins are all that fences a session whose record is unreadable.
+            if Stranded::unreadable().is_empty() {
+                self.remove_earlier_pins();
+            }
         }
         std::process::exit(status)
     }

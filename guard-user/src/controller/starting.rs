@@ -58,7 +58,8 @@ impl Controller {
             "the controller itself runs inside {}",
             cgroup.folder.display()
         );
-        let predecessor = self.reserve(&record).inspect_err(|_| {
+        let is_free = if resumed { Ok(()) } else { self.refuse_if_stranded(cgroup) };
+        let predecessor = is_free.and_then(|()| self.reserve(&record)).inspect_err(|_| {
             if record.plan.origin.owns_cgroup() && !resumed {
                 record.clear_up();
             }

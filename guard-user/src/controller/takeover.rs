@@ -12,12 +12,11 @@ use crate::event::{Event, Observer, What};
 use crate::gate::{Attempt, Origin};
 use crate::kernel::pins::Pins;
 use crate::kernel::tables::Table;
-use crate::session::{Record, Rules};
+use crate::session::{ONLY_BUILT_IN, Record, Rules, Stranded};
 
 impl Controller {
     pub(super) fn take_over(&'static self) {
-        let earlier: Vec<Pins> =
-            Pins::all().into_iter().filter(|it| *it != self.kernel.pins).collect();
+        let earlier = self.earlier_pins();
         copy(&earlier, "TALLIES", &self.kernel.tables.tallies);
         copy(&earlier, "MADE", &self.kernel.tables.made);
         let failures = std::thread::scope(|scope| {
@@ -39,8 +38,26 @@ impl Controller {
                 .filter(|it| !matches!(it, Ok(Ok(()))))
                 .count()
         });
-        if failures == 0 {
-            earlier.iter().for_each(Pins::remove);
+        if let Err(error) = Stranded::forget_ended() {
+            log::warn!("{error:#}");
+        }
+        let unreadable = Stranded::unreadable();
+        for stranded in &unreadable {
+            log::error!("{stranded}");
+        }
+        if failures == 0 && unreadable.is_empty() {
+            self.remove_earlier_pins();
+        }
+    }
+
+    fn earlier_pins(&self) -> Vec<Pins> {
+        Pins::all().into_iter().filter(|pins| *pins != self.kernel.pins).collect()
+    }
+
+    /// Unloads the programs of earlier controllers, which frees whatever they still guard.
+    pub(super) fn remove_earlier_pins(&self) {
+        for pins in self.earlier_pins() {
+            pins.remove();
         }
     }
 
@@ -62,7 +79,9 @@ impl Controller {
                 Sources::built_in(record.plan.sources.options(), record.plan.sources.person());
         }
         let session = self.start(record, true)?;
-        broken.iter().for_each(|error| session.report_built_in_policy(error));
+        if let Some(error) = &broken {
+            session.report_broken_policy(ONLY_BUILT_IN, error);
+        }
         let (cgroup, processes) = (session.cgroup.id, &self.kernel.tables.processes);
         for pins in earlier {
             let known =

@@ -104,6 +104,7 @@ impl Session {
         if resumed {
             self.emit(What::Gap { lost: 0, cause: "no controller was running".into() });
         }
+        self.keep_policy();
         self.controller.exemptions.respect(self.controller, self);
         as_user(&self.info.account, || {
             self.load_ledgers();
@@ -160,6 +161,7 @@ impl Session {
     /// Completes the log and the history. Returns a summary of what changed.
     pub fn close(&self) -> Option<String> {
         let _ = as_user(&self.info.account, || self.do_chores(true));
+        self.drop_kept_policy();
         let status = self.record.lock().status;
         self.emit(What::Ended { status });
         let summary = self.history.as_ref().and_then(History::finish);

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::PolicyRights;
 use super::approvals::SessionApproval;
-use crate::cgroup::Cgroup;
+use crate::cgroup::{self, Cgroup};
 use crate::control::{Mode, Plan, SessionStatus};
 use crate::event::SessionInfo;
 use crate::kernel::pins::Pins;
@@ -26,7 +27,7 @@ pub struct Record {
     started: Timestamp,
     pub cgroup: Cgroup,
     pub plan: Plan,
-    /// Root started it, so its policy files are read again as root.
+    /// Root started it, perhaps through sudo.
     pub by_root: bool,
     /// The pid and start time of the `run` or `attach`.
     owner: Option<(u32, u64)>,
@@ -49,6 +50,37 @@ pub struct Record {
 
 fn folder() -> PathBuf {
     Path::new(state::RUNTIME).join("sessions")
+}
+
+pub(super) fn record_file(cgroup: u64) -> PathBuf {
+    folder().join(cgroup.to_string())
+}
+
+pub(super) fn marker_file(cgroup: u64) -> PathBuf {
+    state::guarded_cgroups().join(cgroup.to_string())
+}
+
+/// The ids of the cgroups that have a record or are marked as guarded.
+pub(super) fn cgroup_ids() -> BTreeSet<u64> {
+    let folders = [folder(), state::guarded_cgroups()];
+    let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+    // A controller that was killed while it saved a record leaves a draft under another name.
+    files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The cgroup with this id, if it exists.
+pub(super) fn find_cgroup(id: u64) -> Option<Cgroup> {
+    let folders = cgroup::tree(cgroup::root().ok()?).into_iter();
+    folders.map(|folder| Cgroup { folder, id }).find(Cgroup::exists)
+}
+
+/// Stops guarding a cgroup. What was stopped to be judged cannot be judged any more, so it is killed.
+pub(super) fn release_cgroup(cgroup: &Cgroup, pins: &Pins) {
+    for process in pins.release(cgroup.id).into_iter().filter_map(Handle::open) {
+        if cgroup.holds(process.pid) {
+            process.signal(Signal::KILL);
+        }
+    }
 }
 
 /// Ends, without a controller, the sessions that are `abandoned`: of one cgroup, or all.
@@ -82,25 +114,29 @@ impl Record {
         }
     }
 
-    /// Oldest first.
+    /// Those that can be read, oldest first. `Stranded::unreadable` has the others.
     pub fn all() -> Vec<Self> {
-        let files = fs::read_dir(folder()).into_iter().flatten().flatten();
-        // A controller that was killed while it saved a record leaves a hidden draft.
-        let files = files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
-        let read =
-            |file: fs::DirEntry| serde_json::from_slice::<Self>(&fs::read(file.path()).ok()?).ok();
-        let mut records: Vec<Self> =
-            files.filter_map(read).filter(|it| it.version == VERSION).collect();
+        let mut records: Vec<Self> = cgroup_ids().into_iter().flat_map(Self::read).collect();
         records.sort_by_key(|record| record.started);
         records
     }
 
+    /// The record of the cgroup with this id.
+    pub(super) fn read(cgroup: u64) -> Result<Self> {
+        let record: Self = serde_json::from_slice(&fs::read(record_file(cgroup))?)?;
+        ensure!(record.version == VERSION, "it has version {}", record.version);
+        // A cgroup that only seems to be gone would be freed.
+        let is_misnamed = !record.cgroup.exists() && find_cgroup(cgroup).is_some();
+        ensure!(record.cgroup.id == cgroup && !is_misnamed, "it names another cgroup");
+        Ok(record)
+    }
+
     fn marker(&self) -> PathBuf {
-        state::guarded_cgroups().join(self.cgroup.id.to_string())
+        marker_file(self.cgroup.id)
     }
 
     fn file(&self) -> PathBuf {
-        folder().join(self.cgroup.id.to_string())
+        record_file(self.cgroup.id)
     }
 
     pub fn save(&self) -> Result<()> {
@@ -110,10 +146,9 @@ impl Record {
         state::store(&self.file(), &serde_json::to_vec(self)?)
     }
 
-    /// What was stopped to be judged cannot be judged any more, so it is killed.
+    /// Takes the session out of one controller's pinned programs.
     pub fn release_from(&self, pins: &Pins) {
-        let held = pins.release(self.cgroup.id).into_iter().filter_map(Handle::open);
-        held.filter(|it| self.cgroup.holds(it.pid)).for_each(|it| it.signal(Signal::KILL));
+        release_cgroup(&self.cgroup, pins);
     }
 
     /// Removes the record, and undoes what the guard did to the cgroup.
@@ -128,6 +163,14 @@ impl Record {
                 let _ = self.cgroup.folder.parent().map(fs::remove_dir);
             }
         });
+    }
+
+    /// The rights with which its policy files are read.
+    pub fn policy_rights(&self) -> PolicyRights {
+        match self.by_root {
+            true => PolicyRights::new(&self.plan.account, self.plan.invoker.as_ref()),
+            false => PolicyRights::own(&self.plan.account),
+        }
     }
 
     pub fn owner(&self) -> Option<Handle> {

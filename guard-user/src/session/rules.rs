@@ -14,6 +14,8 @@ use crate::process::rights::as_user;
 use crate::text::inert_path;
 
 const DEFAULT_ASK_TIMEOUT: u64 = 60;
+/// What is said of a session whose policy files are all left out.
+pub const ONLY_BUILT_IN: &str = "only the built-in packs are in force";
 
 pub struct Rules {
     pub policy: Policy,
@@ -84,9 +86,9 @@ impl Session {
         outcome
     }
 
-    /// For a session that had to start without its own policy files.
-    pub fn report_built_in_policy(&self, error: &anyhow::Error) {
-        let description = format!("only the built-in packs are in force: {error:#}");
+    /// For a session that had to start without some of its policy files. `outcome` says which.
+    pub fn report_broken_policy(&self, outcome: &str, error: &anyhow::Error) {
+        let description = format!("{outcome}: {error:#}");
         log::error!("session {}: {description}", self.info.id);
         *self.policy_error.lock() = Some(description.clone());
         self.notify("A policy is broken".into(), description.clone());
@@ -95,8 +97,7 @@ impl Session {
 
     fn replace_rules(&self) -> Result<()> {
         let (record, account) = (self.snapshot(), &self.info.account);
-        let read = || record.plan.sources.read_again();
-        let sources = if record.by_root { read()? } else { as_user(account, read)?? };
+        let sources = record.plan.sources.read_again_with(&record.policy_rights())?;
         let rules = Arc::new(Rules::new(&Plan { sources: sources.clone(), ..record.plan })?);
         let install = |rules: Arc<Rules>| {
             self.workspace.set_policy(&rules.policy);
@@ -109,7 +110,39 @@ impl Session {
             return Err(error);
         }
         self.amend(|record| record.plan.sources = sources);
+        self.keep_policy();
         Ok(())
+    }
+
+    /// Stores the projects' policies where the session cannot take them from the next one.
+    pub(super) fn keep_policy(&self) {
+        let sources = self.record.lock().plan.sources.clone();
+        if let Err(error) = as_user(&self.info.account, || Ok(sources.keep()?)).flatten() {
+            let text = format!("the project's rules are not kept for the next session: {error:#}");
+            self.controller.watchers.notice(&self.info.id, text.clone());
+            log::warn!("session {}: {text}", self.info.id);
+        }
+    }
+
+    /// At the end, drops the stored policy of each project that has no other session and whose
+    /// files are as they were.
+    pub(super) fn drop_kept_policy(&self) {
+        let (sources, account) = (self.record.lock().plan.sources.clone(), &self.info.account);
+        let others = |project: &PathBuf| {
+            let mut sessions = self.controller.sessions();
+            sessions.retain(|other| other.info.id != self.info.id && other.info.projects.contains(project));
+            sessions
+        };
+        for project in self.info.projects.iter().filter(|project| others(project).is_empty()) {
+            let dropped = as_user(account, || Ok(sources.drop_kept_if_unchanged(project)?));
+            if let Err(error) = dropped.flatten() {
+                log::warn!("session {}: {error:#}", self.info.id);
+            }
+            // A session that began meanwhile has found the copy there, and made none.
+            for other in others(project) {
+                other.keep_policy();
+            }
+        }
     }
 
     /// Opens a path for the rest of the session.
