@@ -3,11 +3,11 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
+pub use crate::hook_files::HookFiles;
 use crate::{
-    Access, Caller, Command, Decision, PROJECT_FILE, Policy, Verdict, Workspace, read_start,
-    real_path,
+    Access, Caller, Command, Decision, PROJECT_FILE, Policy, Verdict, Workspace, real_path,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,8 +37,10 @@ pub struct Bench<'a> {
     pub caller: &'a dyn Caller,
     /// The gate will see each command start, with its real arguments, and asks the questions itself.
     pub gated: bool,
-    /// The ends of the paths at which agents keep their hook settings.
-    pub hook_files: &'a [&'a str],
+    /// Where agents keep their hook settings.
+    pub hook_files: &'a HookFiles,
+    /// Whether the tool's edit of one of those files could keep a hook of the guard from running.
+    pub weakens_hooks: &'a dyn Fn(&Path) -> bool,
 }
 
 impl Bench<'_> {
@@ -61,13 +63,19 @@ impl Bench<'_> {
                         argv,
                         decision: self.policy.judge_access(access, &path, self.workspace),
                     });
-                    objections
-                        .extend((access == Access::Write).then(|| self.loosens(&path)).flatten());
+                    if access == Access::Write {
+                        objections.extend(self.edits_settings(&path));
+                        objections.extend(self.changes_policy(&path));
+                    }
                 }
                 Action::Delete(path) => {
                     let path = self.locate(path, cwd);
                     objections.extend(self.delete(&path, cwd));
-                    objections.extend(self.loosens(&path));
+                    objections.extend(self.changes_policy(&path));
+                    if self.hook_files.holds_guard(&path) {
+                        let argv = vec![tool.into(), path.as_os_str().as_bytes().into()];
+                        objections.push(switches_hooks_off(argv));
+                    }
                 }
             }
         }
@@ -114,7 +122,10 @@ impl Bench<'_> {
                     decision: step.decision.clone(),
                 });
             }
-            objections.extend(step.writes.as_deref().and_then(|file| self.loosens(file)));
+            objections.extend(step.writes.as_deref().and_then(|file| self.changes_policy(file)));
+            if self.hook_files.is_changed_by(step, text) {
+                objections.push(switches_hooks_off(step.command.argv.clone()));
+            }
         }
         let trusted = self.policy.is_trusted_text(text, &forecast);
         if let Some((step, decision)) =
@@ -133,23 +144,41 @@ impl Bench<'_> {
         }
     }
 
-    /// A change to a file that sets this hook up, or to a policy that no session holds on to.
-    fn loosens(&self, path: &Path) -> Option<Objection> {
+    /// An edit of a file that sets this hook up, or could switch it off.
+    fn edits_settings(&self, path: &Path) -> Option<Objection> {
+        if !self.hook_files.has(path) {
+            None
+        } else if (self.weakens_hooks)(path) {
+            Some(switches_hooks_off(vec!["Edit".into(), path.as_os_str().as_bytes().into()]))
+        } else {
+            self.hook_files.holds_guard(path).then(|| changes_setup(path))
+        }
+    }
+
+    /// A change to a policy that no session holds on to.
+    fn changes_policy(&self, path: &Path) -> Option<Objection> {
+        if self.gated {
+            return None;
+        }
         let real = real_path(path, true);
-        let is_named = |name: &str| path.ends_with(name) || real.ends_with(name);
-        let sets_hook = self.hook_files.iter().copied().any(is_named)
-            && read_start(&real, 1 << 20).is_ok_and(|it| it.contains_str("guard-ebpf"));
-        let is_policy = !self.gated && is_named(PROJECT_FILE) && real.exists();
-        (sets_hook || is_policy).then(|| Objection {
-            argv: vec!["Edit".into(), path.as_os_str().as_bytes().into()],
-            decision: Decision {
-                instead: Some("Tell the user which change you need.".into()),
-                ..Decision::by(
-                    "hook.settings",
-                    Verdict::Ask,
-                    "This file sets the guard up, and a change could switch it off.",
-                )
-            },
-        })
+        let is_policy = path.ends_with(PROJECT_FILE) || real.ends_with(PROJECT_FILE);
+        (is_policy && real.exists()).then(|| changes_setup(path))
+    }
+}
+
+/// A refusal, because a hook's question is no obstacle to an agent that skips permissions.
+fn switches_hooks_off(argv: Vec<BString>) -> Objection {
+    let why = "This could switch the guard's hooks off, which only a person may do.";
+    let instead = "Read the file with `cat`, and change other settings with your edit tool. \
+        For anything about hooks, tell the user which change you need.";
+    Objection { argv, decision: Decision::by("hook.settings", Verdict::Deny, why).or_else(instead) }
+}
+
+fn changes_setup(path: &Path) -> Objection {
+    let why = "This file sets the guard up, and a change could switch it off.";
+    let decision = Decision::by("hook.settings", Verdict::Ask, why);
+    Objection {
+        argv: vec!["Edit".into(), path.as_os_str().as_bytes().into()],
+        decision: decision.or_else("Tell the user which change you need."),
     }
 }

@@ -138,3 +138,22 @@ test_only_the_agents_terminal_joins_a_session() {
   exec 3>&-
   wait $terminal
 }
+
+test_a_program_cannot_leave_the_hooks_switched_off() {
+  as_dev guard-ebpf init --agent claude
+  local shared=.claude/settings.json own=.claude/settings.local.json
+  cp $shared /run/test/hooks.json
+  has_hooks() { cmp $shared /run/test/hooks.json; }
+  attach
+  agent "echo '{\"permissions\":{}}' >$own.tmp; mv $own.tmp $own; echo {} >$shared"
+  eventually has_hooks
+  agent "echo '{\"disableAllHooks\":true}' >$own"
+  eventually grep -q permissions $own
+  logged '.kind == "policy"'
+
+  agent 'git stash -qu'; eventually has_hooks
+  agent 'git stash pop -q && git add . && git commit -qm hooks && git switch -q merged'
+  eventually grep -q 'until git brings it back' /run/test/agent.log
+  agent 'git switch -q main'; has_hooks
+  same "" "$(as_dev git status --short)"
+}

@@ -44,6 +44,21 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   agent 'rm -r drafts'
 }
 
+test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
+  background; CGROUP=agent2 background
+  is_fenced() { exits 1 agent ': >~/.bashrc'; exits '!0' agent 'rm -r drafts'; has "$(guard-ebpf status)" "$CGROUPS/agent stays fenced"; }
+  kill -KILL $(controller); eventually gone
+  truncate -s 100 /run/guard-ebpf/sessions/$(stat -c %i $CGROUPS/agent)
+  is_fenced
+  guard-ebpf detach --cgroup agent2
+  serve
+  is_fenced
+  exits 2 background; has "$said" 'stays fenced'
+  guard-ebpf detach --cgroup agent
+  agent 'rm -r drafts; : >~/.bashrc'
+  kill $(controller); nothing_is_left
+}
+
 test_a_stopped_controller_or_attach_does_not_hang_the_machine() {
   attach
   kill -STOP $attached

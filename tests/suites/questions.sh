@@ -54,6 +54,49 @@ test_late_answers_serve_once_for_the_session_or_always() {
   as_dev git stash -q; agent 'git stash drop'
 }
 
+test_an_approval_covers_no_other_script_and_no_larger_loss() {
+  attach --ask-timeout 600
+  CGROUP=agent2 attach
+  local psql="$TOOLS/psql -f x.sql" scope id
+  for scope in --once --session --always; do
+    echo "drop table scratch${scope#--}" >x.sql
+    CGROUP=agent2 exits '!0' agent "$psql"; has "$said" "drop table scratch${scope#--}"
+    guard-ebpf approve $scope $(question)
+    echo 'drop database production' >x.sql
+    CGROUP=agent2 exits '!0' agent "$psql"
+    guard-ebpf reject $(question)
+    echo "drop table scratch${scope#--}" >x.sql
+    CGROUP=agent2 agent "$psql"
+  done
+  head -c 9M /dev/zero | tr '\0' ' ' >/tmp/case-long.sql
+  CGROUP=agent2 exits '!0' agent "$TOOLS/psql </tmp/case-long.sql"; has "$said" 'too long to examine'
+  guard-ebpf reject $(question)
+
+  # The loss grows while the command waits, and then shrinks.
+  agent 'git reset -q --hard' & local waiting=$!
+  id=$(question)
+  echo mine >>README.md; guard-ebpf approve $id
+  id=$(question)
+  has "$(guard-ebpf pending)" '2 edited files'
+  as_dev git checkout -q README.md; guard-ebpf approve $id; wait $waiting
+  lacks "$(<app.py)" unsaved
+}
+
+test_no_earlier_approval_counts_when_nothing_can_be_saved() {
+  mkdir -p /var/lib/guard-ebpf/users/4242/undo
+  mount -t tmpfs -o size=1M,uid=4242,gid=4242,mode=700 small /var/lib/guard-ebpf/users/4242/undo
+  trap 'umount -l /var/lib/guard-ebpf/users/4242/undo' EXIT
+  attach
+  exits '!0' agent 'rm notes.md'
+  lacks "$(guard-ebpf pending)" 'cannot be undone'
+  guard-ebpf approve --always $(question)
+  cat /dev/zero >/var/lib/guard-ebpf/users/4242/undo/filler || true
+  head -c 100K /dev/urandom >notes.md
+  exits '!0' agent 'rm notes.md'
+  has "$(guard-ebpf pending)" 'This cannot be undone'
+  guard-ebpf approve $(question); agent 'rm notes.md'
+}
+
 test_an_approval_or_a_grant_opens_the_fence() {
   printf '[rules]\nfilesystem = "ask"\n' >/run/test/policy.toml
   printf '#!/bin/sh\necho "$1 $2" >>/tmp/case-told\n' >/srv/tools/tell; chmod +x /srv/tools/tell

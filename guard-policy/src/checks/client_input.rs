@@ -18,7 +18,8 @@ const LARGEST_FORESEEN: usize = 1 << 20;
 const MOST_INCLUDED: usize = 64;
 const MOST_BYTES: usize = 4 * LARGEST_SCRIPT;
 /// The variables that choose a client's server and database.
-const TARGET_VARIABLES: &str = "PGHOST PGHOSTADDR PGPORT PGDATABASE PGSERVICE MYSQL_HOST MYSQL_TCP_PORT";
+const TARGET_VARIABLES: &str =
+    "PGHOST PGHOSTADDR PGPORT PGDATABASE PGSERVICE MYSQL_HOST MYSQL_TCP_PORT";
 
 /// One text that the client runs.
 struct Script {
@@ -92,7 +93,8 @@ impl<'a> ClientInput<'a> {
 
     fn fingerprints(&self) -> Vec<String> {
         let outside = self.scripts.iter().filter(|script| !script.is_argument);
-        let mut all: Vec<String> = outside.map(|script| fingerprint([script.text.trim()])).collect();
+        let mut all: Vec<String> =
+            outside.map(|script| fingerprint([script.text.trim()])).collect();
         all.extend(self.unread.iter().map(|(_, version)| fingerprint([version])));
         for name in TARGET_VARIABLES.split(' ') {
             if let Some(value) = self.case.scene.caller.env(name) {

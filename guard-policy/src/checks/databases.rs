@@ -61,7 +61,8 @@ fn is_own_file(case: &Case, path: &Path) -> bool {
 }
 
 pub fn sqlite(case: &Case) -> Vec<Loss> {
-    let losses = sql_losses(&ClientInput::of(case, &case.arguments.words(1), &[]), Dialect::Standard);
+    let losses =
+        sql_losses(&ClientInput::of(case, &case.arguments.words(1), &[]), Dialect::Standard);
     let file = case.arguments.word(0).unwrap_or(b":memory:");
     let file = file.strip_prefix(b"file:").and_then(|it| it.split_str("?").next()).unwrap_or(file);
     let is_own = || match case.scene.target(file, true) {

@@ -36,12 +36,15 @@ impl KeptPolicy {
         let failed =
             |why: String| Error::file(&path, format!("{why}: `guard-ebpf trust` replaces it"));
         let bytes = match read_start(&path, LARGEST_FILE) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(None);
             }
             bytes => bytes.map_err(|error| failed(error.to_string()))?,
         };
-        let kept: Self = serde_json::from_slice(&bytes).map_err(|error| failed(error.to_string()))?;
+        let kept: Self =
+            serde_json::from_slice(&bytes).map_err(|error| failed(error.to_string()))?;
         if kept.version != VERSION {
             return Err(failed("this program reads only version 1".into()));
         }

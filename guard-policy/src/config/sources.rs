@@ -59,8 +59,13 @@ impl Layer {
     }
 
     fn for_review(&self) -> Option<Untrusted> {
-        let files = self.files.iter().map(|(_, text)| (text.path.clone(), text.content.to_string()));
-        Some(Untrusted { path: self.path()?.to_owned(), digest: self.digest(), files: files.collect() })
+        let files =
+            self.files.iter().map(|(_, text)| (text.path.clone(), text.content.to_string()));
+        Some(Untrusted {
+            path: self.path()?.to_owned(),
+            digest: self.digest(),
+            files: files.collect(),
+        })
     }
 
     pub(crate) fn digest(&self) -> String {
@@ -102,12 +107,20 @@ impl Sources {
     }
 
     /// Reads each file with the rights of whoever named it.
-    pub fn read_with(options: &Options, person: &Person, rights: &dyn Rights) -> Result<Self, Error> {
+    pub fn read_with(
+        options: &Options,
+        person: &Person,
+        rights: &dyn Rights,
+    ) -> Result<Self, Error> {
         Self::built_in(options, person).load(rights, Versions::All)
     }
 
     /// As `read_with`, but without the earlier versions of projects' policies.
-    pub fn read_present(options: &Options, person: &Person, rights: &dyn Rights) -> Result<Self, Error> {
+    pub fn read_present(
+        options: &Options,
+        person: &Person,
+        rights: &dyn Rights,
+    ) -> Result<Self, Error> {
         Self::built_in(options, person).load(rights, Versions::Present)
     }
 
@@ -137,7 +150,8 @@ impl Sources {
             _ => loader.as_user(&TrustStore::path(person), || TrustStore::read(person))?,
         };
         for project in &options.projects {
-            let workflows = loader.as_user(project, || Ok(WorkflowFile::trusted(project, &store)))?;
+            let workflows =
+                loader.as_user(project, || Ok(WorkflowFile::trusted(project, &store)))?;
             fresh.workflows.extend(workflows);
             fresh.layers.extend(self.project_layers(&loader, project, &store, versions)?);
         }
@@ -164,7 +178,8 @@ impl Sources {
             _ => loader.project(project, store, &layers)?,
         };
         if let Some(present) = &present {
-            let replaces_all = is_from_memory && present.origin == Origin::Project { trusted: true };
+            let replaces_all =
+                is_from_memory && present.origin == Origin::Project { trusted: true };
             layers.retain(|layer| !replaces_all && layer.files != present.files);
         }
         let earlier = layers.into_iter().map(|layer| layer.into_earlier(store, present.as_ref()));
@@ -211,7 +226,9 @@ impl Sources {
 
     /// The projects' files that can only tighten, because no person has pinned their content.
     pub fn untrusted(&self) -> Vec<Untrusted> {
-        let waits = |layer: &&Layer| layer.origin == Origin::Project { trusted: false } && !layer.is_earlier;
+        let waits = |layer: &&Layer| {
+            layer.origin == Origin::Project { trusted: false } && !layer.is_earlier
+        };
         self.layers.iter().filter(waits).filter_map(Layer::for_review).collect()
     }
 

@@ -100,15 +100,18 @@ impl TrustStore {
         let path = Self::path(person);
         match Self::inspect(&path)? {
             Stored::Sound(store) => Ok(store),
-            Stored::Damaged { why, .. } => {
-                Err(Error::file(&path, format!("it is damaged ({why}): `guard-ebpf trust` repairs it")))
-            }
+            Stored::Damaged { why, .. } => Err(Error::file(
+                &path,
+                format!("it is damaged ({why}): `guard-ebpf trust` repairs it"),
+            )),
         }
     }
 
     fn inspect(path: &Path) -> Result<Stored, Error> {
         let content = match read_start(path, LARGEST_STORE) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(Stored::Sound(Self { version: VERSION, ..Self::default() }));
             }
             content => content.map_err(|error| Error::file(path, error))?,
@@ -193,9 +196,15 @@ pub fn digest<'a>(contents: impl Iterator<Item = &'a [u8]>) -> String {
 }
 
 /// Stores a standing approval of exactly this command in this project, for what `scope` says.
-pub fn remember_approval(person: &Person, project: &Path, argv: &[BString], scope: Option<Scope>) -> Result<(), Error> {
+pub fn remember_approval(
+    person: &Person,
+    project: &Path,
+    argv: &[BString],
+    scope: Option<Scope>,
+) -> Result<(), Error> {
     let argv = argv.iter().map(|arg| stored(arg)).collect();
-    let approval = Approval { project: stored(path_bytes(project)), argv, scope: scope.map(Scope::for_good) };
+    let approval =
+        Approval { project: stored(path_bytes(project)), argv, scope: scope.map(Scope::for_good) };
     TrustStore::update(person, |store| {
         if !store.approvals.contains(&approval) {
             store.approvals.push(approval);

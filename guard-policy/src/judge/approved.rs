@@ -24,9 +24,10 @@ impl Judge<'_> {
             question.scope.add_script(&script);
         }
         let (args, scope) = (command.argv.get(1..).unwrap_or_default(), &question.scope);
-        let stands = self.policy.approvals.iter().any(|approval| {
-            command.names.iter().any(|name| approval.covers(name, args, scope))
-        });
+        let stands =
+            self.policy.approvals.iter().any(|approval| {
+                command.names.iter().any(|name| approval.covers(name, args, scope))
+            });
         let why = if stands {
             "A person has approved this command for good."
         } else if self.approvals_above(scene).iter().any(|parent| is_part_of(scope, parent)) {

@@ -28,7 +28,9 @@ use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
-use crate::{ApprovedParent, Caller, Command, Decision, Effect, Policy, Scope, Standing, Verdict, Workspace};
+use crate::{
+    ApprovedParent, Caller, Command, Decision, Effect, Policy, Scope, Standing, Verdict, Workspace,
+};
 
 /// Launchers, aliases and shells may nest this deeply.
 const DEEPEST: u8 = 16;
@@ -45,6 +47,8 @@ pub struct Judge<'a> {
     examined: Cell<usize>,
     read_state: Cell<bool>,
     approved_parents: Option<Vec<ApprovedParent>>,
+    /// The questions about launched commands that their launcher has yet to take up.
+    launched_questions: RefCell<Vec<Decision>>,
 }
 
 /// What has been found out about one command so far.
@@ -92,7 +96,8 @@ fn with_scope(mut decision: Decision) -> Decision {
 
 impl Policy {
     pub fn judge(&self, command: &Command, caller: &dyn Caller, workspace: &Workspace) -> Decision {
-        let judge = Judge { approved_parents: caller.approved_parents(), ..Judge::new(self, workspace) };
+        let judge =
+            Judge { approved_parents: caller.approved_parents(), ..Judge::new(self, workspace) };
         judge.decide(command, &Scene::new(caller, &command.cwd, false))
     }
 }
@@ -108,6 +113,7 @@ impl<'a> Judge<'a> {
             examined: Cell::new(0),
             read_state: Cell::new(false),
             approved_parents: None,
+            launched_questions: RefCell::default(),
         }
     }
 
@@ -127,6 +133,7 @@ impl<'a> Judge<'a> {
         let called =
             command.argv.first().map(|it| base_name(it).trim_start_with(|first| first == '-'));
         let (mut found, mut is_wrapper) = (Findings::default(), None);
+        let earlier_questions = self.launched_questions.borrow().len();
         // A multi-call program acts on argv[0], whatever its file is named.
         let by_argv = called.filter(|it| !command.names.iter().any(|name| name == it));
         for name in command.names.iter().map(|name| name.as_slice()).chain(by_argv) {
@@ -138,12 +145,22 @@ impl<'a> Judge<'a> {
             found.consent = consent.or(found.consent.take().filter(|_| vouches));
             is_wrapper = is_wrapper.max(vouches.then_some(found.is_wrapper));
         }
+        // Shell text yields only its weightiest decision, but one answer lets all of it run.
+        let questions = self.launched_questions.borrow_mut().split_off(earlier_questions);
+        if found.objection.is_some() {
+            for question in questions {
+                found.add(question);
+            }
+        }
         found.is_wrapper = is_wrapper.unwrap_or(false);
         let mut effects = found.effects.take();
         effects.dedup();
         let is_wrapper = found.is_wrapper;
         let mut decision =
             self.unless_trusted(command, scene, self.conclude(command, scene, found));
+        if scene.launched && decision.verdict == Verdict::Ask {
+            self.launched_questions.borrow_mut().push(decision.clone());
+        }
         effects.append(&mut decision.effects);
         let may_open = decision.verdict == Verdict::Ask || decision.covers_children;
         effects.retain(|it| may_open || !it.needs_approval());

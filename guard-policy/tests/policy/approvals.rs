@@ -144,7 +144,7 @@ fn a_child_is_covered_only_for_what_its_parent_was_asked() {
     let guard = home.guard();
     for (parent, is_direct, child, verdict) in [
         ("npx prisma migrate reset", false, "node .bin/prisma migrate reset", Verdict::Allow),
-        ("sudo psql -f x.sql", true, "psql -f x.sql", Verdict::Allow),
+        ("npx psql -f x.sql", true, "psql -f x.sql", Verdict::Allow),
         ("find drafts -type f -exec rm {} +", true, "rm drafts/f1.txt", Verdict::Allow),
         ("find drafts -type f -exec rm {} +", true, "rm notes.md", Verdict::Ask),
         ("psql -f x.sql", true, "psql -f y.sql", Verdict::Ask),

@@ -4,6 +4,7 @@
 mod approvals;
 mod commands;
 mod home;
+mod kept;
 mod layers;
 mod lists;
 mod oracle;

@@ -70,7 +70,8 @@ fn privileges(is_root: bool) -> Result<String> {
 fn policy() -> Result<String> {
     let person = Account::invoking()?.person();
     let projects = find_project(&std::env::current_dir()?, &person).into_iter().collect();
-    let sources = super::policy_args::read_sources(&Options { projects, ..Options::default() }, &person)?;
+    let sources =
+        super::policy_args::read_sources(&Options { projects, ..Options::default() }, &person)?;
     let files = sources.files().into_iter().map(|file| file.display().to_string());
     let warnings = Policy::new(&sources)?.warnings().to_vec();
     Ok(["the built-in packs".to_owned()]

@@ -23,7 +23,12 @@ pub struct Args {
 pub fn fetch() -> Result<Status> {
     let Some(mut client) = Client::find() else {
         let sessions = Record::all().iter().map(Record::status).collect();
-        return Ok(Status { version: Status::VERSION, controller: None, sessions, stranded: Stranded::unreadable() });
+        return Ok(Status {
+            version: Status::VERSION,
+            controller: None,
+            sessions,
+            stranded: Stranded::unreadable(),
+        });
     };
     let Reply::Status(status) = client.call(&Request::Status)? else {
         bail!("the controller is from another release")

@@ -107,12 +107,17 @@ impl Args {
                 if earlier.is_empty() {
                     return Ok(None);
                 }
-                writeln!(out, "These rules were changed or removed during a session, and are still in force.")?;
+                writeln!(
+                    out,
+                    "These rules were changed or removed during a session, and are still in force."
+                )?;
                 for version in &earlier {
                     show(version, out)?;
                 }
             }
-            Err(error) => writeln!(out, "The earlier rules cannot be read: {}", inert(error.to_string()))?,
+            Err(error) => {
+                writeln!(out, "The earlier rules cannot be read: {}", inert(error.to_string()))?
+            }
         }
         let is_released = self.yes || super::confirm("Drop the earlier rules?")?;
         if is_released {

@@ -20,7 +20,8 @@ impl Controller {
             why: format!("its session {} could not be resumed", record.id),
             cgroup: record.cgroup,
         });
-        let mut all: Vec<Stranded> = Stranded::unreadable().into_iter().chain(not_resumed).collect();
+        let mut all: Vec<Stranded> =
+            Stranded::unreadable().into_iter().chain(not_resumed).collect();
         // A session that has ended since its record was read has taken its mark away first.
         all.retain(|Stranded { cgroup, .. }| {
             !self.serves(cgroup.id) && cgroup.exists() && crate::state::is_guarded(&cgroup.folder)

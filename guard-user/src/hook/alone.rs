@@ -6,6 +6,8 @@ use anyhow::Result;
 use guard_policy::tool_call::{Bench, Finding};
 use guard_policy::{Options, Person, Terminal, Verdict};
 
+use super::edits::weakens_hooks;
+use super::settings::hook_files;
 use super::tools::Tool;
 use super::wording::describe;
 use super::{Answer, repeats};
@@ -18,7 +20,8 @@ pub fn rule_on(tool: &Tool, cwd: &Path, options: &Options, person: &Person) -> R
         workspace: &workspace,
         caller: &Terminal,
         gated: false,
-        hook_files: &super::Agent::hook_files(),
+        hook_files: &hook_files(policy.projects(), &policy.person().home),
+        weakens_hooks: &|path| weakens_hooks(path, &tool.input),
     };
     Ok(match bench.judge(&tool.name, &tool.actions, cwd) {
         Finding::Clear => Answer::NoObjection,

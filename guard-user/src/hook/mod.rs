@@ -4,11 +4,13 @@ mod agent;
 mod alone;
 mod call;
 pub mod crash;
+mod edits;
 pub mod patch;
 mod phase;
 mod repeats;
 mod reply;
 pub mod session;
+pub mod settings;
 pub mod tools;
 mod wording;
 

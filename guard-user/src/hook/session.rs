@@ -8,7 +8,9 @@ use anyhow::{Result, bail};
 use guard_policy::tool_call::{Bench, Finding, Objection};
 use guard_policy::{Caller, Decision, Policy, Verdict, Workspace};
 
+use super::edits::weakens_hooks;
 use super::phase::ask_phase;
+use super::settings::hook_files;
 use super::tools::Tool;
 use super::wording::describe;
 use super::{Agent, Answer};
@@ -61,7 +63,8 @@ impl Guard<'_> {
             workspace: &workspace,
             caller: &Member,
             gated: true,
-            hook_files: &super::Agent::hook_files(),
+            hook_files: &hook_files(policy.projects(), &policy.person().home),
+            weakens_hooks: &|path| weakens_hooks(path, &tool.input),
         };
         let mut finding = bench.judge(&tool.name, &tool.actions, self.cwd);
         let is_denied =

@@ -7,6 +7,7 @@ use guard_policy::tool_call::Action;
 use serde_json::Value;
 
 use super::call::text;
+use super::edits::{LIST_KEYS, OLD_TEXT_KEYS};
 use super::patch;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,8 @@ pub struct Tool {
     pub actions: Vec<Action>,
     /// Where it runs, if the call says so.
     pub folder: Option<PathBuf>,
+    /// As the agent sent it.
+    pub input: Value,
 }
 
 const NAMES: [(&str, &str); 14] = [
@@ -41,7 +44,6 @@ const PATH_KEYS: &str = "file_path filePath notebook_path target_notebook Target
 const PATCH_KEYS: &str = "command patchText patch input";
 const NEW_TEXT_KEYS: &str =
     "content contents CodeContent new_string newString new_source ReplacementContent";
-const OLD_TEXT_KEYS: &str = "old_string oldString TargetContent";
 
 impl Tool {
     pub fn read(own_name: &str, input: &Value) -> Result<Self> {
@@ -75,7 +77,7 @@ impl Tool {
             _ => Vec::new(),
         };
         let name = if matches!(name, "Patch" | "Delete") { "Edit" } else { name };
-        Ok(Self { name: name.to_owned(), actions, folder })
+        Ok(Self { name: name.to_owned(), actions, folder, input: input.clone() })
     }
 }
 
@@ -96,7 +98,7 @@ fn edited_lines(input: &Value) -> usize {
     let lines = |keys: &str| {
         keys.split(' ').find_map(|key| input[key].as_str()).map_or(0, |it| it.lines().count())
     };
-    let lists = ["edits", "ReplacementChunks"].iter().filter_map(|key| input[key].as_array());
+    let lists = LIST_KEYS.iter().filter_map(|key| input[key].as_array());
     lines(NEW_TEXT_KEYS).max(lines(OLD_TEXT_KEYS))
         + lists.flatten().map(edited_lines).sum::<usize>()
 }

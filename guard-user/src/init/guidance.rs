@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use guard_policy::{PackInfo, PlaceKind, Policy, Profile, RuleInfo, Verdict};
+use guard_policy::{PackInfo, Place, PlaceKind, Policy, Profile, RuleInfo, Verdict};
 
 use crate::text::{inert, shorten};
 
@@ -57,7 +57,10 @@ pub fn guidance(policy: &Policy) -> String {
 
 fn places(policy: &Policy) -> Vec<String> {
     let named = |kinds: &[PlaceKind]| {
-        let places = policy.configured_places().iter().filter(|it| kinds.contains(&it.kind));
+        // The guard's own policy files are no news, and `init --global` makes one of them.
+        let is_news = |place: &&Place| !place.path.ends_with("guard-ebpf/policy.toml");
+        let places = policy.configured_places().iter().filter(is_news);
+        let places = places.filter(|place| kinds.contains(&place.kind));
         list(places.map(|place| {
             let star = if place.prefix { "*" } else { "" };
             format!("{}{star}", portable(&place.path, policy))

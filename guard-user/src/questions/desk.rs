@@ -82,7 +82,12 @@ impl Desk {
     }
 
     /// Uses up a late answer that applies to this attempt.
-    pub fn take_answer(&self, uid: u32, digest: &str, now: &Decision) -> Option<(Question, Answer, u32)> {
+    pub fn take_answer(
+        &self,
+        uid: u32,
+        digest: &str,
+        now: &Decision,
+    ) -> Option<(Question, Answer, u32)> {
         let taken = self.state.lock().shelf.take_answer(uid, digest, now)?;
         self.change(|_| Some(taken))
     }

@@ -84,7 +84,9 @@ impl Question {
     pub fn covers(&self, now: &Decision) -> bool {
         match &self.scope {
             Some(scope) => scope.covers(&now.scope),
-            None => self.rule == now.rule && self.loss == now.loss && !now.scope.depends_on_content(),
+            None => {
+                self.rule == now.rule && self.loss == now.loss && !now.scope.depends_on_content()
+            }
         }
     }
 

@@ -142,7 +142,9 @@ impl Shelf {
         let fits = |Entry { question, answer, .. }: &&Entry| {
             question.uid == uid
                 && question.digest.as_deref() == Some(digest)
-                && answer.as_ref().is_some_and(|(answer, _)| !answer.approves() || question.covers(now))
+                && answer
+                    .as_ref()
+                    .is_some_and(|(answer, _)| !answer.approves() || question.covers(now))
         };
         let id = self.entries.values().find(fits)?.question.id;
         let Entry { question, answer, .. } = self.entries.remove(&id)?;

@@ -45,7 +45,10 @@ impl Session {
         let (digest, scope) = (digest(&case.known.command), &case.decision.scope);
         let record = self.record.lock();
         record.approved.contains(&digest) && !scope.depends_on_content()
-            || record.approvals.iter().any(|known| known.digest == digest && known.scope.covers(scope))
+            || record
+                .approvals
+                .iter()
+                .any(|known| known.digest == digest && known.scope.covers(scope))
     }
 
     /// `no_undo` says why the files cannot be saved at present.

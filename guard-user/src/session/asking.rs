@@ -164,7 +164,9 @@ impl Session {
         if let Err(why) = self.checkpoint("bulk delete")
             && !was_warned
         {
-            let text = format!("The files could not be saved first ({why}), so the next delete asks again.");
+            let text = format!(
+                "The files could not be saved first ({why}), so the next delete asks again."
+            );
             return self.notify("A bulk delete stays refused".into(), text);
         }
         self.change_tally(|tally| {

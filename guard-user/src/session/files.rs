@@ -59,6 +59,7 @@ impl Session {
         if operation == FileOperation::Read {
             return self.post_in_order(move |session| session.note_read(event.actor, &event.path));
         }
+        self.note_change_of_settings(&event);
         self.note_change(
             &event,
             Some(record.replaced).filter(|it| *it != FileStamp::default()).map(stamp),

@@ -110,6 +110,7 @@ impl Session {
             raise_standing(&mut after, Standing::Approved);
             after.flags |= Process::APPROVED;
         }
+        self.make_way_for(&known.command);
         self.apply(&decision.effects, &mut after);
         self.record_exec(&attempt.origin, &subject, &known.command.cwd, ruling(decision, true));
         attempt.allow(&subject, after);

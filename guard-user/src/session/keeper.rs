@@ -128,6 +128,7 @@ impl Session {
     pub(super) fn do_chores(&self, with_ledger: bool) {
         self.flush_folds();
         self.tend_phases();
+        self.restore_hook_settings(false);
         let lost = self.dropped.swap(0, Ordering::Relaxed);
         if lost > 0 {
             self.emit(What::Gap {

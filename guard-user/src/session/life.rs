@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use guard_policy::{Class, Place, PlaceKind, Workspace};
 use parking_lot::{Mutex, RwLock};
 
+use super::hook_watch::HookWatch;
 use super::keeper::Alarm;
 use super::phases::Phases;
 use super::workers::Workers;
@@ -83,6 +84,7 @@ impl Session {
             commands: Mutex::default(),
             fencing: Mutex::default(),
             folds: Mutex::default(),
+            hook_watch: HookWatch::default(),
             visited: Mutex::default(),
             refusals: Mutex::default(),
             uncovered: Mutex::default(),
@@ -108,6 +110,7 @@ impl Session {
         self.controller.exemptions.respect(self.controller, self);
         as_user(&self.info.account, || {
             self.load_ledgers();
+            self.watch_hook_settings();
             self.mark_uncovered();
             self.begin_phases(resumed)?;
             self.arm(self.workspace.find_build_output())
@@ -151,16 +154,26 @@ impl Session {
         self.catch_up();
     }
 
+    fn finish_chores(&self) {
+        let done = as_user(&self.info.account, || {
+            self.do_chores(true);
+            self.restore_hook_settings(true);
+        });
+        if let Err(error) = done {
+            log::warn!("session {}: {error:#}", self.info.id);
+        }
+    }
+
     /// Brings the log and the history up to date. Returns a summary of what has changed so far.
     pub fn flush(&self) -> Option<String> {
-        let _ = as_user(&self.info.account, || self.do_chores(true));
+        self.finish_chores();
         self.controller.log.flush(FLUSH_PATIENCE);
         self.history.as_ref().and_then(History::summary)
     }
 
     /// Completes the log and the history. Returns a summary of what changed.
     pub fn close(&self) -> Option<String> {
-        let _ = as_user(&self.info.account, || self.do_chores(true));
+        self.finish_chores();
         self.drop_kept_policy();
         let status = self.record.lock().status;
         self.emit(What::Ended { status });

@@ -7,6 +7,7 @@ mod commands;
 mod fencing;
 mod files;
 mod folds;
+mod hook_watch;
 mod hooks;
 mod intake;
 mod judging;
@@ -40,6 +41,7 @@ use self::commands::Commands;
 use self::fencing::Fencing;
 use self::files::Visited;
 use self::folds::Folds;
+use self::hook_watch::HookWatch;
 use self::keeper::Alarm;
 use self::phases::Phases;
 pub use self::policy_rights::PolicyRights;
@@ -82,6 +84,7 @@ pub struct Session {
     commands: Mutex<Commands>,
     fencing: Mutex<Fencing>,
     folds: Mutex<Folds>,
+    hook_watch: HookWatch,
     visited: Mutex<Visited>,
     refusals: Mutex<Refusals>,
     uncovered: Mutex<Uncovered>,

@@ -111,7 +111,8 @@ impl Session {
         }
         self.amend(|record| record.plan.sources = sources);
         self.keep_policy();
-        Ok(())
+        // A person may have changed the hooks on purpose.
+        as_user(account, || self.watch_hook_settings())
     }
 
     /// Stores the projects' policies where the session cannot take them from the next one.
@@ -130,7 +131,9 @@ impl Session {
         let (sources, account) = (self.record.lock().plan.sources.clone(), &self.info.account);
         let others = |project: &PathBuf| {
             let mut sessions = self.controller.sessions();
-            sessions.retain(|other| other.info.id != self.info.id && other.info.projects.contains(project));
+            sessions.retain(|other| {
+                other.info.id != self.info.id && other.info.projects.contains(project)
+            });
             sessions
         };
         for project in self.info.projects.iter().filter(|project| others(project).is_empty()) {

@@ -30,7 +30,8 @@ impl Stranded {
             return Vec::new();
         }
         let stranded = |id| {
-            let why = format!("its session's record cannot be read ({:#})", Record::read(id).err()?);
+            let why =
+                format!("its session's record cannot be read ({:#})", Record::read(id).err()?);
             Some(Self { cgroup: find_cgroup(id)?, why })
         };
         cgroup_ids().into_iter().filter_map(stranded).collect()
@@ -41,8 +42,11 @@ impl Stranded {
         only: Option<&Path>,
         abandoned: impl Fn(u64) -> bool,
     ) -> Result<Vec<Cgroup>> {
-        let mut cgroups: Vec<Cgroup> = Self::unreadable().into_iter().map(|one| one.cgroup).collect();
-        cgroups.retain(|cgroup| only.is_none_or(|folder| cgroup.folder == folder) && abandoned(cgroup.id));
+        let mut cgroups: Vec<Cgroup> =
+            Self::unreadable().into_iter().map(|one| one.cgroup).collect();
+        cgroups.retain(|cgroup| {
+            only.is_none_or(|folder| cgroup.folder == folder) && abandoned(cgroup.id)
+        });
         for cgroup in &cgroups {
             for pins in Pins::all() {
                 release_cgroup(cgroup, &pins);

@@ -147,7 +147,7 @@ fn the_guards_own_setup_is_not_changed_unasked() {
     rig.ok("init --agent claude");
     assert_eq!(
         [decision(&write(".claude/settings.json")), decision(&write(".guard-ebpf.toml"))],
-        ["ask", "ask"]
+        ["deny", "ask"]
     );
     for text in
         ["echo {} > .claude/settings.json", "guard-ebpf trust --yes", "guard-ebpf init --remove"]

@@ -3,4 +3,5 @@
 mod hooks;
 mod init;
 mod rig;
+mod settings;
 mod workflows;
