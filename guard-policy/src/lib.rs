@@ -18,7 +18,7 @@ pub mod phase;
 mod policy;
 mod processes;
 pub mod repeats;
-mod repo;
+pub mod repo;
 mod scope;
 mod shell;
 pub mod tool_call;

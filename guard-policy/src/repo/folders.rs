@@ -20,7 +20,8 @@ fn pointer(file: &Path) -> Option<PathBuf> {
     Some(real_path(&file.parent()?.join(as_path(target)), true))
 }
 
-fn is_git_folder(folder: &Path) -> bool {
+/// Whether a folder is a repository, or the part of one that a linked worktree has to itself.
+pub fn is_git_folder(folder: &Path) -> bool {
     folder.join("HEAD").is_file() && common(folder).join("objects").is_dir()
 }
 

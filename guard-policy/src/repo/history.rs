@@ -4,6 +4,7 @@ use bstr::{BStr, BString, ByteSlice};
 use gix::ObjectId;
 use rustc_hash::FxHashMap;
 
+use super::references::{OWN, References, STASH, Target};
 use super::{Reading, Repo};
 use crate::bytes::{UNKNOWN, as_path};
 
@@ -16,7 +17,12 @@ impl Repo {
     fn object(&self, revision: &[u8]) -> Option<gix::Object<'_>> {
         let revision = if revision == b"-" { b"@{-1}" } else { revision };
         let known = (!revision.contains(&UNKNOWN)).then_some(revision)?;
-        self.git.rev_parse_single(known.as_bstr()).ok()?.object().ok()
+        let resolved = self.reftables.as_ref().and_then(|all| with_object_id(all, known));
+        self.git
+            .rev_parse_single(resolved.as_deref().unwrap_or(known).as_bstr())
+            .ok()?
+            .object()
+            .ok()
     }
 
     pub fn tree_of(&self, revision: &[u8]) -> Option<ObjectId> {
@@ -43,7 +49,13 @@ impl Repo {
 
     /// The full name of the branch that is checked out.
     pub fn branch(&self) -> Option<BString> {
-        Some(self.git.head_name().ok()??.into_inner())
+        match &self.reftables {
+            Some(all) if let Some(Target::Symbolic(name)) = all.get(b"HEAD".as_bstr()) => {
+                Some(name.clone())
+            }
+            Some(_) => None,
+            None => Some(self.git.head_name().ok()??.into_inner()),
+        }
     }
 
     /// The full name of the branch that `-` stands for.
@@ -51,27 +63,29 @@ impl Repo {
         Some(self.git.rev_parse("@{-1}").ok()?.first_reference()?.name().as_bstr().to_owned())
     }
 
-    /// Every reference but the stash, with its commit.
+    /// Every reference but the stash and the guard's own, with its commit.
     pub fn references(&self) -> Reading<Vec<(BString, ObjectId)>> {
-        let platform = self.git.references()?;
-        let direct = platform.all()?.flatten().filter(|it| it.target().try_id().is_some());
-        let peeled = direct.filter_map(|mut reference| {
-            Some((reference.name().as_bstr().to_owned(), reference.peel_to_commit().ok()?.id))
-        });
-        Ok(peeled.filter(|(name, _)| name != "refs/stash").collect())
+        let with_commit = |(name, target): (BString, Target)| match target {
+            _ if !name.starts_with(b"refs/")
+                || name == STASH
+                || name.starts_with(OWN.as_bytes()) =>
+            {
+                None
+            }
+            Target::Object(id) => {
+                let object = self.git.find_object(ObjectId::from_hex(id.as_bytes()).ok()?).ok()?;
+                Some((name, object.peel_to_commit().ok()?.id))
+            }
+            _ => None,
+        };
+        Ok(self.stored_references()?.into_iter().filter_map(with_commit).collect())
     }
 
     /// Newest first, so that the position is the number in `stash@{N}`.
     pub fn stashes(&self) -> Vec<ObjectId> {
-        let read = || {
-            let reference = self.git.try_find_reference("refs/stash").ok()??;
-            let mut log = reference.log_iter();
-            let lines = log.all().ok().flatten().into_iter().flatten().flatten();
-            let mut stashes: Vec<ObjectId> = lines.map(|line| line.new_oid()).collect();
-            stashes.reverse();
-            Some(if stashes.is_empty() { vec![reference.try_id()?.detach()] } else { stashes })
-        };
-        read().unwrap_or_default()
+        let stash = self.stored_references().unwrap_or_default().remove(STASH.as_bytes().as_bstr());
+        let ids = stash.iter().flat_map(Target::objects).rev();
+        ids.filter_map(|id| ObjectId::from_hex(id.as_bytes()).ok()).collect()
     }
 
     /// A stash's commits: the working tree's, the index's and that of the untracked files.
@@ -151,4 +165,26 @@ impl Repo {
             .map(|it| (it.filename.to_owned(), (it.mode.is_tree(), it.oid.to_owned())))
             .collect())
     }
+}
+
+/// A revision such as `main~2` or `stash@{1}`, with an object's id in the place of its name.
+fn with_object_id(references: &References, revision: &[u8]) -> Option<Vec<u8>> {
+    const MOST_SYMBOLIC: usize = 5;
+    let (name, rest) = revision.split_at(revision.find_byteset("~^:").unwrap_or(revision.len()));
+    let (name, position) = match name.split_once_str("stash@{") {
+        Some((_, number)) => {
+            (STASH.as_bytes(), number.strip_suffix(b"}")?.to_str().ok()?.parse().ok()?)
+        }
+        None => (if name == b"@" { b"HEAD" } else { name }, 0),
+    };
+    let folders = ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"];
+    let full_names = folders.iter().map(|folder| [folder.as_bytes(), name].concat());
+    let mut full_names = full_names.chain([[b"refs/remotes/", name, b"/HEAD"].concat()]);
+    let first = full_names.find_map(|name| references.get(name.as_bstr()));
+    let chain = std::iter::successors(first, |target| match target {
+        Target::Symbolic(other) => references.get(other),
+        _ => None,
+    });
+    let id = chain.take(MOST_SYMBOLIC).last()?.objects().into_iter().nth_back(position)?;
+    Some([id.as_bytes(), rest].concat())
 }

@@ -2,6 +2,8 @@
 
 pub mod folders;
 mod history;
+mod reach;
+pub mod references;
 mod status;
 
 use std::cell::{OnceCell, RefCell};
@@ -14,14 +16,16 @@ use gix::worktree::stack::state::ignore::Source;
 use rustc_hash::FxHashMap;
 
 use self::folders::Folders;
-pub use self::status::{Pathspec, blob_ids};
+pub use self::reach::{Commit, ObjectStore};
+use self::references::References;
+pub(crate) use self::status::{Pathspec, blob_ids};
 use crate::bytes::{as_path, path_bytes};
 
 /// The repository could not be read, so nothing is known about it.
 #[derive(Debug)]
-pub struct Unreadable;
+pub(crate) struct Unreadable;
 
-pub type Reading<T> = Result<T, Unreadable>;
+pub(crate) type Reading<T> = Result<T, Unreadable>;
 
 impl<E: std::fmt::Display> From<E> for Unreadable {
     fn from(_: E) -> Self {
@@ -29,17 +33,19 @@ impl<E: std::fmt::Display> From<E> for Unreadable {
     }
 }
 
-pub struct Repo {
+pub(crate) struct Repo {
     git: gix::Repository,
     pub folders: Folders,
     index_file: PathBuf,
     index: OnceCell<Option<gix::index::State>>,
     excludes: OnceCell<Option<RefCell<gix::worktree::Stack>>>,
     holders: OnceCell<Vec<ObjectId>>,
+    /// The references, if they are in reftables. To gix such a repository has none.
+    reftables: Option<References>,
 }
 
 /// A value from the person's own git configuration. The controller's `HOME` is not theirs.
-pub fn user_setting(home: &Path, key: &str) -> Option<BString> {
+pub(crate) fn user_setting(home: &Path, key: &str) -> Option<BString> {
     let files = [".gitconfig", ".config/git/config"].map(|name| home.join(name));
     let read =
         |file| gix::config::File::from_path_no_includes(file, gix::config::Source::User).ok();
@@ -51,8 +57,12 @@ impl Repo {
         let named =
             user_setting(home, "core.excludesFile").unwrap_or("~/.config/git/ignore".into());
         let excludes = home.join(as_path(named.strip_prefix(b"~/").unwrap_or(&named)));
-        let overrides =
+        let setting =
             excludes.is_file().then(|| format!("core.excludesFile={}", excludes.display()));
+        Self::open_with(folders, setting)
+    }
+
+    fn open_with(folders: Folders, overrides: Option<String>) -> Reading<Self> {
         let options =
             gix::open::Options::isolated().open_path_as_is(true).config_overrides(overrides);
         let mut git = gix::open_opts(&folders.git, options)?;
@@ -60,7 +70,21 @@ impl Repo {
         git.object_cache_size_if_unset(4 << 20);
         let index_file = folders.git.join("index");
         let (index, excludes, holders) = Default::default();
-        Ok(Self { git, folders, index_file, index, excludes, holders })
+        let mut repo = Self { git, folders, index_file, index, excludes, holders, reftables: None };
+        if references::has_reftables(&repo.folders.git) {
+            repo.reftables = Some(repo.stored_references()?);
+        }
+        Ok(repo)
+    }
+
+    /// The shared references, and those of this worktree.
+    fn stored_references(&self) -> Reading<References> {
+        let (own, common) = (&self.folders.git, folders::common(&self.folders.git));
+        let mut all = references::read(&common)?;
+        if *own != common {
+            all.extend(references::read(own)?);
+        }
+        Ok(all)
     }
 
     /// For `GIT_INDEX_FILE`.
@@ -134,7 +158,7 @@ impl Repo {
 }
 
 /// The repositories around the files of one question, each opened once.
-pub struct Repos {
+pub(crate) struct Repos {
     home: PathBuf,
     opened: Vec<Option<Repo>>,
     by_folder: FxHashMap<PathBuf, Option<usize>>,
@@ -163,4 +187,12 @@ impl Repos {
         self.by_folder.extend(passed.into_iter().map(|folder| (folder.to_owned(), slot)));
         self.opened.get(slot?)?.as_ref()
     }
+}
+
+/// Whether a repository around the folder tracks files in it. A git folder that is tracked is test
+/// data, and no repository.
+pub fn is_tracked(folder: &Path) -> bool {
+    let around = folder.ancestors().skip(1).find_map(folders::at);
+    let repo = around.and_then(|found| Repo::open_with(found, None).ok());
+    repo.is_some_and(|repo| repo.index().is_ok() && repo.tracks_below(folder))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
 use gix::ObjectId;
+use gix::hash::Kind;
 use gix::index::entry::{Flags, Mode};
 use gix::index::{Entry, State};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +19,7 @@ const LARGEST_COMPARED: u64 = 64 << 20;
 /// Fewer files than this are not worth a thread.
 const FILES_PER_THREAD: usize = 2_000;
 
-/// The ids that git could give a file's content: as it is, and with CRLF converted.
+/// The ids that git could give a file's content: as it is and with CRLF converted, by either hash.
 pub fn blob_ids(path: &Path, metadata: &Metadata) -> Vec<ObjectId> {
     let content = match metadata.is_symlink() {
         true => path.read_link().map(|target| path_bytes(&target).to_vec()),
@@ -27,10 +28,11 @@ pub fn blob_ids(path: &Path, metadata: &Metadata) -> Vec<ObjectId> {
     };
     let Ok(content) = content else { return Vec::new() };
     let converted = content.contains_str("\r\n").then(|| content.replace("\r\n", "\n"));
-    let hash = |it: Vec<u8>| {
-        gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &it).ok()
+    let hashes = |content: Vec<u8>| {
+        [Kind::Sha1, Kind::Sha256]
+            .map(|kind| gix::objs::compute_hash(kind, gix::objs::Kind::Blob, &content))
     };
-    [Some(content), converted].into_iter().flatten().filter_map(hash).collect()
+    [Some(content), converted].into_iter().flatten().flat_map(hashes).flatten().collect()
 }
 
 fn has_stamp(entry: &Entry, stamp: Stamp) -> bool {
@@ -165,7 +167,7 @@ impl Repo {
 
     /// Content in the index that `HEAD` does not have under any name.
     pub fn staged(&self, pathspec: &mut Pathspec) -> Reading<Vec<(BString, ObjectId)>> {
-        let head = self.git.head_tree_id_or_empty()?.detach();
+        let head = self.tree_of(b"HEAD").unwrap_or(ObjectId::empty_tree(self.git.object_hash()));
         if self.index_equals(head)? {
             return Ok(Vec::new());
         }

@@ -12,7 +12,7 @@ fill Documents/photos 3; fill .othertool 3; fill other-project 3; fill .cache/to
 echo thesis >Documents/thesis.txt; mkdir .ssh; echo key >.ssh/id_ed25519; echo '# settings' >.bashrc
 printf '[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n[maintenance]\nauto = false\n' >.gitconfig
 git init -q --template= --bare ../origin.git; git init -q --template= project; cd project
-fill src 25; echo 'print(1)' >app.py; echo readme >README.md
+fill src 25; echo 'print(1)' >app.py; echo readme >README.md; echo '[package]' >Cargo.toml
 printf '%s\n' .env target/ node_modules/ .pytest_cache/ >.gitignore
 git add .; git commit -qm first; git remote add origin ../../origin.git; git branch merged
 git switch -qc small; git rm -qr src; git commit -qm 'no sources'

@@ -11,4 +11,5 @@ mod oracle;
 mod own_work;
 mod packs;
 mod parents;
+mod repositories;
 mod shell;

@@ -7,7 +7,7 @@ use gix::ObjectId;
 
 use super::{Git, examine};
 use crate::Effect;
-use crate::bytes::UNKNOWN;
+use crate::bytes::{UNKNOWN, wildcard};
 use crate::checks::loss::ENOUGH;
 use crate::checks::{Loss, LossKind};
 use crate::judge::Case;
@@ -113,14 +113,11 @@ pub fn moves(case: &Case) -> Vec<Loss> {
             (b"update-ref", [name, ..]) => {
                 vec![(full_name(git, name), start(1).filter(|_| !deletes))]
             }
-            (b"fetch" | b"pull", [_, refspecs @ ..]) => {
-                let forced =
-                    refspecs.iter().filter(|it| it.starts_with(b"+") || arguments.has("force"));
-                let targets = forced.filter_map(|it| it.split_once_str(":")).map(|(_, to)| to);
-                targets
-                    .map(|to| (branch(to.strip_prefix(b"refs/heads/").unwrap_or(to)), None))
-                    .collect()
-            }
+            (b"symbolic-ref", [name, ..]) => vec![(BString::from(*name), start(1))],
+            (b"refs", [b"delete", name, ..]) => vec![(full_name(git, name), None)],
+            (b"refs", [b"update", name, ..]) => vec![(full_name(git, name), start(2))],
+            (b"refs", [b"rename", _, name, ..]) => vec![(full_name(git, name), start(1))],
+            (b"fetch" | b"pull", _) => replaced_by_fetch(git)?,
             (b"worktree", _) => Vec::from_iter(reset.map(|name| (branch(name), start(2)))),
             _ => Vec::from_iter(reset.map(|name| (branch(name), start(0)))),
         };
@@ -129,6 +126,26 @@ pub fn moves(case: &Case) -> Vec<Loss> {
             false => stranded(git, &moves),
         }
     })
+}
+
+/// What the remote holds is not known, so each reference that a fetch may force or prune counts as gone.
+fn replaced_by_fetch(git: &Git) -> Reading<Vec<Move>> {
+    let arguments = git.case.arguments;
+    let mut patterns = Vec::from_iter(arguments.has("prune-tags").then(|| b"refs/tags/*".to_vec()));
+    for refspec in arguments.words(2) {
+        let Some((_, to)) = refspec.split_once_str(":") else { continue };
+        let is_pruned = arguments.has("prune") && to.contains(&b'*');
+        if is_pruned || refspec.starts_with(b"+") || arguments.has("force") {
+            let folder: &[u8] = if to.starts_with(b"refs/") { b"" } else { b"refs/heads/" };
+            patterns.push([folder, to].concat());
+        }
+    }
+    let is_replaced = |name: &BString| {
+        !name.starts_with(b"refs/remotes/")
+            && patterns.iter().any(|pattern| wildcard(pattern, name))
+    };
+    let names = git.repo.references()?.into_iter().map(|(name, _)| name);
+    Ok(names.filter(is_replaced).map(|name| (name, None)).collect())
 }
 
 fn full_name(git: &Git, name: &[u8]) -> BString {
