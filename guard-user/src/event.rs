@@ -28,6 +28,7 @@ pub struct SessionInfo {
 
 #[derive(Clone, Debug)]
 pub struct Event {
+    /// By the wall clock as it is set when the event is sent, so it says nothing about order.
     pub time: Timestamp,
     pub session: Arc<SessionInfo>,
     pub what: What,

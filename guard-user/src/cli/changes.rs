@@ -146,10 +146,11 @@ impl Listing<'_> {
         for (number, step, differences) in self.timeline.differences_by_step() {
             let mut lines = report::lines(differences.into_iter());
             self.keep_wanted(&mut lines);
-            let (id, time) = (step_id(number), shown_time(step.time));
+            let wall = self.timeline.clock.wall(step.time);
+            let (id, time) = (step_id(number), shown_time(wall));
             match &step.kind {
                 StepKind::Checkpoint(label) if self.args.json => {
-                    let (time, label) = (timestamp(step.time), text::inert(label));
+                    let (time, label) = (timestamp(wall), text::inert(label));
                     let object = serde_json::json!({"id": id, "time": time, "kind": "checkpoint", "label": label});
                     writeln!(self.out, "{object}")?;
                 }
@@ -196,12 +197,12 @@ impl Listing<'_> {
         let first = line.difference.changes.first();
         let mut object = json::Object::default();
         object.add("id", first.map(|change| step_id(change.step)));
-        object.add("time", first.map(|change| timestamp(change.time)));
+        object.add("time", first.map(|change| timestamp(self.timeline.clock.wall(change.time))));
         object.add("kind", line.kind.word());
         object.add_bytes("path", Some(line.difference.path.as_os_str().as_bytes()));
         object.add_bytes("from", line.from.map(|from| from.as_os_str().as_bytes()));
         object.add("by", self.authors(line));
-        object.add("outside", !line.difference.is_ours());
+        object.add("outside", !line.difference.is_ours() && !line.difference.is_unsure());
         object.add("recoverable", line.difference.then.and_then(Entry::uncovered).is_none());
         Ok(json::write_line(&mut self.out, &object)?)
     }

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::changes::write_session;
 use crate::log::describe::count;
+use crate::undo::clock::JournalClock;
 use crate::undo::entry::{Entry, Nanos};
 use crate::undo::find::{Catalog, Found};
 use crate::undo::moment::{Moment, shown_time, step_id};
@@ -60,18 +61,19 @@ pub(crate) fn perform(
     found.owner.act(|| {
         let changed_later = changed_by(&later)?;
         let mut wish = Wish { moment: Nanos::MIN, paths, all: args.all, changed_later };
-        let mut plan_from = |review: &Review| -> Result<(Plan, Nanos)> {
+        let mut plan_from = |review: &Review| -> Result<(Plan, String)> {
             let timeline = review.timeline()?;
             review.check_paths(&wish.paths, &timeline)?;
-            wish.moment = resolve(&moment, &timeline)?;
-            Ok((Plan::new(&timeline, review.tree(), &wish), wish.moment))
+            wish.moment = moment.resolve(&timeline, found.wall_time())?;
+            let goal = goal_in_words(wish.moment, &timeline.clock);
+            Ok((Plan::new(&timeline, review.tree(), &wish), goal))
         };
         let mut review = Review::open(found)?;
         let mut agreed = None;
         if args.dry_run || !args.yes {
             review.catch_up()?;
-            let (plan, time) = plan_from(&review)?;
-            write_plan(&plan, time, found, &hint, &review, out)?;
+            let (plan, goal) = plan_from(&review)?;
+            write_plan(&plan, &goal, found, &hint, &review, out)?;
             if args.dry_run || plan.actions.is_empty() {
                 return Ok(args.dry_run || !has_losses(&plan));
             } else if !ask()? {
@@ -83,13 +85,13 @@ pub(crate) fn perform(
         // Shown afterwards, so that a closed pipe or a pager neither stops it nor hides a failure.
         let mut report = Vec::new();
         let (plan, outcome, way_back) = review.undo(|review| {
-            let (plan, time) = plan_from(review)?;
+            let (plan, goal) = plan_from(review)?;
             match agreed {
                 Some(agreed) => ensure!(
                     plan.is_within(&agreed),
                     "the project changed while you were asked, so nothing was done; try again"
                 ),
-                None => write_plan(&plan, time, found, &hint, review, &mut report)?,
+                None => write_plan(&plan, &goal, found, &hint, review, &mut report)?,
             }
             Ok(plan)
         })?;
@@ -128,11 +130,12 @@ pub(crate) fn perform(
 /// The session, the moment in it, and the later sessions that going back to it crosses.
 fn choose<'a>(args: &Args, catalog: &'a Catalog) -> Result<(&'a Found, Moment, Vec<&'a Found>)> {
     let latest = catalog.choose(args.session.as_deref(), &args.paths)?;
-    let to = args.to.as_deref().unwrap_or("start");
-    let moment = Moment::parse(to, latest.owner.uid)?;
-    let (found, later) = match moment {
-        Moment::Time(time) if args.session.is_none() => catalog.reaching_back(latest, time),
-        _ => (latest, Vec::new()),
+    let Some(to) = &args.to else { return Ok((latest, Moment::Start, Vec::new())) };
+    let highest = latest.clock()?.highest_wall();
+    let moment = Moment::parse(to, latest.owner.uid, latest.wall_time(), highest)?;
+    let (found, later) = match args.session {
+        None => catalog.reaching_back(latest, &moment)?,
+        Some(_) => (latest, Vec::new()),
     };
     Ok((found, moment, later))
 }
@@ -147,27 +150,22 @@ fn changed_by(sessions: &[&Found]) -> Result<HashSet<PathBuf>> {
     Ok(paths)
 }
 
-fn resolve(moment: &Moment, timeline: &Timeline) -> Result<Nanos> {
-    match moment {
-        Moment::Start => Ok(Nanos::MIN),
-        Moment::Time(time) => Ok(*time),
-        Moment::Step(number) => {
-            let step = number.checked_sub(1).and_then(|place| timeline.steps.get(place));
-            let id = step_id(*number);
-            let step =
-                step.with_context(|| format!("there is no {id}; see `guard-ebpf changes --steps`"));
-            Ok(step?.time)
-        }
-    }
+/// Whether the plan falls short of what was asked for.
+fn has_losses(plan: &Plan) -> bool {
+    plan.left.values().any(|left| matches!(left, Left::Lost(_) | Left::Unsure))
 }
 
-fn has_losses(plan: &Plan) -> bool {
-    plan.left.values().any(|left| matches!(left, Left::Lost(_)))
+fn goal_in_words(time: Nanos, clock: &JournalClock) -> String {
+    if time <= clock.started() {
+        "the session's start".into()
+    } else {
+        shown_time(clock.wall(time))
+    }
 }
 
 fn write_plan(
     plan: &Plan,
-    time: Nanos,
+    goal: &str,
     found: &Found,
     if_empty: &str,
     review: &Review,
@@ -175,9 +173,9 @@ fn write_plan(
 ) -> Result<()> {
     let name = |path: &Path| shown(path, found.main_project());
     write_session(found, false, out)?;
-    let goal =
-        if time <= found.header.started { "the session's start".into() } else { shown_time(time) };
-    if plan.actions.is_empty() {
+    if plan.actions.is_empty() && has_losses(plan) {
+        writeln!(out, "Nothing can be put back as it was at {goal}.")?;
+    } else if plan.actions.is_empty() {
         write!(out, "Nothing to undo since {goal}.\n{if_empty}")?;
     } else {
         writeln!(out, "Back to {goal}:")?;
@@ -221,6 +219,11 @@ fn words(left: Left) -> String {
         Left::Lost(reason) => format!("Cannot be brought back ({})", reason.words()),
         Left::ChangedOutside => {
             "Left alone, changed only from outside the session (name a file, or use --all)".into()
+        }
+        Left::Unsure => {
+            "Left alone, because it may be your own later work (see `guard-ebpf changes \
+                         --diff`; name a file, or use --all)"
+                .into()
         }
         Left::Unsaved(reason) => format!("Left alone, new but not saved ({})", reason.words()),
         Left::NotEmpty => "Left alone, new folders with something in them that stays".into(),

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use guard_common::record::{Record, part};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::mounts::Location;
 
@@ -37,11 +37,24 @@ impl<'a> Report<'a> {
         self.body.get(self.record.ends[part::PATH] as usize..).unwrap_or_default()
     }
 
+    /// When it happened, by the wall clock as that is set now.
     pub fn time(&self) -> Timestamp {
-        let age = super::since_boot().saturating_sub(self.record.time);
-        let now = Timestamp::now();
-        now.checked_sub(SignedDuration::from_nanos(age as i64)).unwrap_or(now)
+        let since_boot = self.record.time.min(super::since_boot());
+        Timestamp::from_nanosecond(i128::from(boot_time()) + i128::from(since_boot))
+            .unwrap_or_else(|_| Timestamp::now())
     }
+}
+
+/// When this boot began, in nanoseconds since the epoch. It changes only when the wall clock is set.
+pub fn boot_time() -> i64 {
+    // A thread can be preempted between reading the two clocks, so the quickest reading counts.
+    let readings = [(); 3].map(|()| {
+        let before = super::since_boot();
+        let wall = Timestamp::now().as_nanosecond() as i64;
+        let taken = super::since_boot() - before;
+        (taken, wall - (before + taken / 2) as i64)
+    });
+    readings[0].min(readings[1]).min(readings[2]).1
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::absence::{Absence, Period};
 use super::entry::{Body, Entry, Nanos};
 use super::journal::{How, Version};
 
@@ -12,6 +13,8 @@ pub enum Author {
     Session(Option<usize>),
     /// Made where or when the guard could not see, so perhaps by the session.
     Unknown,
+    /// Nothing tells the session's work from the person's, so undo leaves the path and says so.
+    Unsure,
     Outside,
     Undo,
 }
@@ -48,6 +51,15 @@ pub struct Claims {
     gap: Option<Nanos>,
     quiet_until: Nanos,
     ended: bool,
+    /// Holds for the next scan.
+    absence: Option<Absence>,
+    /// During an absence, the earliest change time in each folder, which has none of its own.
+    folder_times: HashMap<PathBuf, Nanos>,
+}
+
+/// A file's or a symlink's change time, after a version.
+fn change_time(version: &Version) -> Option<Nanos> {
+    version.after.as_ref().map(|after| after.stamp.changed).filter(|time| *time != 0)
 }
 
 fn is_closed_folder(entry: &Entry) -> bool {
@@ -88,6 +100,16 @@ impl Claims {
     }
 
     /// Holds for the next scan.
+    pub fn absent(&mut self, absence: Absence) {
+        self.absence = Some(absence);
+    }
+
+    /// The session goes on after all.
+    pub fn resume(&mut self) {
+        self.ended = false;
+    }
+
+    /// Holds for the next scan.
     pub fn undo(&mut self, paths: impl Iterator<Item = PathBuf>) {
         self.undone.extend(paths);
     }
@@ -107,23 +129,48 @@ impl Claims {
             {
                 self.inodes.insert(after.stamp.inode, *author);
             }
+            if let Some(time) = change_time(version).filter(|_| self.absence.is_some()) {
+                for folder in version.path.ancestors().skip(1) {
+                    let earliest = self.folder_times.entry(folder.to_owned()).or_insert(time);
+                    *earliest = time.min(*earliest);
+                }
+            }
         }
     }
 
     pub fn end_scan(&mut self) {
         self.undone.clear();
+        self.absence = None;
+        self.folder_times.clear();
         self.reopened.drain(..).for_each(|folder| _ = self.closed.remove(&folder));
     }
 
     /// Who made a version, and when they last touched it.
     pub fn explain(&mut self, version: &Version) -> (Vec<Author>, Option<Nanos>) {
-        let (authors, time) = self.find(version);
+        let (mut authors, mut time) = self.find(version);
+        if let Some(author) = self.author_in_absence(version, &authors) {
+            (authors, time) = (vec![author], None);
+        }
         if version.after.as_ref().is_some_and(is_closed_folder) {
             self.closed.extend(authors.last().map(|author| (version.path.clone(), *author)));
         } else if self.closed.contains_key(&version.path) {
             self.reopened.push(version.path.clone());
         }
         (authors, time)
+    }
+
+    /// Overrules `found` for a change that may have come after the session's end.
+    fn author_in_absence(&self, version: &Version, found: &[Author]) -> Option<Author> {
+        let absence = self.absence.filter(|_| found != [Author::Undo])?;
+        let is_claimed = found.iter().any(|author| matches!(author, Author::Session(_)));
+        let changed =
+            change_time(version).or_else(|| self.folder_times.get(&version.path).copied());
+        match changed.map(|time| absence.period(time)) {
+            Some(Period::DuringSession) => None,
+            Some(Period::AfterReboot) if !is_claimed => Some(Author::Outside),
+            None if is_claimed => None,
+            _ => Some(Author::Unsure),
+        }
     }
 
     fn find(&mut self, version: &Version) -> (Vec<Author>, Option<Nanos>) {

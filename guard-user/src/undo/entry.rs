@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 /// BLAKE3 of a file's content.
 pub type Hash = [u8; 32];
 
-/// Nanoseconds since the epoch.
+/// Nanoseconds, since the epoch or on a journal's own clock.
 pub type Nanos = i64;
 pub const SECOND: Nanos = 1_000_000_000;
 
+/// The wall clock, which is good only for comparing with a file's times.
 pub fn now() -> Nanos {
     crate::log::record::nanoseconds(jiff::Timestamp::now())
 }

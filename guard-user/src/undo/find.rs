@@ -5,8 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::clock::JournalClock;
 use super::entry::Nanos;
 use super::journal::Header;
+use super::moment::Moment;
 use super::store::{Store, StoredSession};
 use crate::account::Account;
 use crate::{state, text};
@@ -35,6 +37,23 @@ impl Found {
         self.projects().next().unwrap_or(Path::new("/"))
     }
 
+    /// The journal's clock, with what has happened to the wall clock since it was last written.
+    pub fn clock(&self) -> Result<JournalClock> {
+        let mut clock = JournalClock::default();
+        for record in self.owner.act(|| self.stored.records())?? {
+            clock.apply(&record);
+        }
+        for record in clock.news(&*self.store.machine) {
+            clock.apply(&record);
+        }
+        Ok(clock)
+    }
+
+    /// The wall clock.
+    pub fn wall_time(&self) -> Nanos {
+        self.store.machine.wall_time()
+    }
+
     fn holds(&self, path: &Path) -> bool {
         self.projects().any(|root| path.starts_with(root))
     }
@@ -52,20 +71,18 @@ impl Catalog {
         if rustix::process::geteuid().is_root() {
             let users = Path::new(state::LASTING).join("users").read_dir().into_iter().flatten();
             let uids = users.filter_map(|user| user.ok()?.file_name().to_str()?.parse().ok());
-            stores
-                .extend(uids.filter_map(|uid| Some((owner_of(uid)?, Store::of_user(uid).folder))));
+            stores.extend(uids.filter_map(|uid| Some((owner_of(uid)?, Store::of_user(uid)))));
         } else {
-            stores.push((invoking.clone(), Store::of_user(invoking.uid).folder));
+            stores.push((invoking.clone(), Store::of_user(invoking.uid)));
         }
         // The agent may have deleted the folder that the person's shell is in.
         let cwd = std::env::current_dir().ok().or_else(|| std::env::var_os("PWD").map(Into::into));
         Self::of(stores, cwd.unwrap_or_default(), invoking.uid)
     }
 
-    pub fn of(stores: Vec<(Account, PathBuf)>, cwd: PathBuf, invoking_uid: u32) -> Result<Self> {
+    pub fn of(stores: Vec<(Account, Store)>, cwd: PathBuf, invoking_uid: u32) -> Result<Self> {
         let mut sessions = Vec::new();
-        for (owner, folder) in stores {
-            let store = Store { folder };
+        for (owner, store) in stores {
             let found = |stored: StoredSession| {
                 let header = stored.header()?;
                 Some(Found { owner: owner.clone(), store: store.clone(), stored, header })
@@ -80,7 +97,7 @@ impl Catalog {
                 Err(_) => {}
             }
         }
-        sessions.sort_by_key(|found| std::cmp::Reverse(found.header.started));
+        sessions.sort_by_key(|found| std::cmp::Reverse(found.stored.rank));
         Ok(Self { sessions, cwd, invoking_uid })
     }
 
@@ -122,7 +139,7 @@ impl Catalog {
     /// The earlier sessions of its project, newest first.
     fn before<'a>(&'a self, latest: &'a Found) -> impl Iterator<Item = &'a Found> {
         self.sessions.iter().filter(|found| {
-            found.header.started < latest.header.started && found.shares_a_project_with(latest)
+            found.stored.rank < latest.stored.rank && found.shares_a_project_with(latest)
         })
     }
 
@@ -131,16 +148,16 @@ impl Catalog {
     pub fn reaching_back<'a>(
         &'a self,
         latest: &'a Found,
-        moment: Nanos,
-    ) -> (&'a Found, Vec<&'a Found>) {
+        moment: &Moment,
+    ) -> Result<(&'a Found, Vec<&'a Found>)> {
         let (mut chosen, mut later) = (latest, Vec::new());
         for found in self.before(latest) {
-            if chosen.header.started <= moment {
+            if !moment.is_before_start(&chosen.clock()?, chosen.wall_time()) {
                 break;
             }
             later.push(std::mem::replace(&mut chosen, found));
         }
-        (chosen, later)
+        Ok((chosen, later))
     }
 
     /// Symlinks are followed on the way to a project but never inside one, where the agent may have

@@ -49,7 +49,7 @@ impl History {
         tell: Tell,
     ) -> Result<Self> {
         let lookout = Lookout::new(Watcher::new(), is_disposable, tell);
-        Self::start_with(Store { folder: store }, session, limits, lookout)
+        Self::start_with(Store::at(store), session, limits, lookout)
     }
 
     pub(super) fn start_with(
@@ -58,7 +58,8 @@ impl History {
         limits: Limits,
         lookout: Lookout,
     ) -> Result<Self> {
-        let history = Self { inbox: Arc::new(Inbox::new()?), coverage: Arc::default() };
+        let history =
+            Self { inbox: Arc::new(Inbox::new(store.machine.clone())?), coverage: Arc::default() };
         let header = Header {
             id: session.id.clone(),
             started: nanoseconds(session.started),

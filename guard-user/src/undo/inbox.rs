@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use parking_lot::Mutex;
@@ -9,6 +10,7 @@ use parking_lot::Mutex;
 use super::caption::Caption;
 use super::entry::Nanos;
 use super::journal::{How, Touch};
+use super::machine::{EventClock, Machine};
 use crate::bell::Bell;
 use crate::event::{CommandId, Event, FileEvent, FileOperation, What};
 use crate::log::record::nanoseconds;
@@ -23,8 +25,11 @@ pub struct Inbox {
     pub bell: Bell,
     mail: Mutex<Mail>,
     commands: Mutex<Commands>,
+    clock: Mutex<EventClock>,
+    machine: Arc<dyn Machine>,
 }
 
+/// Its times count from the boot.
 #[derive(Default)]
 pub struct Mail {
     pub touches: Vec<Touch>,
@@ -51,8 +56,10 @@ struct Commands {
 }
 
 impl Inbox {
-    pub fn new() -> std::io::Result<Self> {
-        Ok(Self { bell: Bell::new()?, mail: Mutex::default(), commands: Mutex::default() })
+    pub fn new(machine: Arc<dyn Machine>) -> std::io::Result<Self> {
+        let (mail, commands) = Default::default();
+        let clock = Mutex::new(EventClock::new(&*machine));
+        Ok(Self { bell: Bell::new()?, mail, commands, clock, machine })
     }
 
     pub fn post(&self, add: impl FnOnce(&mut Mail)) {
@@ -86,7 +93,7 @@ impl Inbox {
     }
 
     pub fn observe(&self, event: &Event) {
-        let time = nanoseconds(event.time);
+        let time = self.clock.lock().since_boot(nanoseconds(event.time), &*self.machine);
         match &event.what {
             What::File(file) => self.file(time, file),
             What::Gap { .. } => self.post(|mail| mail.gap = Some(time)),

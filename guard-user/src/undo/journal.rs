@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::absence::Absence;
 use super::entry::{Entry, Hash, Nanos, path_bytes};
 use super::objects::Objects;
 use crate::event::CommandId;
@@ -55,6 +56,28 @@ pub enum Record {
     },
     Resumed,
     Ended,
+    /// From `time` on, the journal's times are the time since this boot plus `offset`.
+    Boot {
+        id: String,
+        offset: Nanos,
+        time: Nanos,
+    },
+    /// The wall clock was set between `since` and `time`, and is now `ahead` of the journal's.
+    ClockSet {
+        since: Nanos,
+        time: Nanos,
+        ahead: Nanos,
+    },
+    /// The inode of the session's cgroup.
+    Cgroup {
+        id: u64,
+    },
+    /// Every touch before `until` is in the journal, or lies in a gap that is.
+    Heard {
+        until: Nanos,
+    },
+    /// The next scan finds what changed while nobody recorded, perhaps long after the session.
+    Absent(Absence),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

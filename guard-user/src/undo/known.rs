@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Result;
 use std::path::{Path, PathBuf};
 
+use super::clock::JournalClock;
 use super::entry::{Body, Entry, Nanos, Reason, Tree};
 use super::journal::{Header, How, Record, Touch, read_listing_part};
 use super::objects::Objects;
@@ -17,6 +18,13 @@ pub struct Known {
     /// `.gitignore` turns sources into build output or the reverse.
     pub first_folders: HashMap<PathBuf, Body>,
     pub ended: bool,
+    pub clock: JournalClock,
+    pub cgroup_id: Option<u64>,
+    /// No touch before this time can have been lost with a controller.
+    pub heard_until: Nanos,
+    pub last_scan: Nanos,
+    /// An `Absent` record waits for its scan.
+    pub is_absent: bool,
     /// When the session last opened each for writing.
     written: HashMap<PathBuf, Nanos>,
     /// `written` is swept when it has doubled, so that sweeping costs little for each write.
@@ -29,6 +37,7 @@ pub struct Known {
 
 impl Known {
     pub fn apply(&mut self, record: Record, objects: &Objects) -> Result<()> {
+        self.clock.apply(&record);
         match record {
             Record::Started(header) => self.header = Some(header),
             Record::Baseline { root, listing } => {
@@ -39,17 +48,27 @@ impl Known {
                 }
                 self.add_project(root.0, entries);
             }
-            Record::Scan { versions, .. } => {
+            Record::Scan { time, versions } => {
+                (self.last_scan, self.is_absent) = (time, false);
                 versions.into_iter().for_each(|version| self.set(version.path, version.after));
             }
             Record::Touch(touch) => self.touch(touch),
-            Record::Quiet { until } => self.forget_gone_names(until),
+            Record::Quiet { until } => {
+                self.heard_until = self.heard_until.max(until);
+                self.forget_gone_names(until);
+            }
+            Record::Heard { until } => self.heard_until = self.heard_until.max(until),
+            Record::Cgroup { id } => self.cgroup_id = Some(id),
+            Record::Absent(_) => self.is_absent = true,
             Record::Resumed => self.ended = false,
             Record::Ended => {
                 self.ended = true;
                 self.written.clear();
             }
             _ => {}
+        }
+        if self.ended {
+            self.heard_until = self.clock.latest;
         }
         Ok(())
     }

@@ -5,20 +5,24 @@
 //! Reading: a `review` brings the journal up to date, its `timeline` says who changed what, and a
 //! `plan` made from that goes to `restore`. Reading needs no controller.
 
+mod absence;
 mod caption;
 mod claims;
+pub(crate) mod clock;
 mod coverage;
 pub(crate) mod diff;
 mod direct;
 pub(crate) mod entry;
 pub(crate) mod find;
 mod frames;
+mod hearing;
 mod history;
 mod inbox;
 mod journal;
 mod known;
 mod limits;
 mod lookout;
+mod machine;
 pub(crate) mod moment;
 mod objects;
 mod pending;

@@ -1,8 +1,10 @@
 //! Moments as people give them to `--to`, and as they are shown.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use super::clock::JournalClock;
 use super::entry::Nanos;
+use super::timeline::Timeline;
 use crate::log::record::{nanoseconds, timestamp};
 use crate::{log, text};
 
@@ -11,7 +13,10 @@ pub enum Moment {
     Start,
     /// A step of a timeline, by its number.
     Step(usize),
+    /// When the wall clock showed this time.
     Time(Nanos),
+    /// A while ago, as a time on the wall clock as it is set now.
+    Ago(Nanos),
 }
 
 pub fn step_id(number: usize) -> String {
@@ -19,21 +24,69 @@ pub fn step_id(number: usize) -> String {
 }
 
 impl Moment {
-    /// A bare number is an event in this user's log.
-    pub fn parse(given: &str, uid: u32) -> Result<Self> {
+    /// A bare number is an event in this user's log. `now` is the wall clock. A time of day is the
+    /// last one up to `highest`, which is later than `now` if the clock was set back.
+    pub fn parse(given: &str, uid: u32, now: Nanos, highest: Nanos) -> Result<Self> {
         let given = given.trim();
+        let time_before = |limit: Nanos| {
+            let limit = timestamp(limit).to_zoned(jiff::tz::TimeZone::system());
+            log::parse_time(given, &limit).map(nanoseconds).map_err(|_| {
+                let examples = "try 14:05, 10m, or an id from `guard-ebpf changes` or `log`";
+                anyhow!("`{}` is neither a time nor an event; {examples}", text::inert(given))
+            })
+        };
         if given == "start" {
             Ok(Self::Start)
         } else if let Some(Ok(number)) = given.strip_prefix('c').map(str::parse) {
             Ok(Self::Step(number))
         } else if let Ok(event) = given.parse() {
             Ok(Self::Time(nanoseconds(log::time_of(uid, event)?).saturating_sub(1)))
+        } else if given.contains(':') {
+            time_before(highest.max(now)).map(Self::Time)
+        } else if given == "now" || given.parse::<jiff::Span>().is_ok() {
+            time_before(now).map(Self::Ago)
         } else {
-            let time = log::parse_time(given, &jiff::Zoned::now()).map_err(|_| {
-                let examples = "try 14:05, 10m, or an id from `guard-ebpf changes` or `log`";
-                anyhow!("`{}` is neither a time nor an event; {examples}", text::inert(given))
-            })?;
-            Ok(Self::Time(nanoseconds(time)))
+            time_before(now).map(Self::Time)
+        }
+    }
+
+    /// Whether it lies before the start of the session that has this clock. `now` is the wall clock.
+    pub fn is_before_start(&self, clock: &JournalClock, now: Nanos) -> bool {
+        match *self {
+            Self::Start | Self::Step(_) => false,
+            Self::Ago(wall) => wall.saturating_sub(clock.ahead()) < clock.started(),
+            Self::Time(wall) => {
+                let now = now.saturating_sub(clock.ahead());
+                wall < clock.started() && clock.occurrences(wall, now).is_empty()
+            }
+        }
+    }
+
+    /// The time on the timeline's clock. `now` is the wall clock.
+    pub fn resolve(&self, timeline: &Timeline, now: Nanos) -> Result<Nanos> {
+        let clock = &timeline.clock;
+        match *self {
+            Self::Start => Ok(Nanos::MIN),
+            Self::Ago(wall) => Ok(wall.saturating_sub(clock.ahead())),
+            Self::Time(wall) => {
+                let times = clock.occurrences(wall, now.saturating_sub(clock.ahead()));
+                let Some((first, last)) = times.first().zip(times.last()) else {
+                    return Ok(clock.nearest(wall));
+                };
+                ensure!(
+                    !timeline.has_changes_between(*first, *last),
+                    "the clock was set, and showed {} more than once; give an id from \
+                     `guard-ebpf changes --steps`",
+                    shown_time(wall)
+                );
+                Ok(*last)
+            }
+            Self::Step(number) => {
+                let step = number.checked_sub(1).and_then(|place| timeline.steps.get(place));
+                let id = step_id(number);
+                step.map(|step| step.time)
+                    .with_context(|| format!("there is no {id}; see `guard-ebpf changes --steps`"))
+            }
         }
     }
 }
@@ -54,9 +107,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
         #[test]
         fn what_is_shown_is_taken_back(number: usize, time: Nanos) {
-            prop_assert_eq!(Moment::parse(&step_id(number), 0).unwrap(), Moment::Step(number));
+            prop_assert_eq!(Moment::parse(&step_id(number), 0, 0, 0).unwrap(), Moment::Step(number));
             let shown = timestamp(time).to_string();
-            prop_assert_eq!(Moment::parse(&shown, 0).unwrap(), Moment::Time(time));
+            prop_assert_eq!(Moment::parse(&shown, 0, 0, 0).unwrap(), Moment::Time(time));
         }
     }
 }

@@ -38,6 +38,7 @@ impl Pending {
         let latest = now + LONGEST_WAIT;
         let new = Wait { noticed: time, closed: None, due: now, earliest, latest };
         let wait = self.paths.entry(path.to_owned()).or_insert(new);
+        wait.noticed = wait.noticed.min(time);
         wait.due = (now + SETTLE).min(wait.latest).max(wait.earliest);
         wait
     }

@@ -39,6 +39,8 @@ pub struct Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Left {
     ChangedOutside,
+    /// It may hold the person's later work.
+    Unsure,
     /// The history lacks what was there.
     Lost(Reason),
     /// It is new, but removing it could not be undone.
@@ -64,7 +66,8 @@ impl Plan {
             if wish.takes_back(difference, &differences) {
                 plan.add(difference, &mut strays);
             } else if difference.then.into_iter().chain(difference.now).any(|it| !it.is_ignored()) {
-                plan.left.insert(difference.path.into(), Left::ChangedOutside);
+                let left = if difference.is_unsure() { Left::Unsure } else { Left::ChangedOutside };
+                plan.left.insert(difference.path.into(), left);
             }
         }
         plan.add_missing_folders(timeline, &differences);
@@ -191,7 +194,8 @@ impl Wish {
             .paths
             .iter()
             .any(|given| given == path || (path.starts_with(given) && is_new(given)));
-        self.all || deleted || named || difference.is_ours() || self.changed_later.contains(path)
+        let is_ours = difference.is_ours() && !difference.is_unsure();
+        self.all || deleted || named || is_ours || self.changed_later.contains(path)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The thread that records one session, with its user's credentials.
 
+mod upkeep;
+
 use std::collections::{HashMap, HashSet};
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
@@ -9,21 +11,23 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::absence::{Orphan, cgroup_id};
 use super::coverage::{Coverage, failure, lack_of_room};
-use super::entry::{Body, Nanos, Reason, SECOND, now};
+use super::entry::{Body, Nanos, SECOND};
 use super::frames::Lock;
+use super::hearing::{Hearing, LONGEST_TRIP};
 use super::inbox::{Inbox, Request};
 use super::journal::{Header, How, Record, StoredPath, Touch, Version};
 use super::limits::Limits;
 use super::lookout::Lookout;
 use super::objects::LARGE;
 use super::pending::Pending;
+use super::report;
 use super::scan::Settings;
 use super::store::Store;
 use super::timeline::Timeline;
 use super::tracker::{Starts, Tracker};
 use super::watch::Notice;
-use super::{prune, report};
 use crate::event::CommandId;
 
 /// How long after its event an operation can still take effect.
@@ -52,6 +56,7 @@ pub struct Recorder {
     tracker: Tracker,
     _claim: Lock,
     pending: Pending,
+    hearing: Hearing,
     unwritten: Vec<Record>,
     /// Commands that touched something, and whether the journal has their names.
     commands: HashMap<CommandId, bool>,
@@ -73,17 +78,25 @@ impl Recorder {
             let claim = session.claim()?;
             let mut tracker = Tracker::open(setup.store.clone(), session)?;
             let turn = tracker.take_turn()?;
-            let first = match tracker.known.header {
-                None => vec![Record::Started(setup.header.clone())],
-                Some(_) => vec![Record::Resumed, Record::Gap { since: now(), time: now() }],
-            };
-            tracker.write(&turn, first)?;
+            if tracker.known.header.is_none() {
+                tracker.write(&turn, vec![Record::Started(setup.header.clone())])?;
+            }
+            let mut records = Vec::new();
+            if !tracker.known.roots.is_empty() {
+                let orphan = Orphan::examine(&tracker.known, &*setup.store.machine);
+                tracker.write(&turn, Vec::new())?;
+                records.push(Record::Resumed);
+                records.extend(orphan.records(tracker.now()));
+            }
+            records.extend(cgroup_id(&setup.header.cgroup.0).map(|id| Record::Cgroup { id }));
+            tracker.write(&turn, records)?;
             Ok((tracker, claim))
         };
         match open() {
             Err(error) => Err(Box::new((setup, error))),
             Ok((tracker, _claim)) => Ok(Self {
                 awaited: setup.header.projects.iter().map(|root| root.0.clone()).collect(),
+                last_full_scan: tracker.now(),
                 setup,
                 tracker,
                 _claim,
@@ -92,7 +105,7 @@ impl Recorder {
                 commands: HashMap::new(),
                 project_added: None,
                 next_full_scan: None,
-                last_full_scan: now(),
+                hearing: Hearing::default(),
                 last_pruned: None,
                 failing: false,
             }),
@@ -142,7 +155,9 @@ impl Recorder {
 
     fn wait(&self) {
         let settling = self.pending.next_due().filter(|_| !self.failing);
-        let due = settling.into_iter().chain(self.next_full_scan).min();
+        let confirming = (self.awaits_hearing() && !self.failing)
+            .then(|| Instant::now() + Duration::from_nanos(LONGEST_TRIP as u64));
+        let due = [settling, confirming, self.next_full_scan].into_iter().flatten().min();
         let timeout =
             due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
         let sources = self.setup.lookout.watcher.descriptor().into_iter();
@@ -151,24 +166,39 @@ impl Recorder {
         let _ = poll(&mut sources, timeout.as_ref());
     }
 
+    /// Whether a scan may have seen changes whose touches are still on their way.
+    fn awaits_hearing(&self) -> bool {
+        self.tracker.known.last_scan > self.tracker.known.heard_until
+    }
+
     /// Takes in events and notices.
     fn collect(&mut self) -> Vec<Request> {
-        let mail = self.setup.inbox.take();
+        let now = self.tracker.now();
+        let mut mail = self.setup.inbox.take();
         for root in mail.projects {
-            self.pending.note(&root, now());
+            self.pending.note(&root, now);
             self.awaited.push(root);
             self.project_added = Some(Instant::now());
         }
-        mail.touches.into_iter().for_each(|touch| self.touched(touch));
+        for touch in &mut mail.touches {
+            touch.time = self.tracker.known.clock.at(touch.time);
+        }
+        self.hearing.collected(mail.touches.iter().map(|touch| touch.time).max(), now);
+        for touch in mail.touches {
+            self.touched(touch);
+        }
         // While nothing can be written, the touches must not pile up.
         let overflowing = self.unwritten.len() > 1_000_000;
         if overflowing {
             self.unwritten.retain(|record| matches!(record, Record::Command { .. }));
-            self.unwritten.push(Record::Gap { since: self.last_full_scan, time: now() });
+            self.unwritten.push(Record::Gap { since: self.last_full_scan, time: now });
         }
-        if let Some(time) = mail.gap {
-            self.unwritten.push(Record::Gap { since: time - GAP_REACH, time });
-            self.note_everything();
+        if let Some(since_boot) = mail.gap {
+            let time = self.tracker.known.clock.at(since_boot);
+            let since = self.tracker.known.heard_until.min(time - GAP_REACH);
+            self.unwritten.push(Record::Gap { since, time });
+            // Dated as the gap is, so that the gap lasts until everything has been looked at.
+            self.note_everything(time);
         }
         if self.commands.len() > MOST_COMMANDS {
             self.commands.retain(|id, _| self.setup.inbox.knows(*id));
@@ -178,20 +208,25 @@ impl Recorder {
             *named = line.is_some();
             self.unwritten.extend(line.map(|line| Record::Command { id: *id, line }));
         }
-        let (notices, time) = (self.setup.lookout.watcher.read(), now());
+        let (notices, time) = (self.setup.lookout.watcher.read(), self.tracker.now());
         for notice in notices {
             match notice {
                 Notice::Changed(path) => _ = self.pending.note(&path, time),
                 Notice::Closed(path) => self.pending.note(&path, time).closed = Some(time),
-                Notice::Overflow => self.note_everything(),
+                Notice::Overflow => self.note_everything(time),
             }
+        }
+        let (until, known) = (self.hearing.until(), &self.tracker.known);
+        let is_news = until >= known.last_scan.min(known.heard_until.saturating_add(LONGEST_TRIP));
+        if self.awaits_hearing() && is_news && !self.failing {
+            self.unwritten.push(Record::Heard { until });
         }
         mail.requests
     }
 
-    fn note_everything(&mut self) {
+    fn note_everything(&mut self, time: Nanos) {
         for root in &self.tracker.known.roots {
-            self.pending.note(root, now());
+            self.pending.note(root, time);
         }
     }
 
@@ -258,9 +293,10 @@ impl Recorder {
 
     fn record(&mut self, everywhere: bool) -> Result<()> {
         let turn = self.tracker.take_turn()?;
-        let (began, began_at) = (Instant::now(), now());
+        let (began, began_at) = (Instant::now(), self.tracker.now());
         let watching = self.setup.lookout.watcher.is_complete() && !self.failing;
         let seen_until = if watching { began_at } else { self.last_full_scan };
+        let seen_until = seen_until.min(self.hearing.until());
         let until =
             self.pending.oldest().map_or(seen_until, |oldest| oldest.min(seen_until)) - GRACE;
 
@@ -295,7 +331,7 @@ impl Recorder {
                     continue;
                 } else if !root.is_dir() {
                     if self.project_added.is_some_and(|added| added.elapsed() < RETRY) {
-                        self.pending.note(&root, now());
+                        self.pending.note(&root, self.tracker.now());
                     }
                     continue;
                 }
@@ -334,43 +370,6 @@ impl Recorder {
         self.setup.lookout.watcher.remove(&gone);
     }
 
-    /// If files went unsaved for lack of room, drops old sessions and tries them again.
-    fn make_room(&mut self) -> Result<()> {
-        let needed = self.tracker.known.bytes_without_room();
-        if needed == 0 || self.last_pruned.is_some_and(|last| last.elapsed() < 6 * RETRY) {
-            return Ok(());
-        }
-        self.last_pruned = Some(Instant::now());
-        let disk_is_full = self.settings().max_used < self.setup.limits.max_total_size;
-        if !disk_is_full && self.prune(needed).is_ok() {
-            self.record(true)?;
-        }
-        let store = self.setup.store.folder.display();
-        let message = if disk_is_full {
-            format!(
-                "the disk that holds {store} is full, so undo cannot save every file; still guarding"
-            )
-        } else {
-            format!(
-                "{store} has reached max_total_size, so undo cannot save every file; still guarding"
-            )
-        };
-        if self.tracker.known.bytes_without_room() > 0 {
-            self.setup.lookout.tell_once(Reason::NoRoom.words(), message);
-        }
-        Ok(())
-    }
-
-    fn prune(&mut self, needed: u64) -> Result<()> {
-        let Setup { store, limits, lookout, .. } = &self.setup;
-        let dropped = prune::prune(store, &mut self.tracker.objects, limits, needed)?;
-        if dropped > 0 {
-            let sessions = crate::log::describe::count(dropped as u64, "older session");
-            lookout.tell(format!("undo dropped {sessions} to stay within max_total_size"));
-        }
-        Ok(())
-    }
-
     fn look_closely(&mut self) -> Result<()> {
         let writes = self.unwritten.iter().filter_map(|record| match record {
             Record::Touch(Touch { path, how: How::Write | How::Link, .. }) => Some(path),
@@ -383,7 +382,8 @@ impl Recorder {
     fn checkpoint(&mut self, label: String) -> Result<()> {
         self.look_closely()?;
         let turn = self.tracker.take_turn()?;
-        self.tracker.write(&turn, vec![Record::Checkpoint { time: now(), label }])?;
+        let time = self.tracker.now();
+        self.tracker.write(&turn, vec![Record::Checkpoint { time, label }])?;
         self.tracker.sync()
     }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::entry::{Body, Hash, Reason, Tree, now, subtree};
+use super::absence::Orphan;
+use super::entry::{Body, Hash, Reason, Tree, subtree};
 use super::find::Found;
 use super::frames::Lock;
 use super::journal::{Record, StoredPath};
@@ -102,8 +103,11 @@ impl Review {
 
     fn scan(&mut self, turn: &Turn) -> Result<()> {
         let orphaned = !self.has_ended() && !self.is_running();
-        if orphaned {
-            self.write(turn, Record::Gap { since: now(), time: now() })?;
+        let machine = &*self.found.store.machine;
+        let orphan = orphaned.then(|| Orphan::examine(&self.tracker.known, machine));
+        self.write(turn, self.tracker.clock_news())?;
+        if let Some(orphan) = &orphan {
+            self.write(turn, orphan.records(self.tracker.now()))?;
         }
         let is_output = |body: &Body| *body == Body::UnsavedFolder(Reason::BuildOutput);
         let output = self.tree().iter().filter(|(_, entry)| is_output(&entry.body));
@@ -130,18 +134,14 @@ impl Review {
                     Settings { save: false, ..settings },
                 )
             })?;
-        scan.map(|record| self.write(turn, record)).transpose()?;
-        let events = std::fs::read_to_string(self.found.header.cgroup.0.join("cgroup.events"));
-        if orphaned && !events.is_ok_and(|events| events.contains("populated 1")) {
-            self.write(turn, Record::Ended)?;
-        }
-        Ok(())
+        let ended = orphan.filter(|orphan| !orphan.is_alive).map(|_| Record::Ended);
+        self.write(turn, scan.into_iter().chain(ended).collect())
     }
 
-    fn write(&mut self, turn: &Turn, record: Record) -> Result<()> {
-        if self.is_read_only() || self.tracker.write(turn, vec![record.clone()]).is_err() {
-            self.unwritten.get_or_insert_default().push(record.clone());
-            self.tracker.assume(vec![record])?;
+    fn write(&mut self, turn: &Turn, records: Vec<Record>) -> Result<()> {
+        if self.is_read_only() || self.tracker.write(turn, records.clone()).is_err() {
+            self.unwritten.get_or_insert_default().extend(records.iter().cloned());
+            self.tracker.assume(records)?;
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Review {
         }
         let restorer = Restorer::new(&plan, self.tree());
         let paths = restorer.paths().map(StoredPath).collect();
-        self.write(&turn, Record::Undo { time: now(), paths })?;
+        self.write(&turn, vec![Record::Undo { time: self.tracker.now(), paths }])?;
         if self.tracker.sync().is_err() {
             self.unwritten.get_or_insert_default();
         }

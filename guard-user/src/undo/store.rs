@@ -4,23 +4,27 @@ use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Result};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Nanos;
 use super::frames::{Frames, Lock, PATIENCE};
 use super::journal::{Header, Record};
+use super::machine::{Machine, ThisMachine};
 use crate::account::Account;
 
 #[derive(Clone, Debug)]
 pub struct Store {
     pub folder: PathBuf,
+    pub machine: Arc<dyn Machine>,
 }
 
-/// A session's folder, named by its start and its id. Its recorder holds a lock on it.
+/// A session's folder, named by its rank and its id. Its recorder holds a lock on it.
 #[derive(Clone, Debug)]
 pub struct StoredSession {
     pub folder: PathBuf,
-    pub started: Nanos,
+    /// Greater than that of every earlier session. It is the start, unless the clock was set back.
+    pub rank: Nanos,
     pub id: String,
 }
 
@@ -33,7 +37,12 @@ fn private_folder(path: &Path) -> Result<()> {
 
 impl Store {
     pub fn of_user(uid: u32) -> Self {
-        Self { folder: crate::state::user_folder(uid).join("undo") }
+        Self::at(crate::state::user_folder(uid).join("undo"))
+    }
+
+    /// The store in any folder.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, machine: Arc::new(ThisMachine) }
     }
 
     /// Root's part: the folder, given to its owner. Only root can write the folders above it.
@@ -65,28 +74,27 @@ impl Store {
         };
         let session = |item: fs::DirEntry| {
             let name = item.file_name();
-            let (started, id) = name.to_str()?.split_once('-')?;
-            Some(StoredSession {
-                folder: item.path(),
-                started: started.parse().ok()?,
-                id: id.into(),
-            })
+            let (rank, id) = name.to_str()?.split_once('-')?;
+            Some(StoredSession { folder: item.path(), rank: rank.parse().ok()?, id: id.into() })
         };
         let mut sessions: Vec<_> = listing.filter_map(|item| session(item.ok()?)).collect();
-        sessions.sort_by_key(|session| std::cmp::Reverse(session.started));
+        sessions.sort_by_key(|session| std::cmp::Reverse(session.rank));
         Ok(sessions)
     }
 
     /// Finds the session's folder, or makes it.
     pub fn session_for(&self, header: &Header) -> Result<StoredSession> {
-        if let Some(known) = self.sessions()?.into_iter().find(|known| known.id == header.id) {
-            return Ok(known);
+        let sessions = self.sessions()?;
+        if let Some(known) = sessions.iter().find(|known| known.id == header.id) {
+            return Ok(known.clone());
         }
-        let folder = self.folder.join(format!("sessions/{}-{}", header.started, header.id));
+        let after_newest = sessions.first().map_or(0, |newest| newest.rank.saturating_add(1));
+        let rank = header.started.max(after_newest);
+        let folder = self.folder.join(format!("sessions/{rank}-{}", header.id));
         for needed in [&self.folder.join("data"), &self.folder.join("sessions"), &folder] {
             private_folder(needed)?;
         }
-        Ok(StoredSession { folder, started: header.started, id: header.id.clone() })
+        Ok(StoredSession { folder, rank, id: header.id.clone() })
     }
 
     /// Free bytes, less a reserve: the history must not be what fills a disk.

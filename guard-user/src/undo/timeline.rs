@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::claims::{Author, Claims};
+use super::clock::JournalClock;
 use super::entry::{Entry, Nanos, alike};
 use super::journal::{Record, Version};
 
@@ -13,8 +14,11 @@ pub struct Timeline {
     pub steps: Vec<Step>,
     /// Each path's changes, oldest first.
     pub paths: BTreeMap<PathBuf, Vec<Change>>,
+    /// The clock that all times here are on.
+    pub clock: JournalClock,
     commands: Vec<Option<String>>,
-    started: Nanos,
+    /// Nobody saw the session end, so the person had no summary to act on before working on.
+    was_cut_off: bool,
     /// No change recorded after a checkpoint or an undo counts as made before it.
     last_mark: Nanos,
     last_undo: usize,
@@ -56,7 +60,6 @@ impl Timeline {
         let mut claims = Claims::default();
         for (record, command) in timeline.in_order_of_time(records) {
             match record {
-                Record::Started(header) => timeline.started = header.started,
                 Record::Touch(touch) => {
                     claims.touch(touch.path, touch.how, Author::Session(command), touch.time);
                 }
@@ -73,7 +76,18 @@ impl Timeline {
                     claims.undo(paths.into_iter().map(|path| path.0));
                 }
                 Record::Ended => claims.end(),
-                Record::Baseline { .. } | Record::Command { .. } | Record::Resumed => {}
+                Record::Resumed => claims.resume(),
+                Record::Absent(absence) => {
+                    timeline.was_cut_off = true;
+                    claims.absent(absence);
+                }
+                Record::Started(_)
+                | Record::Baseline { .. }
+                | Record::Command { .. }
+                | Record::Boot { .. }
+                | Record::ClockSet { .. }
+                | Record::Cgroup { .. }
+                | Record::Heard { .. } => {}
             }
         }
         timeline
@@ -87,6 +101,7 @@ impl Timeline {
         let mut clock = Nanos::MIN;
         let mut timed = Vec::with_capacity(records.len());
         for record in records {
+            self.clock.apply(&record);
             let mut place_of = |id, is_new_name: bool| {
                 let known = places.get(&id).copied();
                 let usable = |place: &usize| !is_new_name || self.commands[*place].is_none();
@@ -131,12 +146,17 @@ impl Timeline {
                 last.into_iter().for_each(|last| last.after.clone_from(&version.after));
                 continue;
             }
-            let (authors, touched) = claims.explain(&version);
-            let by_inode = version.after.as_ref().map(|after| after.stamp.changed);
-            let by_inode = by_inode.filter(|time| *time > self.started);
-            let time = by_inode.max(touched.or(version.noticed)).unwrap_or(seen).min(seen);
+            let (mut authors, touched) = claims.explain(&version);
+            if self.was_cut_off
+                && authors == [Author::Outside]
+                && self.holds_work_of_session(&version.path)
+            {
+                authors = vec![Author::Unsure];
+            }
+            let time = self.date(&version, touched, seen);
             let previous = self.paths.get(&version.path).and_then(|all| all.last());
-            let floor = previous.map_or(self.started, |it| it.time).max(self.last_mark);
+            let floor =
+                previous.map_or(self.clock.started(), |change| change.time).max(self.last_mark);
             let Version { path, before, after, .. } = version;
             let time = time.max(floor.saturating_add(1));
             changes.push((path, Change { before, after, time, authors, step: 0 }));
@@ -152,6 +172,30 @@ impl Timeline {
             });
             self.paths.entry(path).or_default().push(change);
         }
+    }
+
+    /// When a version was made. Its file's change time only narrows that down between the first sign
+    /// of it and the scan that saw it, and only if the wall clock showed that time once.
+    fn date(&self, version: &Version, touched: Option<Nanos>, seen: Nanos) -> Nanos {
+        let changed = version.after.as_ref().map(|after| after.stamp.changed);
+        let by_inode = match changed.map(|wall| self.clock.occurrences(wall, seen)).as_deref() {
+            Some(&[time]) => Some(time),
+            _ => None,
+        };
+        by_inode.max(touched.or(version.noticed)).unwrap_or(seen).min(seen)
+    }
+
+    /// Whether a path holds the session's work, or may.
+    fn holds_work_of_session(&self, path: &Path) -> bool {
+        let changes = self.paths.get(path).map_or(&[][..], Vec::as_slice);
+        let then = changes.first().and_then(|first| first.before.as_ref());
+        let difference = Difference { path, then, now: None, changes };
+        difference.is_ours() || difference.is_unsure()
+    }
+
+    /// Whether any change was made after `from` and up to `to`.
+    pub fn has_changes_between(&self, from: Nanos, to: Nanos) -> bool {
+        self.paths.values().flatten().any(|change| from < change.time && change.time <= to)
     }
 
     /// Every path that is not as it was at `moment`, in order.
@@ -198,6 +242,7 @@ impl Timeline {
                 line.unwrap_or("a process of the session")
             }
             Author::Unknown => "unknown: the guard did not see it",
+            Author::Unsure => "unknown: the session or you",
             Author::Outside => "outside the session",
             Author::Undo => "guard-ebpf undo",
         }
@@ -245,7 +290,7 @@ impl Difference<'_> {
             ours |= change.authors.iter().any(|author| match author {
                 Author::Session(_) | Author::Unknown => true,
                 Author::Undo => as_then && reverted_ours,
-                Author::Outside => false,
+                Author::Outside | Author::Unsure => false,
             });
             as_then = alike(change.after.as_ref(), self.then);
             if as_then {
@@ -253,6 +298,11 @@ impl Difference<'_> {
             }
         }
         ours
+    }
+
+    /// Whether the present state may be the person's own work on top of the session's, or instead.
+    pub fn is_unsure(&self) -> bool {
+        self.changes.last().is_some_and(|change| change.authors == [Author::Unsure])
     }
 
     /// Each author once, in order.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Result;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Entry, Nanos, now, subtree};
+use super::entry::{Entry, Nanos, subtree};
 use super::frames::{Frames, Lock};
 use super::journal::{Record, StoredPath, Version, save_listing};
 use super::known::Known;
@@ -45,9 +45,22 @@ impl Tracker {
         Ok(Turn { _locks: locks })
     }
 
-    /// Adds all of the records or none.
-    pub fn write(&mut self, _: &Turn, records: Vec<Record>) -> Result<()> {
+    /// The time on the journal's clock. It is right once anything has been written in this boot.
+    pub fn now(&self) -> Nanos {
+        self.known.clock.at(self.store.machine.since_boot())
+    }
+
+    /// What the journal does not know yet about the boot and the wall clock.
+    pub fn clock_news(&self) -> Vec<Record> {
+        self.known.clock.news(&*self.store.machine)
+    }
+
+    /// Adds all of the records or none, after any news of the clock.
+    pub fn write(&mut self, _: &Turn, mut records: Vec<Record>) -> Result<()> {
         self.objects.flush()?;
+        if self.known.header.is_some() {
+            records.splice(..0, self.clock_news());
+        }
         if !records.is_empty() {
             self.journal.append(&records)?;
         }
@@ -132,7 +145,8 @@ impl Tracker {
         for version in &mut versions {
             version.noticed = version.path.ancestors().find_map(|above| *starts.get(above)?);
         }
-        Ok((!versions.is_empty()).then(|| Record::Scan { time: now(), versions }))
+        let is_news = !versions.is_empty() || self.known.is_absent;
+        Ok(is_news.then(|| Record::Scan { time: self.now(), versions }))
     }
 
     fn compare(&self, start: &Path, found: Vec<(PathBuf, Entry)>, versions: &mut Vec<Version>) {

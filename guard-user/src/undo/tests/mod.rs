@@ -1,8 +1,11 @@
 //! The history on real folders, with the events that the kernel would send simulated.
 
 mod attribution;
+mod clocks;
 mod commands;
+mod interrupted;
 mod killed;
+mod machine;
 mod random;
 mod restoring;
 mod storage;

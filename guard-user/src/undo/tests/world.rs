@@ -13,14 +13,17 @@ use clap::{Args, FromArgMatches};
 use guard_policy::{Class, Verdict};
 use parking_lot::Mutex;
 
+use super::machine::TestMachine;
 use crate::account::Account;
 use crate::event::{Actor, Event, FileEvent, FileOperation, Observer, Ruling, SessionInfo, What};
 use crate::undo::find::Catalog;
 use crate::undo::lookout::Lookout;
+use crate::undo::machine::Machine;
 use crate::undo::plan::{Plan, Wish};
 use crate::undo::restore::Outcome;
 use crate::undo::review::Review;
 use crate::undo::store::Store;
+use crate::undo::timeline::Timeline;
 use crate::undo::watch::Watcher;
 use crate::undo::{History, Limits};
 
@@ -31,6 +34,7 @@ pub struct World {
     pub owner: Account,
     pub limits: Limits,
     pub most_watches: usize,
+    pub machine: Arc<TestMachine>,
     told: Arc<Mutex<Vec<String>>>,
     temporary: Option<tempfile::TempDir>,
 }
@@ -62,6 +66,7 @@ impl World {
             owner,
             limits: Limits::default(),
             most_watches: 1000,
+            machine: Arc::default(),
             told: Arc::default(),
             temporary: None,
         }
@@ -94,6 +99,14 @@ impl World {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| format!("{:?}", error.kind()))
     }
 
+    pub fn now(&self) -> jiff::Timestamp {
+        crate::log::record::timestamp(self.machine.wall_time())
+    }
+
+    pub fn open_store(&self) -> Store {
+        Store { folder: self.store.clone(), machine: self.machine.clone() }
+    }
+
     pub fn picture(&self) -> Picture {
         picture(&self.project)
     }
@@ -105,7 +118,7 @@ impl World {
     pub fn resume(&self, id: &str) -> Session<'_> {
         let info = Arc::new(SessionInfo {
             id: id.into(),
-            started: jiff::Timestamp::now(),
+            started: self.now(),
             account: self.owner.clone(),
             projects: vec![self.project.clone()],
             cgroup: self.base.join("cgroup"),
@@ -121,14 +134,14 @@ impl World {
         let tell = Arc::new(move |line| told.lock().push(line));
         let lookout =
             Lookout::new(Watcher::with_limit(self.most_watches), Arc::new(is_disposable), tell);
-        let store = Store { folder: self.store.clone() };
+        let store = self.open_store();
         let history =
             History::start_with(store, info.clone(), self.limits.clone(), lookout).unwrap();
         Session { world: self, info, history, command: AtomicU64::new(0) }
     }
 
     pub fn catalog(&self) -> Catalog {
-        let stores = vec![(self.owner.clone(), self.store.clone())];
+        let stores = vec![(self.owner.clone(), self.open_store())];
         Catalog::of(stores, self.project.clone(), self.owner.uid).unwrap()
     }
 
@@ -187,13 +200,16 @@ impl World {
         undone.unwrap()
     }
 
+    /// The latest session's journal as it is, without a look at the project.
+    pub fn timeline(&self) -> Timeline {
+        Timeline::new(self.catalog().sessions[0].stored.records().unwrap())
+    }
+
     /// Waits until the recorder, by itself, has saved this content.
     pub fn wait_until_saved(&self, content: &str) {
         let hash = *blake3::hash(content.as_bytes()).as_bytes();
         wait_until(|| {
-            let timeline = crate::undo::timeline::Timeline::new(
-                self.catalog().sessions[0].stored.records().unwrap(),
-            );
+            let timeline = self.timeline();
             let mut saved =
                 timeline.paths.values().flatten().filter_map(|it| it.after.as_ref()?.content());
             saved.any(|saved| *saved == hash)
@@ -299,7 +315,7 @@ impl Session<'_> {
         let (actor, argv) = (self.actor(), line.split(' ').map(Into::into).collect());
         let id = self.command.fetch_add(1, Ordering::Relaxed) + 1;
         self.send(
-            jiff::Timestamp::now(),
+            self.world.now(),
             What::Exec { actor, id, program: "/bin/x".into(), argv, ruling },
         );
         self
@@ -326,7 +342,7 @@ impl Session<'_> {
         work: impl FnOnce(&Path) -> std::io::Result<T>,
     ) -> Option<T> {
         let path = self.world.path(name);
-        self.send(jiff::Timestamp::now(), self.event(operation, &path, None));
+        self.send(self.world.now(), self.event(operation, &path, None));
         self.world.as_owner(|| work(&path).ok())
     }
 
@@ -362,13 +378,13 @@ impl Session<'_> {
 
     pub fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) {
         let (from, to) = (self.world.path(from), self.world.path(to));
-        self.send(jiff::Timestamp::now(), self.event(FileOperation::Rename, &from, Some(&to)));
+        self.send(self.world.now(), self.event(FileOperation::Rename, &from, Some(&to)));
         let _ = self.world.as_owner(|| fs::rename(from, to));
     }
 
     pub fn link(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) {
         let (from, to) = (self.world.path(from), self.world.path(to));
-        self.send(jiff::Timestamp::now(), self.event(FileOperation::Link, &from, Some(&to)));
+        self.send(self.world.now(), self.event(FileOperation::Link, &from, Some(&to)));
         let _ = self.world.as_owner(|| fs::hard_link(from, to));
     }
 
