@@ -18,6 +18,9 @@ use crate::undo::report::{self, Line};
 use crate::undo::review::Review;
 use crate::undo::timeline::{StepKind, Timeline};
 
+pub(super) const DAMAGED: &str =
+    "Part of this session's history is damaged, so some changes may be missing here.";
+
 /// List what was deleted, changed, moved and added in a session, and by which command
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,13 +59,18 @@ pub(crate) fn perform(args: &Args, catalog: &Catalog, out: &mut dyn Write) -> Re
     let paths: Vec<PathBuf> = args.paths.iter().map(|path| catalog.absolute(path)).collect();
     found.owner.act(|| {
         let mut review = Review::open(found)?;
-        if !review.has_ended() {
+        if !review.has_ended() || review.is_damaged() {
             review.catch_up()?;
         }
         let timeline = review.timeline()?;
         review.check_paths(&paths, &timeline)?;
         if !args.json {
             write_session(found, false, out)?;
+        }
+        if review.is_damaged() && args.json {
+            eprintln!("{DAMAGED}");
+        } else if review.is_damaged() {
+            writeln!(out, "{DAMAGED}")?;
         }
         let root = found.main_project();
         let mut listing = Listing { args, paths, root, review: &review, timeline: &timeline, out };

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::changes::write_session;
+use super::changes::{DAMAGED, write_session};
 use crate::log::describe::count;
 use crate::undo::clock::JournalClock;
 use crate::undo::entry::{Entry, Nanos};
@@ -75,7 +75,7 @@ pub(crate) fn perform(
             let (plan, goal) = plan_from(&review)?;
             write_plan(&plan, &goal, found, &hint, &review, out)?;
             if args.dry_run || plan.actions.is_empty() {
-                return Ok(args.dry_run || !has_losses(&plan));
+                return Ok(args.dry_run || !(has_losses(&plan) || review.is_damaged()));
             } else if !ask()? {
                 writeln!(out, "Nothing was changed.")?;
                 return Ok(false);
@@ -123,7 +123,7 @@ pub(crate) fn perform(
             }
         }
         let _ = out.write_all(&report);
-        Ok(outcome.failed.is_empty() && !has_losses(&plan))
+        Ok(outcome.failed.is_empty() && !has_losses(&plan) && !review.is_damaged())
     })?
 }
 
@@ -173,6 +173,9 @@ fn write_plan(
 ) -> Result<()> {
     let name = |path: &Path| shown(path, found.main_project());
     write_session(found, false, out)?;
+    if review.is_damaged() {
+        writeln!(out, "{DAMAGED}")?;
+    }
     if plan.actions.is_empty() && has_losses(plan) {
         writeln!(out, "Nothing can be put back as it was at {goal}.")?;
     } else if plan.actions.is_empty() {

@@ -53,6 +53,12 @@ pub struct Claims {
     ended: bool,
     /// Holds for the next scan.
     absence: Option<Absence>,
+    /// Records are lost, so a change that a later scan finds may have been made long before.
+    is_damaged: bool,
+    /// Touches that the next scan needs may be among the lost records.
+    lacks_touches: bool,
+    /// Who touched what, where a lost record may have held the result.
+    unanswered: HashMap<PathBuf, Vec<Author>>,
     /// During an absence, the earliest change time in each folder, which has none of its own.
     folder_times: HashMap<PathBuf, Nanos>,
 }
@@ -104,6 +110,14 @@ impl Claims {
         self.absence = Some(absence);
     }
 
+    /// Records are lost at this place in the journal.
+    pub fn damage(&mut self) {
+        (self.is_damaged, self.lacks_touches) = (true, !self.ended);
+        for (path, claim) in self.paths.iter().filter(|(_, claim)| !claim.used) {
+            self.unanswered.insert(path.clone(), claim.authors.clone());
+        }
+    }
+
     /// The session goes on after all.
     pub fn resume(&mut self) {
         self.ended = false;
@@ -117,7 +131,8 @@ impl Claims {
     /// The session is over, and explains nothing more.
     pub fn end(&mut self) {
         let (undone, closed) = (std::mem::take(&mut self.undone), std::mem::take(&mut self.closed));
-        *self = Self { undone, closed, ended: true, ..Self::default() };
+        let (is_damaged, unanswered) = (self.is_damaged, std::mem::take(&mut self.unanswered));
+        *self = Self { undone, closed, is_damaged, unanswered, ended: true, ..Self::default() };
     }
 
     /// Lets a write through one name of a file explain the change under its other names.
@@ -140,7 +155,7 @@ impl Claims {
 
     pub fn end_scan(&mut self) {
         self.undone.clear();
-        self.absence = None;
+        (self.absence, self.lacks_touches) = (None, false);
         self.folder_times.clear();
         self.reopened.drain(..).for_each(|folder| _ = self.closed.remove(&folder));
     }
@@ -148,6 +163,14 @@ impl Claims {
     /// Who made a version, and when they last touched it.
     pub fn explain(&mut self, version: &Version) -> (Vec<Author>, Option<Nanos>) {
         let (mut authors, mut time) = self.find(version);
+        let unanswered = self.unanswered.remove(&version.path);
+        if self.is_damaged && authors == [Author::Outside] {
+            if let Some(touchers) = unanswered {
+                authors = touchers;
+            } else if self.lacks_touches || version.noticed.is_none() {
+                authors = vec![Author::Unsure];
+            }
+        }
         if let Some(author) = self.author_in_absence(version, &authors) {
             (authors, time) = (vec![author], None);
         }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::absence::Absence;
 use super::entry::{Entry, Hash, Nanos, path_bytes};
+use super::frames::{Frame, Frames};
 use super::objects::Objects;
 use crate::event::CommandId;
 
@@ -78,6 +79,16 @@ pub enum Record {
     },
     /// The next scan finds what changed while nobody recorded, perhaps long after the session.
     Absent(Absence),
+    /// A reader puts this in the place of records that are beyond repair.
+    Damaged,
+}
+
+/// The records of a journal's next frame.
+pub fn next_records(journal: &mut Frames) -> Result<Option<Vec<Record>>> {
+    Ok(journal.next()?.map(|frame| match frame {
+        Frame::Sound(records) => records,
+        Frame::Damaged(_) => vec![Record::Damaged],
+    }))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,12 @@
 //! The projects as last seen: a journal's records, added up.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Result;
+use std::io::{ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 use super::clock::JournalClock;
-use super::entry::{Body, Entry, Nanos, Reason, Tree};
-use super::journal::{Header, How, Record, Touch, read_listing_part};
+use super::entry::{Body, Entry, Nanos, Reason, Tree, subtree};
+use super::journal::{Header, How, Record, Touch, Version, read_listing_part};
 use super::objects::Objects;
 
 #[derive(Default)]
@@ -25,6 +25,12 @@ pub struct Known {
     pub last_scan: Nanos,
     /// An `Absent` record waits for its scan.
     pub is_absent: bool,
+    /// Some records are beyond repair.
+    pub is_damaged: bool,
+    /// Part of a baseline is.
+    pub lacks_baseline: bool,
+    /// What a path was before a scan, by the scan's time, where a lost record hides a version.
+    pub earlier_states: HashMap<(Nanos, PathBuf), Option<Entry>>,
     /// When the session last opened each for writing.
     written: HashMap<PathBuf, Nanos>,
     /// `written` is swept when it has doubled, so that sweeping costs little for each write.
@@ -43,14 +49,25 @@ impl Known {
             Record::Baseline { root, listing } => {
                 let mut entries = Vec::new();
                 for part in &listing {
-                    let part = read_listing_part(part, objects)?;
+                    let part = match read_listing_part(part, objects) {
+                        Err(error) if error.kind() == ErrorKind::InvalidData => {
+                            self.lacks_baseline = true;
+                            continue;
+                        }
+                        part => part?,
+                    };
                     entries.extend(part.into_iter().map(|(path, entry)| (path.0, entry)));
                 }
                 self.add_project(root.0, entries);
             }
             Record::Scan { time, versions } => {
                 (self.last_scan, self.is_absent) = (time, false);
-                versions.into_iter().for_each(|version| self.set(version.path, version.after));
+                for version in versions {
+                    if self.is_damaged {
+                        self.note_lost_version(time, &version);
+                    }
+                    self.set(version.path, version.after);
+                }
             }
             Record::Touch(touch) => self.touch(touch),
             Record::Quiet { until } => {
@@ -59,6 +76,7 @@ impl Known {
             }
             Record::Heard { until } => self.heard_until = self.heard_until.max(until),
             Record::Cgroup { id } => self.cgroup_id = Some(id),
+            Record::Damaged => self.is_damaged = true,
             Record::Absent(_) => self.is_absent = true,
             Record::Resumed => self.ended = false,
             Record::Ended => {
@@ -71,6 +89,24 @@ impl Known {
             self.heard_until = self.clock.latest;
         }
         Ok(())
+    }
+
+    fn note_lost_version(&mut self, time: Nanos, version: &Version) {
+        let last = self.tree.get(&version.path);
+        let is_known =
+            last.is_some() || (!self.lacks_baseline && self.root_of(&version.path).is_some());
+        if is_known && last != version.before.as_ref() {
+            self.earlier_states.insert((time, version.path.clone()), last.cloned());
+        }
+    }
+
+    /// Takes in a project whose baseline may have been in a damaged record.
+    pub fn add_lost_project(&mut self, root: &Path) {
+        let has_versions = subtree(&self.tree, root).next().is_some();
+        if self.is_damaged && self.root_of(root).is_none() && (has_versions || root.is_dir()) {
+            self.roots.push(root.to_owned());
+            self.lacks_baseline = true;
+        }
     }
 
     pub fn add_project(&mut self, root: PathBuf, entries: Vec<(PathBuf, Entry)>) {

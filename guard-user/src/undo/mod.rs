@@ -29,10 +29,12 @@ mod pending;
 pub(crate) mod plan;
 mod prune;
 mod recorder;
+mod repair;
 pub(crate) mod report;
 mod restore;
 pub(crate) mod review;
 mod scan;
+mod seals;
 mod store;
 #[cfg(test)]
 mod tests;

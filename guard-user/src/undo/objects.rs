@@ -4,15 +4,21 @@
 //! gets a data file of its own, which is a reflink where possible. One shared index says where each
 //! content lies. Data is written before the index names it, and never changed afterwards.
 
+mod soundness;
+
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Error, ErrorKind, Read, Result, Seek, SeekFrom, Take, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::Hash;
-use super::frames::{Frames, open_options};
+pub use self::soundness::Scrub;
+use super::entry::{Hash, Stamp};
+use super::frames::{Frame, Frames, open_options};
+use super::seals::Seals;
+use super::store::sync_folder;
 
 /// From this size on a reflink is cheaper than a copy.
 const CLONE_FROM: u64 = 16 << 10;
@@ -40,13 +46,14 @@ pub struct Objects {
     index: Frames,
     places: HashMap<Hash, Place>,
     used: u64,
-    /// The data files' real lengths, as far as they have been looked up.
-    lengths: HashMap<u64, u64>,
+    seals: Seals,
+    /// The data files' stamps, as far as they have been looked up since the last `refresh`.
+    stamps: HashMap<u64, Option<Stamp>>,
     pack: Option<Pack>,
     /// The end of `pack`, not yet written.
     buffer: Vec<u8>,
     unindexed: Vec<(Hash, Place)>,
-    unsynced: Vec<u64>,
+    unsynced: HashSet<u64>,
     devices_without_reflinks: HashSet<u64>,
 }
 
@@ -57,6 +64,14 @@ pub enum SaveError {
 
 pub fn hash_of(source: impl Read) -> Result<Hash> {
     Ok(blake3::Hasher::new().update_reader(source)?.finalize().into())
+}
+
+fn damaged() -> Error {
+    Error::new(ErrorKind::InvalidData, "its saved copy is missing or damaged")
+}
+
+fn data_name(file: &fs::DirEntry) -> Option<u64> {
+    u64::from_str_radix(file.file_name().to_str()?, 16).ok()
 }
 
 impl Objects {
@@ -70,11 +85,12 @@ impl Objects {
             index: Frames::open(&store.join(index), true)?,
             places: HashMap::new(),
             used: 0,
-            lengths: HashMap::new(),
+            seals: Seals::open(store),
+            stamps: HashMap::new(),
             pack: None,
             buffer: Vec::new(),
             unindexed: Vec::new(),
-            unsynced: Vec::new(),
+            unsynced: HashSet::new(),
             devices_without_reflinks: HashSet::new(),
         })
     }
@@ -84,11 +100,37 @@ impl Objects {
         if self.index.is_replaced()? {
             *self = Self::open(&self.store)?;
         }
+        self.stamps.clear();
         while let Some(frame) = self.index.next::<(Hash, Place)>()? {
-            self.places.reserve(frame.len());
-            frame.into_iter().for_each(|(hash, place)| self.note(hash, place));
+            let places = match frame {
+                Frame::Sound(places) => places,
+                Frame::Damaged(payload) => self.salvage(&payload),
+            };
+            self.places.reserve(places.len());
+            for (hash, place) in places {
+                self.note(hash, place);
+            }
         }
         Ok(())
+    }
+
+    /// The entries of a damaged part of the index whose content proves them right.
+    fn salvage(&self, mut payload: &[u8]) -> Vec<(Hash, Place)> {
+        let files = fs::read_dir(self.store.join("data")).into_iter().flatten().flatten();
+        let files: HashSet<u64> = files.filter_map(|file| data_name(&file)).collect();
+        let mut places = Vec::new();
+        while let Some((_, after_first)) = payload.split_first() {
+            payload = match postcard::take_from_bytes::<(Hash, Place)>(payload) {
+                Ok(((hash, place), rest))
+                    if files.contains(&place.file) && self.reader_at(&hash, &place).is_ok() =>
+                {
+                    places.push((hash, place));
+                    rest
+                }
+                _ => after_first,
+            };
+        }
+        places
     }
 
     fn note(&mut self, hash: Hash, place: Place) {
@@ -106,20 +148,6 @@ impl Objects {
         self.places.get(hash).map_or(0, |place| place.length)
     }
 
-    /// The index alone is not believed: after a power cut it can name data that never arrived.
-    pub fn contains(&mut self, hash: &Hash) -> bool {
-        let Some(place) = self.places.get(hash) else { return false };
-        let end = place.offset.saturating_add(place.length);
-        if self.pack.as_ref().is_some_and(|pack| pack.name == place.file)
-            || self.lengths.get(&place.file).is_some_and(|length| *length >= end)
-        {
-            return true;
-        }
-        let Ok(data) = self.data_path(place.file).symlink_metadata() else { return false };
-        self.lengths.insert(place.file, data.len());
-        data.len() >= end
-    }
-
     fn data_path(&self, name: u64) -> PathBuf {
         self.store.join(format!("data/{name:016x}"))
     }
@@ -127,13 +155,12 @@ impl Objects {
     fn new_data_file(&mut self) -> Result<(u64, File)> {
         let name = crate::random::random();
         let file = open_options().write(true).create_new(true).open(self.data_path(name))?;
-        self.unsynced.push(name);
         Ok((name, file))
     }
 
     pub fn save_bytes(&mut self, bytes: &[u8]) -> Result<Hash> {
         let hash = blake3::hash(bytes).into();
-        if self.contains(&hash) {
+        if self.verify(&hash) {
             return Ok(hash);
         }
         if self.pack.as_ref().is_some_and(|pack| pack.length >= PACK_SIZE) {
@@ -142,7 +169,11 @@ impl Objects {
         }
         let mut pack = match self.pack.take() {
             Some(pack) => pack,
-            None => self.new_data_file().map(|(name, file)| Pack { name, file, length: 0 })?,
+            None => {
+                let (name, file) = self.new_data_file()?;
+                self.seal(name);
+                Pack { name, file, length: 0 }
+            }
         };
         let place = Place { file: pack.name, offset: pack.length, length: bytes.len() as u64 };
         pack.length += place.length;
@@ -178,8 +209,8 @@ impl Objects {
                 (size >= LARGE).then(|| copy_and_hash(source.take(size), &mut data))
             };
             match filled {
-                Some(Ok((hash, length))) if !self.contains(&hash) => {
-                    self.lengths.insert(name, length);
+                Some(Ok((hash, length))) if !self.verify(&hash) => {
+                    self.seal(name);
                     self.add(hash, Place { file: name, offset: 0, length });
                     return Ok(hash);
                 }
@@ -195,10 +226,16 @@ impl Objects {
     }
 
     fn write_buffer(&mut self) -> Result<()> {
-        if let Some(pack) = &mut self.pack {
-            pack.file.write_all(&self.buffer)?;
+        let Some(name) = self.pack.as_ref().map(|pack| pack.name) else { return Ok(()) };
+        let was_sealed = self.is_sealed(name);
+        if let Some(pack) = &self.pack {
+            pack.file.write_all_at(&self.buffer, pack.length - self.buffer.len() as u64)?;
         }
         self.buffer.clear();
+        self.unsynced.insert(name);
+        if was_sealed {
+            self.seal(name);
+        }
         Ok(())
     }
 
@@ -233,21 +270,32 @@ impl Objects {
         self.buffer.clear();
     }
 
-    /// Waits until what this process has flushed is on the disk.
+    /// Waits until what this process has flushed or relied on is on the disk.
     pub fn sync(&mut self) -> Result<()> {
-        let still_growing = self.pack.iter().map(|pack| pack.name).collect();
-        for name in std::mem::replace(&mut self.unsynced, still_growing) {
-            if let Ok(data) = open_options().open(self.data_path(name)) {
-                data.sync_data()?;
+        for name in &self.unsynced {
+            match open_options().open(self.data_path(*name)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                data => data?.sync_data()?,
             }
         }
-        self.index.sync()
+        if !self.unsynced.is_empty() {
+            sync_folder(&self.store.join("data"))?;
+        }
+        self.unsynced.clear();
+        self.index.sync()?;
+        let _lock = self.index.lock()?;
+        if let Err(error) = self.seals.save() {
+            log::debug!("saved copies will be checked again at their next use: {error}");
+        }
+        Ok(())
     }
 
     /// The content, after checking it against its hash.
     pub fn reader(&self, hash: &Hash) -> Result<Take<File>> {
-        let damaged = || Error::new(ErrorKind::InvalidData, "its saved copy is missing or damaged");
-        let place = self.places.get(hash).ok_or_else(damaged)?;
+        self.reader_at(hash, self.places.get(hash).ok_or_else(damaged)?)
+    }
+
+    fn reader_at(&self, hash: &Hash, place: &Place) -> Result<Take<File>> {
         let mut data = open_options().open(self.data_path(place.file)).map_err(|_| damaged())?;
         data.seek(SeekFrom::Start(place.offset))?;
         if hash_of((&data).take(place.length))? != *hash {
@@ -286,15 +334,17 @@ impl Objects {
         new.flush()?;
         new.sync()?;
         fs::rename(self.store.join("index.new"), self.store.join("index"))?;
+        sync_folder(&self.store)?;
 
         let named: HashSet<_> = new.places.values().map(|place| place.file).collect();
         for data in fs::read_dir(self.store.join("data"))? {
             let data = data?;
-            let name = u64::from_str_radix(&data.file_name().to_string_lossy(), 16);
-            if name.is_ok_and(|name| !named.contains(&name)) {
+            if let Some(name) = data_name(&data).filter(|name| !named.contains(name)) {
                 fs::remove_file(data.path())?;
+                new.seals.set(name, None);
             }
         }
+        new.seals.save()?;
         self.refresh()
     }
 }

@@ -58,8 +58,8 @@ pub fn prune(store: &Store, objects: &mut Objects, limits: &Limits, needed: u64)
     Ok(crowded_out)
 }
 
-/// What a session refers to, beyond `counted`. A journal that cannot be read is an error, because
-/// it may be a newer version's.
+/// What a session refers to, beyond `counted`. Damage is passed over, but a journal of a newer
+/// version is an error.
 fn content_of(
     session: &StoredSession,
     objects: &Objects,
@@ -80,8 +80,9 @@ fn content_of(
                 }
             }
             Record::Scan { versions, .. } => {
-                let entries = versions.iter().filter_map(|version| version.after.as_ref());
-                hashes.extend(entries.filter_map(Entry::content));
+                // `before` counts too, because the record that first named it may be damaged.
+                let entries = versions.iter().flat_map(|version| [&version.before, &version.after]);
+                hashes.extend(entries.flatten().filter_map(Entry::content));
             }
             _ => {}
         }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
+use self::upkeep::Upkeep;
 use super::absence::{Orphan, cgroup_id};
 use super::coverage::{Coverage, failure, lack_of_room};
 use super::entry::{Body, Nanos, SECOND};
@@ -57,6 +58,7 @@ pub struct Recorder {
     _claim: Lock,
     pending: Pending,
     hearing: Hearing,
+    upkeep: Upkeep,
     unwritten: Vec<Record>,
     /// Commands that touched something, and whether the journal has their names.
     commands: HashMap<CommandId, bool>,
@@ -106,6 +108,7 @@ impl Recorder {
                 project_added: None,
                 next_full_scan: None,
                 hearing: Hearing::default(),
+                upkeep: Upkeep::new(),
                 last_pruned: None,
                 failing: false,
             }),
@@ -128,7 +131,10 @@ impl Recorder {
             let requests = self.collect();
             let scan_is_due = self.next_full_scan.is_some_and(|due| due <= Instant::now());
             if scan_is_due || (requests.is_empty() && !self.failing) {
-                self.attempt(|recorder| recorder.look(scan_is_due));
+                self.attempt(|recorder| {
+                    recorder.look(scan_is_due)?;
+                    recorder.keep_up()
+                });
             }
             for request in requests {
                 match request {
@@ -157,7 +163,8 @@ impl Recorder {
         let settling = self.pending.next_due().filter(|_| !self.failing);
         let confirming = (self.awaits_hearing() && !self.failing)
             .then(|| Instant::now() + Duration::from_nanos(LONGEST_TRIP as u64));
-        let due = [settling, confirming, self.next_full_scan].into_iter().flatten().min();
+        let upkeep = self.next_upkeep().filter(|_| !self.failing);
+        let due = [settling, confirming, upkeep, self.next_full_scan].into_iter().flatten().min();
         let timeout =
             due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
         let sources = self.setup.lookout.watcher.descriptor().into_iter();
@@ -396,6 +403,7 @@ impl Recorder {
         let ended = self.look_closely().and_then(|()| {
             let turn = self.tracker.take_turn()?;
             self.tracker.write(&turn, vec![Record::Ended])?;
+            self.tracker.sync()?;
             self.summary()
         });
         ended.unwrap_or_else(|error| {

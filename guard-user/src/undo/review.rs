@@ -46,6 +46,10 @@ impl Review {
         let _no_pruning = found.store.lock()?;
         let mut tracker = Tracker::open(found.store.clone(), found.stored.clone())?;
         tracker.take_turn().context("cannot read the history")?;
+        for root in found.projects() {
+            tracker.known.add_lost_project(root);
+        }
+        tracker.known.header.get_or_insert_with(|| found.header.clone());
         ensure!(
             !tracker.known.roots.is_empty(),
             "session {} has no baseline: it was stopped early, or the disk was full",
@@ -60,6 +64,11 @@ impl Review {
 
     pub fn has_ended(&self) -> bool {
         self.tracker.known.ended
+    }
+
+    /// Whether part of the history is lost.
+    pub fn is_damaged(&self) -> bool {
+        self.tracker.known.is_damaged || self.tracker.known.lacks_baseline
     }
 
     /// Whether the store has turned a write down, so that an undo cannot be undone.
@@ -79,6 +88,15 @@ impl Review {
     pub fn timeline(&self) -> Result<Timeline> {
         let mut records = self.found.stored.records()?;
         records.extend(self.unwritten.iter().flatten().cloned());
+        let earlier_states = &self.tracker.known.earlier_states;
+        for record in records.iter_mut().filter(|_| !earlier_states.is_empty()) {
+            let Record::Scan { time, versions } = record else { continue };
+            for version in versions {
+                if let Some(state) = earlier_states.get(&(*time, version.path.clone())) {
+                    version.before.clone_from(state);
+                }
+            }
+        }
         Ok(Timeline::new(records))
     }
 

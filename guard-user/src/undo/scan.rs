@@ -287,7 +287,7 @@ impl<'a> Scanner<'a> {
         let maybe_same = || self.previous(path).is_some_and(|it| it.stamp.size == size);
         if !fits || !self.settings.save || (size >= LARGE && maybe_same()) {
             let hash = hash_of(file.take(size)).map_err(|_| SaveError::Reading)?;
-            if !self.settings.save || self.objects.contains(&hash) {
+            if !self.settings.save || self.objects.verify(&hash) {
                 return Ok(Some(hash));
             } else if !fits {
                 return Ok(None);

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Nanos;
-use super::frames::{Frames, Lock, PATIENCE};
-use super::journal::{Header, Record};
+use super::frames::{Frames, Lock, PATIENCE, open_options};
+use super::journal::{Header, Record, StoredPath, next_records};
+use super::limits::Limits;
 use super::machine::{Machine, ThisMachine};
 use crate::account::Account;
 
@@ -33,6 +34,11 @@ fn private_folder(path: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         result => result,
     }
+}
+
+/// Waits until the names in a folder are on the disk.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    open_options().open(folder)?.sync_all()
 }
 
 impl Store {
@@ -114,16 +120,42 @@ impl StoredSession {
         self.folder.join("journal")
     }
 
+    /// The journal's header, or if that is lost, what the rest of the journal tells of it.
     pub fn header(&self) -> Option<Header> {
-        let first = Frames::open(&self.journal_path(), false).ok()?.next().ok()??;
-        match first.into_iter().next()? {
-            Record::Started(header) => Some(header),
-            _ => None,
+        let first = next_records(&mut Frames::open(&self.journal_path(), false).ok()?).ok()??;
+        if let Some(Record::Started(header)) = first.into_iter().next() {
+            return Some(header);
         }
+        let mut projects = Vec::new();
+        for record in self.records().ok()? {
+            match record {
+                Record::Started(header) => return Some(header),
+                Record::Baseline { root, .. } => projects.push(root),
+                _ => {}
+            }
+        }
+        Some(Header {
+            id: self.id.clone(),
+            started: self.rank,
+            command: String::new(),
+            projects,
+            cgroup: StoredPath(PathBuf::new()),
+            max_file_size: Limits::default().max_file_size,
+        })
     }
 
     pub fn records(&self) -> Result<Vec<Record>> {
-        Frames::open(&self.journal_path(), false)?.rest()
+        let mut journal = Frames::open(&self.journal_path(), false)?;
+        let mut records = Vec::new();
+        while let Some(frame) = next_records(&mut journal)? {
+            records.extend(frame);
+        }
+        Ok(records)
+    }
+
+    /// Waits until the journal can be found after a power cut.
+    pub fn sync_names(&self) -> Result<()> {
+        self.folder.ancestors().take(3).try_for_each(sync_folder)
     }
 
     pub fn claim(&self) -> Result<Lock> {

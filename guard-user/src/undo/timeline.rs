@@ -76,6 +76,7 @@ impl Timeline {
                     claims.undo(paths.into_iter().map(|path| path.0));
                 }
                 Record::Ended => claims.end(),
+                Record::Damaged => claims.damage(),
                 Record::Resumed => claims.resume(),
                 Record::Absent(absence) => {
                     timeline.was_cut_off = true;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, Nanos, subtree};
 use super::frames::{Frames, Lock};
-use super::journal::{Record, StoredPath, Version, save_listing};
+use super::journal::{Record, StoredPath, Version, next_records, save_listing};
 use super::known::Known;
 use super::objects::Objects;
 use super::scan::{Scanner, Settings, Surroundings};
@@ -39,7 +39,7 @@ impl Tracker {
     pub fn take_turn(&mut self) -> Result<Turn> {
         let locks = [self.store.lock()?, self.journal.lock()?];
         self.objects.refresh()?;
-        while let Some(records) = self.journal.next()? {
+        while let Some(records) = next_records(&mut self.journal)? {
             self.assume(records)?;
         }
         Ok(Turn { _locks: locks })
@@ -58,7 +58,7 @@ impl Tracker {
     /// Adds all of the records or none, after any news of the clock.
     pub fn write(&mut self, _: &Turn, mut records: Vec<Record>) -> Result<()> {
         self.objects.flush()?;
-        if self.known.header.is_some() {
+        if self.known.header.is_some() || self.known.is_damaged {
             records.splice(..0, self.clock_news());
         }
         if !records.is_empty() {
@@ -91,9 +91,12 @@ impl Tracker {
         drop(earlier);
         let listing = save_listing(&entries, &mut self.objects)?;
         self.write(turn, Vec::new())?;
+        // The agent starts next, and a power cut must not find its changes on the disk without this.
+        self.objects.sync()?;
         self.journal.append(&[Record::Baseline { root: StoredPath(root.into()), listing }])?;
         self.known.add_project(root.into(), entries);
-        Ok(())
+        self.journal.sync()?;
+        self.session.sync_names()
     }
 
     /// What the latest other session of the project last saw.
@@ -144,6 +147,10 @@ impl Tracker {
         }
         for version in &mut versions {
             version.noticed = version.path.ancestors().find_map(|above| *starts.get(above)?);
+            // With part of the baseline lost, a path that it lacks need not be new.
+            if self.known.lacks_baseline && version.before.is_none() && version.noticed.is_none() {
+                version.before.clone_from(&version.after);
+            }
         }
         let is_news = !versions.is_empty() || self.known.is_absent;
         Ok(is_news.then(|| Record::Scan { time: self.now(), versions }))

@@ -41,6 +41,8 @@ fn a_change_whose_record_died_with_the_controller_is_taken_back() {
         world.write("a", "its record never arrived");
         agent.history.checkpoint("seen").unwrap();
         agent.abandon();
+        // However slowly this test runs, the controller died before it had heard everything.
+        world.edit_journal(|record| (!matches!(record, Record::Heard { .. })).then_some(record));
         world.machine.pass(30);
         if resumed {
             world.resume("0000aaaa").finish();

@@ -3,6 +3,7 @@
 mod attribution;
 mod clocks;
 mod commands;
+mod damage;
 mod interrupted;
 mod killed;
 mod machine;

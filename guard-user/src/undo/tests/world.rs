@@ -17,6 +17,8 @@ use super::machine::TestMachine;
 use crate::account::Account;
 use crate::event::{Actor, Event, FileEvent, FileOperation, Observer, Ruling, SessionInfo, What};
 use crate::undo::find::Catalog;
+use crate::undo::frames::Frames;
+use crate::undo::journal::Record;
 use crate::undo::lookout::Lookout;
 use crate::undo::machine::Machine;
 use crate::undo::plan::{Plan, Wish};
@@ -203,6 +205,13 @@ impl World {
     /// The latest session's journal as it is, without a look at the project.
     pub fn timeline(&self) -> Timeline {
         Timeline::new(self.catalog().sessions[0].stored.records().unwrap())
+    }
+
+    /// Replaces or drops records in the latest session's journal.
+    pub fn edit_journal(&self, edit: impl FnMut(Record) -> Option<Record>) {
+        let stored = &self.catalog().sessions[0].stored;
+        let records: Vec<_> = stored.records().unwrap().into_iter().filter_map(edit).collect();
+        Frames::open(&stored.journal_path(), false).unwrap().append(&records).unwrap();
     }
 
     /// Waits until the recorder, by itself, has saved this content.
