@@ -62,6 +62,29 @@ slow_test_what_changed_while_the_controller_was_dead_comes_back() {
   same "$before" "$(picture)"
 }
 
+test_a_clock_that_is_set_back_changes_no_author() {
+  serve; attach --background
+  agent ': >notes.md'; eventually saved notes.md
+  trap "date -s '+60 seconds' >/dev/null" EXIT; date -s '-60 seconds' >/dev/null
+  agent ': >app.py'; as_dev sh -c 'echo mine >>README.md'
+  eventually saved app.py; eventually saved README.md
+  exits 0 as_dev guard-ebpf undo --yes
+  same $'notes\nreadme\nmine' "$(cat notes.md README.md)"
+  [[ -s app.py ]]
+}
+
+slow_test_a_session_from_an_earlier_boot_is_over() {
+  serve; attach --background
+  agent ': >notes.md'; eventually saved notes.md
+  kill -9 "$(controller)"
+  as_dev sh -c 'echo mine >>README.md'
+  echo another >/run/test/boot_id; mount --bind /run/test/boot_id /proc/sys/kernel/random/boot_id
+  trap 'umount /proc/sys/kernel/random/boot_id' EXIT
+  exits 1 guard-ebpf undo --yes
+  has "$said" 'your own later work'
+  same $'notes\nreadme\nmine' "$(cat notes.md README.md)"
+}
+
 slow_test_a_run_that_leaves_a_job_behind_still_says_what_changed() {
   guarded ': >notes.md; sleep 600 &' >/run/test/run.log 2>&1
   has "$(</run/test/run.log)" 'notes.md (emptied)'

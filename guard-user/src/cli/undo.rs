@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::changes::{DAMAGED, write_session};
 use crate::log::describe::count;
+use crate::text;
 use crate::undo::clock::JournalClock;
 use crate::undo::entry::{Entry, Nanos};
 use crate::undo::find::{Catalog, Found};
@@ -108,6 +109,17 @@ pub(crate) fn perform(
         for (path, error) in &outcome.failed {
             writeln!(report, "Failed: {}: {error}", name(path))?;
         }
+        for holder in &outcome.holders {
+            let (program, pid) = (text::inert(&holder.program), holder.pid);
+            writeln!(
+                report,
+                "{program} (pid {pid}) had {} open. Restart it, or it may go on with the old content.",
+                name(&holder.path)
+            )?;
+        }
+        if let Some(error) = &outcome.unsynced {
+            writeln!(report, "Failed to write the restored files to the disk: {error}")?;
+        }
         if !plan.actions.is_empty() {
             let done = plan.actions.len() - outcome.failed.len();
             write!(report, "Put back {}.", count(done as u64, "path"))?;
@@ -123,7 +135,8 @@ pub(crate) fn perform(
             }
         }
         let _ = out.write_all(&report);
-        Ok(outcome.failed.is_empty() && !has_losses(&plan) && !review.is_damaged())
+        let is_done = outcome.failed.is_empty() && outcome.unsynced.is_none();
+        Ok(is_done && !has_losses(&plan) && !review.is_damaged())
     })?
 }
 
@@ -190,6 +203,11 @@ fn write_plan(
             (_, _, Some(source)) => ("move", format!(" back from {}", name(source))),
             (None, ..) => ("remove", String::new()),
             (Some(_), None, _) => ("restore", String::new()),
+            (Some(wanted), Some(present), _)
+                if action.is_only_mode() && wanted.mode == present.mode =>
+            {
+                ("revert", " (group or attributes)".to_owned())
+            }
             (Some(wanted), ..) if action.is_only_mode() => {
                 ("chmod", format!(" to {:o}", wanted.mode))
             }

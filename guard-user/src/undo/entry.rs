@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
+
+use super::attributes::Attributes;
 
 /// BLAKE3 of a file's content.
 pub type Hash = [u8; 32];
@@ -37,6 +40,9 @@ pub struct Entry {
     /// Permission bits.
     pub mode: u32,
     pub stamp: Stamp,
+    /// `None` if they are not known. They are stored apart, in an `AttributeTable`.
+    #[serde(skip)]
+    pub attributes: Option<Arc<Attributes>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -115,7 +121,7 @@ impl Stamp {
 
 impl Entry {
     pub fn new(body: Body, stat: &Stat) -> Self {
-        Self { body, mode: stat.st_mode & 0o7777, stamp: Stamp::of(stat) }
+        Self { body, mode: stat.st_mode & 0o7777, stamp: Stamp::of(stat), attributes: None }
     }
 
     pub fn content(&self) -> Option<&Hash> {
@@ -147,6 +153,14 @@ impl Entry {
         self.unsaved().filter(|_| !self.is_ignored())
     }
 
+    /// Attributes that are not known count as the same.
+    pub fn same_attributes(&self, other: &Self) -> bool {
+        self.attributes
+            .as_ref()
+            .zip(other.attributes.as_ref())
+            .is_none_or(|(one, other)| one == other)
+    }
+
     pub fn same_content(&self, other: &Self) -> bool {
         match (&self.body, &other.body) {
             (Body::UnsavedFile(_), Body::UnsavedFile(_) | Body::File(_))
@@ -159,7 +173,9 @@ impl Entry {
 /// Whether a person would see no difference. `None` is an absent path.
 pub fn alike(one: Option<&Entry>, other: Option<&Entry>) -> bool {
     match (one, other) {
-        (Some(one), Some(other)) => one.mode == other.mode && one.same_content(other),
+        (Some(one), Some(other)) => {
+            one.mode == other.mode && one.same_content(other) && one.same_attributes(other)
+        }
         (one, other) => one.is_none() && other.is_none(),
     }
 }

@@ -1,6 +1,7 @@
 //! The records of one session's history. They are stored by position: a new kind goes at the end,
 //! and any other change needs a new format version.
 
+use std::borrow::Cow;
 use std::io::{Error, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::absence::Absence;
+use super::attributes::AttributeTable;
 use super::entry::{Entry, Hash, Nanos, path_bytes};
 use super::frames::{Frame, Frames};
 use super::objects::Objects;
@@ -81,14 +83,43 @@ pub enum Record {
     Absent(Absence),
     /// A reader puts this in the place of records that are beyond repair.
     Damaged,
+    /// Belongs to the scan before it, which a reader merges it into.
+    Attributes(AttributeTable),
 }
 
 /// The records of a journal's next frame.
 pub fn next_records(journal: &mut Frames) -> Result<Option<Vec<Record>>> {
-    Ok(journal.next()?.map(|frame| match frame {
-        Frame::Sound(records) => records,
-        Frame::Damaged(_) => vec![Record::Damaged],
-    }))
+    let stored = match journal.next()? {
+        Some(Frame::Sound(stored)) => stored,
+        Some(Frame::Damaged(_)) => vec![Record::Damaged],
+        None => return Ok(None),
+    };
+    let mut records = Vec::with_capacity(stored.len());
+    for record in stored {
+        match (record, records.last_mut()) {
+            (Record::Attributes(table), Some(Record::Scan { versions, .. })) => {
+                let states = versions
+                    .iter_mut()
+                    .flat_map(|version| [&mut version.before, &mut version.after]);
+                table.apply(states.flatten());
+            }
+            (record, _) => records.push(record),
+        }
+    }
+    Ok(Some(records))
+}
+
+/// Adds the records as one frame.
+pub fn append_records(journal: &mut Frames, records: &[Record]) -> Result<()> {
+    let mut stored = Vec::with_capacity(records.len() + 1);
+    for record in records {
+        stored.push(Cow::Borrowed(record));
+        if let Record::Scan { versions, .. } = record {
+            let states = versions.iter().flat_map(|version| [&version.before, &version.after]);
+            stored.push(Cow::Owned(Record::Attributes(AttributeTable::of(states.flatten()))));
+        }
+    }
+    journal.append(&stored)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,11 +180,20 @@ pub fn save_listing(entries: &[(PathBuf, Entry)], objects: &mut Objects) -> Resu
         |(path, _): &(PathBuf, Entry)| blake3::hash(path.as_os_str().as_bytes()).as_bytes()[0] == 0;
     let parts = entries.split_inclusive(ends_part).map(|part| {
         let lines: Vec<Line> = part.iter().map(|(path, entry)| Line(path, entry)).collect();
-        objects.save_bytes(&postcard::to_allocvec(&lines).map_err(Error::other)?)
+        let table = AttributeTable::of(part.iter().map(|(_, entry)| entry));
+        objects.save_bytes(&postcard::to_allocvec(&(lines, table)).map_err(Error::other)?)
     });
     parts.collect()
 }
 
 pub fn read_listing_part(part: &Hash, objects: &Objects) -> Result<Vec<(StoredPath, Entry)>> {
-    postcard::from_bytes(&objects.read(part)?).map_err(Error::other)
+    let bytes = objects.read(part)?;
+    let (mut lines, rest): (Vec<(StoredPath, Entry)>, _) =
+        postcard::take_from_bytes(&bytes).map_err(Error::other)?;
+    // Early listings end without a table.
+    if !rest.is_empty() {
+        let table: AttributeTable = postcard::from_bytes(rest).map_err(Error::other)?;
+        table.apply(lines.iter_mut().map(|(_, entry)| entry));
+    }
+    Ok(lines)
 }

@@ -207,7 +207,10 @@ mod tests {
             known.touch(Touch { time, command: None, path: path.into(), how: How::Write });
         }
         let body = Body::UnsavedFile(Reason::TooLarge);
-        known.set("there".into(), Some(Entry { body, mode: 0o644, stamp: Stamp::default() }));
+        known.set(
+            "there".into(),
+            Some(Entry { body, mode: 0o644, stamp: Stamp::default(), attributes: None }),
+        );
         known.forget_gone_names(5);
         let mut names: Vec<_> = known.written().collect();
         names.sort();

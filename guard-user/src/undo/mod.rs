@@ -6,6 +6,7 @@
 //! `plan` made from that goes to `restore`. Reading needs no controller.
 
 mod absence;
+mod attributes;
 mod caption;
 mod claims;
 pub(crate) mod clock;
@@ -17,6 +18,7 @@ pub(crate) mod find;
 mod frames;
 mod hearing;
 mod history;
+mod holders;
 mod inbox;
 mod journal;
 mod known;
@@ -41,6 +43,7 @@ mod tests;
 pub(crate) mod timeline;
 mod tracker;
 mod watch;
+mod writing;
 
 pub use history::History;
 pub use limits::Limits;

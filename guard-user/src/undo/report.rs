@@ -114,6 +114,9 @@ impl Line<'_> {
         let now = now?;
         Some(match (&then.body, &now.body) {
             _ if let Some(from) = self.from => format!("replaced by {}", shown(from, root)),
+            _ if then.same_content(now) && then.mode == now.mode => {
+                "group or attributes".to_owned()
+            }
             _ if then.same_content(now) => format!("mode {:o} -> {:o}", then.mode, now.mode),
             (_, Body::Symlink(target)) => format!("now a symlink to {}", text::inert_path(target)),
             _ if now.is_folder() => "now a folder".to_owned(),

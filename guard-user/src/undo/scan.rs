@@ -6,10 +6,12 @@ use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir, Stat};
 use rustix::io::Errno;
 
+use super::attributes::Attributes;
 use super::direct;
 use super::entry::{Body, Entry, Hash, Reason, SECOND, Stamp, now, subtree};
 use super::known::Known;
@@ -155,7 +157,8 @@ impl<'a> Scanner<'a> {
                     self.known.roots.iter().any(|root| root.as_os_str() == child.as_os_str())
                 };
                 stack.extend(children.filter(|(child, _)| !is_root(child)));
-                self.found.push((path, Entry::new(Body::Folder, stat)));
+                let attributes = self.read_attributes(&path, stat);
+                self.found.push((path, Entry { attributes, ..Entry::new(Body::Folder, stat) }));
             }
             Err(error) if direct::is_gone(error) => {}
             Err(_) if was_listed => {
@@ -205,6 +208,8 @@ impl<'a> Scanner<'a> {
     fn file(&mut self, path: PathBuf, stat: &Stat) {
         let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), stat);
         let unchanged = self.previous(&path).filter(|previous| previous.stamp == entry.stamp);
+        let attributes = unchanged.and_then(|previous| previous.attributes.clone());
+        entry.attributes = attributes.or_else(|| self.read_attributes(&path, stat));
         match unchanged.and_then(Entry::content) {
             Some(hash) if !self.surroundings.doubts(&path) && self.objects.contains(hash) => {
                 entry.body = Body::File(*hash);
@@ -213,6 +218,11 @@ impl<'a> Scanner<'a> {
             _ => self.to_read.push(self.found.len()),
         }
         self.found.push((path, entry));
+    }
+
+    fn read_attributes(&self, path: &Path, stat: &Stat) -> Option<Arc<Attributes>> {
+        let neighbour = self.found.last().and_then(|(_, entry)| entry.attributes.as_ref());
+        Attributes::read(path, stat.st_gid, neighbour)
     }
 
     fn read_files(&mut self) -> std::io::Result<()> {
@@ -264,6 +274,8 @@ impl<'a> Scanner<'a> {
             return Err(SaveError::Reading);
         }
         let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), &stat);
+        let attributes = seen.attributes.clone().filter(|_| entry.stamp == seen.stamp);
+        entry.attributes = attributes.or_else(|| self.read_attributes(path, &stat));
         if entry.stamp.size <= self.settings.max_file_size {
             // File times move in ticks of the kernel's clock, or on some filesystems in whole seconds.
             let tick = if entry.stamp.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };

@@ -1,6 +1,6 @@
 //! A journal as a person reads it: who changed what, and when.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::claims::{Author, Claims};
@@ -19,6 +19,8 @@ pub struct Timeline {
     commands: Vec<Option<String>>,
     /// Nobody saw the session end, so the person had no summary to act on before working on.
     was_cut_off: bool,
+    /// Unchanged files that got their second name during the session.
+    newly_linked: HashSet<PathBuf>,
     /// No change recorded after a checkpoint or an undo counts as made before it.
     last_mark: Nanos,
     last_undo: usize,
@@ -88,6 +90,7 @@ impl Timeline {
                 | Record::Boot { .. }
                 | Record::ClockSet { .. }
                 | Record::Cgroup { .. }
+                | Record::Attributes(_)
                 | Record::Heard { .. } => {}
             }
         }
@@ -142,6 +145,12 @@ impl Timeline {
         let mut changes = Vec::new();
         for version in versions {
             if alike(version.before.as_ref(), version.after.as_ref()) {
+                if version.before.as_ref().is_some_and(|before| !before.stamp.linked)
+                    && version.after.as_ref().is_some_and(|after| after.stamp.linked)
+                    && !self.paths.contains_key(&version.path)
+                {
+                    self.newly_linked.insert(version.path.clone());
+                }
                 // A file saved only at a later try is as good as one saved at once.
                 let last = self.paths.get_mut(&version.path).and_then(|all| all.last_mut());
                 last.into_iter().for_each(|last| last.after.clone_from(&version.after));
@@ -158,7 +167,11 @@ impl Timeline {
             let previous = self.paths.get(&version.path).and_then(|all| all.last());
             let floor =
                 previous.map_or(self.clock.started(), |change| change.time).max(self.last_mark);
-            let Version { path, before, after, .. } = version;
+            let Version { path, mut before, after, .. } = version;
+            if let Some(before) = before.as_mut().filter(|_| self.newly_linked.remove(&path)) {
+                // Undo must not write through a link that the session made.
+                before.stamp.linked = false;
+            }
             let time = time.max(floor.saturating_add(1));
             changes.push((path, Change { before, after, time, authors, step: 0 }));
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, Nanos, subtree};
 use super::frames::{Frames, Lock};
-use super::journal::{Record, StoredPath, Version, next_records, save_listing};
+use super::journal::{Record, StoredPath, Version, append_records, next_records, save_listing};
 use super::known::Known;
 use super::objects::Objects;
 use super::scan::{Scanner, Settings, Surroundings};
@@ -62,7 +62,7 @@ impl Tracker {
             records.splice(..0, self.clock_news());
         }
         if !records.is_empty() {
-            self.journal.append(&records)?;
+            append_records(&mut self.journal, &records)?;
         }
         self.assume(records)
     }

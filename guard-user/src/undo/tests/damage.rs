@@ -84,9 +84,13 @@ fn any_lost_frame_is_told_and_leads_to_no_wrong_content() {
         let (complete, printed) = world.try_undo("--yes", &mut || false).unwrap();
         assert!(!complete && printed.contains("history is damaged"), "frame {frame}: {printed}");
         assert_eq!(world.read("untouched"), "untouched\n", "frame {frame}");
-        assert_eq!(world.read("a"), "a\n", "frame {frame}: {printed}");
-        let is_named = printed.contains("or use --all):\n  b\n");
-        assert!(world.read("b") == "b\n" || is_named, "frame {frame}: {printed}");
+        let named = printed.split_once("your own later work").map_or("", |(_, named)| named);
+        let left = ["a", "b"].into_iter().filter(|name| world.read(name) != format!("{name}\n"));
+        let left: Vec<_> = left.collect();
+        assert!(left.len() <= 1, "frame {frame}: {printed}");
+        for name in left {
+            assert!(named.contains(&format!("\n  {name}\n")), "frame {frame}: {printed}");
+        }
         frame += 1;
     }
     assert!(frame > 6);

@@ -4,6 +4,8 @@ mod attribution;
 mod clocks;
 mod commands;
 mod damage;
+mod early_format;
+mod fidelity;
 mod interrupted;
 mod killed;
 mod machine;

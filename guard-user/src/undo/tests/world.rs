@@ -18,7 +18,7 @@ use crate::account::Account;
 use crate::event::{Actor, Event, FileEvent, FileOperation, Observer, Ruling, SessionInfo, What};
 use crate::undo::find::Catalog;
 use crate::undo::frames::Frames;
-use crate::undo::journal::Record;
+use crate::undo::journal::{Record, append_records};
 use crate::undo::lookout::Lookout;
 use crate::undo::machine::Machine;
 use crate::undo::plan::{Plan, Wish};
@@ -211,7 +211,8 @@ impl World {
     pub fn edit_journal(&self, edit: impl FnMut(Record) -> Option<Record>) {
         let stored = &self.catalog().sessions[0].stored;
         let records: Vec<_> = stored.records().unwrap().into_iter().filter_map(edit).collect();
-        Frames::open(&stored.journal_path(), false).unwrap().append(&records).unwrap();
+        let mut journal = Frames::open(&stored.journal_path(), false).unwrap();
+        append_records(&mut journal, &records).unwrap();
     }
 
     /// Waits until the recorder, by itself, has saved this content.
