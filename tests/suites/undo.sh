@@ -132,3 +132,14 @@ slow_test_large_files_are_reflinked_on_btrfs() {
   exits 0 guard-ebpf undo --yes
   same "$before" "$(md5sum data.bin)"
 }
+
+slow_test_a_controller_killed_amid_many_changes_leaves_none_to_the_person() {
+  as_dev perl -e 'for $d (1..50) { mkdir "d$d"; for (1..100) { open F, ">d$d/$_"; print F "$d $_\n" } }'
+  serve; attach --background
+  agent 'perl -e "for (<d[0-9]*/*>) { open F, q(>), \$_; select undef, undef, undef, 0.002 }"' &
+  local shell=$!
+  eventually test ! -s d2/1
+  kill -9 "$(controller)"; serve; wait $shell
+  exits 0 guard-ebpf undo --yes
+  same "" "$(find d[0-9]* -empty)"
+}
