@@ -46,7 +46,12 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
 
 test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
   background; CGROUP=agent2 background
-  is_fenced() { exits 1 agent ': >~/.bashrc'; exits '!0' agent 'rm -r drafts'; has "$(guard-ebpf status)" "$CGROUPS/agent stays fenced"; }
+  # No program starts in a cgroup without a controller, so the shell itself writes.
+  write_outside() (echo 0 >$CGROUPS/agent/cgroup.procs && echo >~dev/.bashrc)
+  is_fenced() {
+    exits 1 write_outside; exits '!0' agent 'rm -r drafts'
+    has "$(guard-ebpf status)" "$CGROUPS/agent stays fenced"
+  }
   kill -KILL $(controller); eventually gone
   truncate -s 100 /run/guard-ebpf/sessions/$(stat -c %i $CGROUPS/agent)
   is_fenced
@@ -55,7 +60,7 @@ test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
   is_fenced
   exits 2 background; has "$said" 'stays fenced'
   guard-ebpf detach --cgroup agent
-  agent 'rm -r drafts; : >~/.bashrc'
+  agent 'rm -r drafts'; write_outside
   kill $(controller); nothing_is_left
 }
 

@@ -113,4 +113,5 @@ test_what_the_first_release_stored_opens_whole() {
   agent 'echo x >~/Documents/new; rm -r drafts'
   has "$(guard-ebpf pending)" '1 stashed file: README.md'
   guard-ebpf approve 1; agent 'git stash drop'
+  logged '.kind == "answer"' --session $(status '.sessions[0].id')
 }
