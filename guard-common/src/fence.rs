@@ -39,6 +39,10 @@ pub mod rights {
     pub const COUNTED: u32 = 1 << 13;
     /// Changes count toward the phase's limit on files.
     pub const RATIONED: u32 = 1 << 14;
+    /// Undo is told of every change, and a file with a `Coverage` may change only as that allows.
+    pub const SAVED: u32 = 1 << 15;
+    /// Adding is free. What was there before may change only as a `Coverage` allows.
+    pub const KEPT: u32 = 1 << 16;
 
     /// The bits from here up tell the controller the path's class.
     pub const CLASS_SHIFT: u32 = 24;

@@ -2,6 +2,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod coverage;
 pub mod digest;
 pub mod exec;
 pub mod fence;

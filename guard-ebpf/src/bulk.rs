@@ -3,11 +3,11 @@
 use guard_common::digest::{mix, tag};
 use guard_common::exec::FileId;
 use guard_common::record::refusal;
-use guard_common::session::{Process, Session, SessionFile, TALLY_BUCKETS, TALLY_SHIFT, Tally};
+use guard_common::session::{Process, Session, TALLY_BUCKETS, TALLY_SHIFT, Tally};
 
 use crate::helpers::{Step, add, now, opaque, unknown_zero};
 use crate::kernel::{Dentry, Inode, S_IFREG, is_spare};
-use crate::maps::{MADE, TALLIES, UNCOVERED, VACATED, entry};
+use crate::maps::{MADE, TALLIES, VACATED, entry};
 use crate::places::name_key;
 use crate::process::current_process;
 
@@ -65,20 +65,12 @@ pub fn count_churn(session: &Session) {
 checked_once! {
     /// A project file is about to leave the project. Returns the refusal, if any.
     pub fn rule_on_delete(session: &Session, dentry: Dentry) -> u8 {
-        const JUDGED: u32 = Process::GIT | Process::APPROVED | Process::PREJUDGED;
         let (Some(inode), Some(tally)) = (dentry.inode(), tally(session)) else { return refusal::NONE };
-        if inode.links() > 1 || !is_persons(inode) {
+        // A spare would count the delete again.
+        if is_spare() || inode.links() > 1 || !is_persons(inode) {
             return refusal::NONE;
         }
         let (time, process) = (now(), current_process(session));
-        let file = SessionFile { cgroup: session.cgroup, file: inode.id() };
-        if process.flags & JUDGED == 0 && UNCOVERED.get_ptr(&file).is_some() {
-            return refusal::UNCOVERED;
-        }
-        // A spare would count the delete again.
-        if is_spare() {
-            return refusal::NONE;
-        }
         let counts = process.flags & (Process::GIT | Process::APPROVED) == 0
             && session.bulk_limit != 0
             && time >= tally.free_until;

@@ -4,8 +4,8 @@ use guard_common::fence::rights;
 use guard_common::record::{part, refusal};
 use guard_common::session::{Process, Session};
 
-use crate::kernel::{Dentry, DirectDentry, is_spare};
-use crate::places::{Place, TOO_DEEP, apply_patterns, locate};
+use crate::kernel::{Dentry, is_spare};
+use crate::places::{Place, TOO_DEEP, apply_patterns};
 use crate::process::current_process;
 use crate::report::Report;
 
@@ -16,11 +16,6 @@ pub struct Ruling {
 
 impl Ruling {
     /// May the current process do what `needs` these rights at `dentry`?
-    #[inline(always)]
-    pub fn on(session: &Session, dentry: DirectDentry, needs: u32) -> Self {
-        Self::at(session, dentry.any(), locate(session, dentry), needs)
-    }
-
     #[inline(always)]
     pub fn at(session: &Session, dentry: Dentry, place: Place, needs: u32) -> Self {
         if place.rights & (needs | rights::BY_NAME | rights::LOCKED) == needs {

@@ -1,10 +1,11 @@
 //! The file guard's hooks. They never wait: they refuse, and an approval covers the retry.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
+use guard_common::coverage::allows;
 use guard_common::digest::mix;
 use guard_common::fence::rights::{
-    COUNTED, CREATE, MKDIR, MOVE, RATIONED, READ, REMOVE, REPORT_CHANGES, REPORT_DELETES,
-    REPORT_READS, WRITE,
+    COUNTED, CREATE, KEPT, MKDIR, MOVE, RATIONED, READ, REMOVE, REPORT_CHANGES, REPORT_DELETES,
+    REPORT_READS, SAVED, WRITE,
 };
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
@@ -12,15 +13,16 @@ use guard_common::session::Session;
 
 use crate::fence::Ruling;
 use crate::kernel::{
-    Dentry, DirectDentry, DirectFile, DirectPath, FMODE_WRITE, S_IFCHR, S_IFDIR, S_IFIFO, S_IFMT,
-    S_IFREG, Task, is_spare,
+    Dentry, DirectDentry, DirectFile, DirectPath, FMODE_READ, FMODE_WRITE, S_IFCHR, S_IFDIR,
+    S_IFIFO, S_IFMT, S_IFREG, Task, is_spare,
 };
 use crate::maps::VISITED;
 use crate::places::{Place, locate};
 use crate::process::current_session;
-use crate::{bulk, quota};
+use crate::{bulk, coverage, quota};
 
 const O_TRUNC: u32 = 0o1000;
+const O_APPEND: u32 = 0o2000;
 const O_TMPFILE: u32 = 0o20_000_000;
 const FMODE_CREATED: u32 = 1 << 20;
 /// Set on the files that overlayfs opens in its layers.
@@ -28,6 +30,8 @@ const FMODE_NOACCOUNT: u32 = 1 << 29;
 const RENAME_EXCHANGE: u64 = 2;
 const PF_IO_WORKER: u32 = 0x10;
 const PRIVATE_MODE: u16 = 0o600;
+/// The rights under which the controller hears of a change.
+const REPORTED: u32 = REPORT_CHANGES | SAVED;
 
 program! {
     /// `(struct file *file)`
@@ -44,23 +48,46 @@ program! {
         let writes = mode & FMODE_WRITE != 0 || flags & O_TRUNC != 0;
         let mut ruling = Ruling::at(session, dentry, place, if writes { WRITE } else { READ });
         let created = mode & FMODE_CREATED != 0;
+        if writes && !created {
+            coverage::check(session, &mut ruling, dentry, place, effect_of_writing(mode, flags));
+        }
         if ruling.refuses() && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
             ruling.refusal = refusal::NONE;
         }
         ruling.ration(|| !writes || flags & O_TMPFILE != 0 || quota::may_edit(session, dentry));
+        if created {
+            coverage::note_added(session, &ruling, dentry, place.rights);
+        }
         let mut notable = false;
         if !ruling.refuses() && !is_spare() {
+            if created && ruling.has(SAVED) {
+                coverage::forget(session, dentry.inode().unwrap_or_default());
+            }
             if created && ruling.has(COUNTED) {
                 bulk::note_arrival(session, dentry, dentry.inode().unwrap_or_default(), 1);
             }
             notable = if writes || created {
-                ruling.has(REPORT_CHANGES) && flags & O_TMPFILE == 0
+                ruling.has(REPORTED) && flags & O_TMPFILE == 0
             } else {
                 ruling.has(REPORT_READS) && inode.kind() == S_IFREG && is_first_visit(session, dentry)
             };
         }
         let kind = if created { kind::CREATE } else if writes { kind::WRITE } else { kind::READ };
         ruling.conclude(session, kind, (dentry, None), notable)
+    }
+}
+
+/// The most that a descriptor which is opened in this way is meant to do to a file.
+#[inline(always)]
+fn effect_of_writing(mode: u32, flags: u32) -> u64 {
+    if flags & O_TRUNC != 0 {
+        allows::DESTROY
+    } else if flags & O_APPEND != 0 {
+        allows::APPEND
+    } else if mode & FMODE_READ != 0 {
+        allows::UPDATE
+    } else {
+        allows::DESTROY
     }
 }
 
@@ -83,7 +110,11 @@ checked_once! {
 #[inline(always)]
 fn change(dentry: DirectDentry, needs: u32, kind: u8, mode: u16) -> bool {
     let Some(session) = current_session() else { return true };
-    let mut ruling = Ruling::on(session, dentry, needs);
+    let place = locate(session, dentry);
+    let mut ruling = Ruling::at(session, dentry.any(), place, needs);
+    if kind == kind::ATTRIBUTES {
+        coverage::check(session, &mut ruling, dentry.any(), place, allows::RENAME);
+    }
     let name = if kind == kind::CREATE { Name::New } else { Name::Old };
     ruling.ration(|| {
         let is_draft = mode & 0o777 == PRIVATE_MODE;
@@ -91,8 +122,11 @@ fn change(dentry: DirectDentry, needs: u32, kind: u8, mode: u16) -> bool {
             || quota::may_change(session, dentry.any(), name as u64, is_draft.into())
     });
     // Only `file_open` knows whether a regular file was really created.
-    let notable = ruling.has(REPORT_CHANGES) && mode & S_IFMT != S_IFREG;
-    ruling.conclude(session, kind, (dentry.any(), None), notable)
+    let is_certain = mode & S_IFMT != S_IFREG;
+    if is_certain && kind != kind::ATTRIBUTES {
+        coverage::note_added(session, &ruling, dentry.any(), place.rights);
+    }
+    ruling.conclude(session, kind, (dentry.any(), None), is_certain && ruling.has(REPORTED))
 }
 
 program! {
@@ -138,23 +172,28 @@ program! {
             return true;
         }
         let dentry: DirectDentry = arguments.get(1);
-        let mut ruling = Ruling::on(session, dentry, WRITE);
-        ruling.ration(|| quota::may_edit(session, dentry.any()));
-        ruling.conclude(session, kind::ATTRIBUTES, (dentry.any(), None), ruling.has(REPORT_CHANGES))
+        let (dentry, place) = (dentry.any(), locate(session, dentry));
+        let mut ruling = Ruling::at(session, dentry, place, WRITE);
+        coverage::check(session, &mut ruling, dentry, place, allows::RENAME);
+        ruling.ration(|| quota::may_edit(session, dentry));
+        ruling.conclude(session, kind::ATTRIBUTES, (dentry, None), ruling.has(REPORTED))
     }
 }
 
 #[inline(always)]
 fn truncate(leaf: DirectDentry, was_reported: bool) -> bool {
     let Some(session) = current_session() else { return true };
-    let (dentry, mut ruling) = (leaf.any(), Ruling::on(session, leaf, WRITE));
+    let (dentry, place) = (leaf.any(), locate(session, leaf));
+    let mut ruling = Ruling::at(session, dentry, place, WRITE);
+    // The hook is not told the length, and a database sets its own after each checkpoint.
+    coverage::check(session, &mut ruling, dentry, place, allows::UPDATE);
     ruling.ration(|| was_reported || quota::may_edit(session, dentry));
     ruling.refuses() && is_own_output(session, dentry)
         || ruling.conclude(
             session,
             kind::WRITE,
             (dentry, None),
-            !was_reported && ruling.has(REPORT_CHANGES),
+            !was_reported && ruling.has(REPORTED),
         )
 }
 
@@ -174,7 +213,11 @@ fn delete(leaf: DirectDentry, kind: u8) -> bool {
     let dentry = leaf.any();
     // The kernel is about to say that there is no such file, which callers expect.
     let Some(inode) = dentry.inode() else { return true };
-    let mut ruling = Ruling::on(session, leaf, REMOVE);
+    let place = locate(session, leaf);
+    let mut ruling = Ruling::at(session, dentry, place, REMOVE);
+    if kind == kind::UNLINK {
+        coverage::check(session, &mut ruling, dentry, place, allows::DESTROY);
+    }
     ruling.ration(|| kind != kind::UNLINK || quota::may_remove(session, dentry));
     if !ruling.refuses() && kind == kind::UNLINK && ruling.has(COUNTED) {
         ruling.refusal = bulk::rule_on_delete(session, dentry);
@@ -182,7 +225,7 @@ fn delete(leaf: DirectDentry, kind: u8) -> bool {
             bulk::forget(inode);
         }
     }
-    let notable = ruling.has(REPORT_DELETES);
+    let notable = ruling.has(REPORT_DELETES | SAVED);
     if !notable && !ruling.refuses() && !is_spare() {
         bulk::count_churn(session);
     }
@@ -218,6 +261,12 @@ fn rule_on_pair(
     (ruling, both)
 }
 
+/// Undo follows a file to a new name in a project, and nowhere else.
+#[inline(always)]
+fn effect_of_moving(target: u32) -> u64 {
+    if target & (SAVED | KEPT) == SAVED { allows::RENAME } else { allows::DESTROY }
+}
+
 program! {
     /// `(struct dentry *old, const struct path *new_folder, struct dentry *new)`. A new name in a
     /// writable place would make the file writable, so the old one must be writable already.
@@ -231,11 +280,14 @@ program! {
 checked_once! {
     fn link(session: &Session, from: Dentry, source: Place, to: Dentry, target: Place) -> bool {
         let (mut ruling, [_, target]) = rule_on_pair(session, (from, source, WRITE), (to, target, CREATE));
+        coverage::check(session, &mut ruling, from, source, effect_of_moving(target));
+        coverage::note_added(session, &ruling, to, target);
         ruling.rights |= target & RATIONED;
         // A new name outside the project would let the file be written without counting.
         let (counted, name) = if target & RATIONED != 0 { (to, Name::New) } else { (from, Name::Old) };
         ruling.ration(|| quota::may_change(session, counted, name as u64, 0));
-        ruling.conclude(session, kind::LINK, (from, Some(to)), target & REPORT_CHANGES != 0)
+        ruling.rights |= target & (REPORTED | COUNTED);
+        ruling.conclude(session, kind::LINK, (from, Some(to)), target & REPORTED != 0)
     }
 }
 
@@ -259,7 +311,16 @@ checked_once! {
             Some(_) => CREATE | WRITE,
             None => CREATE,
         };
-        let (mut ruling, [source, target]) = rule_on_pair(session, (from, source, MOVE), (to, target, needs));
+        let (mut ruling, both) = rule_on_pair(session, (from, source, MOVE), (to, target, needs));
+        coverage::check(session, &mut ruling, from, source, effect_of_moving(target.rights));
+        if !ruling.refuses() {
+            let effect = if exchanges { effect_of_moving(source.rights) } else { allows::DESTROY };
+            coverage::check(session, &mut ruling, to, target, effect);
+            if ruling.refuses() {
+                ruling.refusal |= refusal::OF_TARGET;
+            }
+        }
+        let [source, target] = both;
         ruling.rights |= target & RATIONED;
         ruling.ration(|| match (source & RATIONED, target & RATIONED) {
             (0, _) => quota::may_edit(session, to),
@@ -269,8 +330,12 @@ checked_once! {
         if !ruling.refuses() && !exchanges {
             ruling.refusal = note_rename(session, from, to, source.into(), target.into());
         }
-        let notable = (source | target) & REPORT_CHANGES != 0;
-        ruling.conclude(session, kind::RENAME, (from, Some(to)), notable)
+        coverage::note_added(session, &ruling, to, target);
+        if !ruling.refuses() && target & (SAVED | KEPT) == SAVED {
+            coverage::follow_move(session, inode, to);
+        }
+        ruling.rights |= (source | target) & (REPORTED | COUNTED);
+        ruling.conclude(session, kind::RENAME, (from, Some(to)), ruling.has(REPORTED))
     }
 }
 

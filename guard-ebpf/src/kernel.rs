@@ -88,7 +88,8 @@ views! {
         name_length: u32 = DentryNameLength, filesystem: Filesystem = DentrySuper
     }
     Inode {
-        mode: u16 = InodeMode, links: u32 = InodeLinks, filesystem: Filesystem = InodeSuper
+        mode: u16 = InodeMode, links: u32 = InodeLinks, size: u64 = InodeSize,
+        filesystem: Filesystem = InodeSuper
     }
     Filesystem { device: u32 = SuperDevice }
 }
@@ -119,6 +120,7 @@ views! {
     }
 }
 
+pub const FMODE_READ: u32 = 1;
 pub const FMODE_WRITE: u32 = 2;
 pub const S_IFMT: u16 = 0o170_000;
 pub const S_IFIFO: u16 = 0o010_000;

@@ -53,6 +53,7 @@ macro_rules! checked_once {
 }
 
 mod bulk;
+mod coverage;
 mod exec;
 mod fence;
 mod files;

@@ -3,6 +3,7 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
+use guard_common::coverage::{Coverage, MAX_COVERAGE};
 use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
 use guard_common::fence::{MAX_MARKS, Mark};
 use guard_common::quota::{Charge, MAX_CHARGES};
@@ -36,10 +37,13 @@ pub static MARKS: HashMap<u64, Mark> = HashMap::with_max_entries(MAX_MARKS, BPF_
 /// Project files that a guarded session made.
 #[map]
 pub static MADE: HashMap<FileId, u8> = HashMap::with_max_entries(262_144, BPF_F_NO_PREALLOC);
-/// Project files that undo could not bring back.
+/// The files that undo could not bring back, and the folders of tools in which it can.
 #[map]
-pub static UNCOVERED: HashMap<SessionFile, u8> =
-    HashMap::with_max_entries(32_768, BPF_F_NO_PREALLOC);
+pub static COVERAGE: HashMap<SessionFile, Coverage> =
+    HashMap::with_max_entries(MAX_COVERAGE, BPF_F_NO_PREALLOC);
+/// The names that a session added in kept places. One that is forgotten counts as the person's.
+#[map]
+pub static ADDED: LruHashMap<u64, u8> = LruHashMap::with_max_entries(32_768, 0);
 /// Names that a file of the person's has just left.
 #[map]
 pub static VACATED: LruHashMap<u64, FileId> = LruHashMap::with_max_entries(8192, 0);

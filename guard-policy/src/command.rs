@@ -186,8 +186,13 @@ impl Decision {
 /// What the file guard must know if the command goes ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It may change a repository's internals, and its deletes are not a bulk delete.
+    /// It was judged as git. If that is what it is, it may change a repository's internals, and
+    /// its deletes are not a bulk delete.
     IsGit,
+    /// It sends commits to a remote.
+    Pushes,
+    /// It deletes the git objects that no reference reaches.
+    DropsObjects,
     /// Its deletes, this many of the person's files, were judged beforehand.
     DeletesJudged(u32),
     /// `git worktree add`.

@@ -45,14 +45,18 @@ const CLASSES: [Class; 6] = [
 ];
 const OUTSIDE: u32 = READ;
 const PROTECTED: u32 = READ | 1 << CLASS_SHIFT;
-const PROJECT: u32 = READ | CHANGE | REPORT_CHANGES | REPORT_DELETES | COUNTED | 2 << CLASS_SHIFT;
+const SCRATCH: u32 = READ | CHANGE | SAVED | REPORT_DELETES | 2 << CLASS_SHIFT;
+const PROJECT: u32 = SCRATCH | REPORT_CHANGES | COUNTED;
 const DISPOSABLE: u32 = READ | CHANGE | 3 << CLASS_SHIFT;
-const TOOL_STATE: u32 = READ | CHANGE | REPORT_DELETES | 4 << CLASS_SHIFT;
+const WRITABLE: u32 = READ | CHANGE | REPORT_DELETES | 4 << CLASS_SHIFT;
+const TOOL_STATE: u32 = WRITABLE | SAVED | KEPT;
 const HIDDEN: u32 = SEALED | 5 << CLASS_SHIFT;
 const STAYS: u32 = !(REMOVE | MOVE);
 
 /// What others than git may edit in a git folder, but not remove.
 const GIT_FIXTURES: [&str; 4] = ["config", "index", "commondir", "gitdir"];
+/// What git's extensions store in a git folder in place of objects.
+pub const GIT_ATTACHMENTS: [&str; 2] = ["lfs/objects", "annex/objects"];
 /// Reads there are never reads of another project.
 const SYSTEM: [&str; 7] = ["/usr", "/etc", "/lib", "/sys", "/dev", "/run", "/nix"];
 
@@ -85,7 +89,9 @@ impl Fence {
             places.iter().partition(|it| it.kind == PlaceKind::GitFolder);
         git.into_iter().chain(others).for_each(|place| fence.add(place));
         fence.free_prefixes(locks);
-        let further = opened.iter().map(|it| &it.0).chain(locks.marked());
+        let unsaved = places.iter().filter(|place| place.kind == PlaceKind::Unsaved);
+        let unsaved: Vec<&PathBuf> = unsaved.map(|place| &place.path).collect();
+        let further = opened.iter().map(|it| &it.0).chain(locks.marked()).chain(unsaved.clone());
         let marked: Vec<PathBuf> =
             fence.posts.keys().chain(fence.prefixes.keys()).chain(further).cloned().collect();
         marked.iter().for_each(|path| fence.lead_to(path));
@@ -94,16 +100,21 @@ impl Fence {
             let above = opened.iter().filter(|(folder, _)| path.starts_with(folder));
             post.grants = above.fold(0, |bits, (_, bit)| bits | bit);
         }
+        for folder in unsaved {
+            fence.keep_below(folder);
+        }
         fence.lock(places, locks);
         fence
     }
 
     fn add(&mut self, place: &Place) {
         let post = match place.kind {
-            PlaceKind::Project => Post::new(PROTECTED | WRITE | MKDIR | GIT_MAY, PROJECT),
+            PlaceKind::Project => Post::new(PROTECTED | WRITE | MKDIR | GIT_MAY | SAVED, PROJECT),
             PlaceKind::GitFolder => return self.add_git_folder(&place.path),
             PlaceKind::Disposable => Post::uniform(DISPOSABLE),
-            PlaceKind::Writable => Post::uniform(TOOL_STATE),
+            PlaceKind::Scratch => Post::uniform(SCRATCH),
+            PlaceKind::Unsaved => return,
+            PlaceKind::Writable => Post::uniform(WRITABLE),
             PlaceKind::ToolState => Post::new(TOOL_STATE & STAYS, TOOL_STATE),
             PlaceKind::AgentSettings => {
                 Post::new(TOOL_STATE & STAYS | REPORT_CHANGES, TOOL_STATE | REPORT_CHANGES)
@@ -121,12 +132,32 @@ impl Fence {
 
     fn add_git_folder(&mut self, folder: &Path) {
         let by_git = PROTECTED | GIT_MAY;
-        self.posts.insert(folder.to_owned(), Post::new(by_git | WRITE, PROTECTED | CHANGE));
-        self.posts
-            .extend(GIT_HISTORY.split(' ').map(|name| (folder.join(name), Post::uniform(by_git))));
-        self.posts.extend(
-            GIT_FIXTURES.map(|name| (folder.join(name), Post::uniform(by_git | WRITE | CREATE))),
-        );
+        let mut add =
+            |name: &str, rights| self.posts.insert(folder.join(name), Post::uniform(rights));
+        for name in GIT_HISTORY.split(' ') {
+            // Objects never change, so undo need not hear of them.
+            add(name, if name == "objects" { by_git } else { by_git | SAVED });
+        }
+        for name in GIT_FIXTURES {
+            add(name, by_git | WRITE | CREATE | SAVED);
+        }
+        for name in GIT_ATTACHMENTS {
+            add(name, PROTECTED | CHANGE | KEPT);
+        }
+        let post = Post::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
+        self.posts.insert(folder.to_owned(), post);
+    }
+
+    /// Refuses changes to the project files that exist in a folder which undo does not hold.
+    fn keep_below(&mut self, folder: &Path) {
+        let inside = self.posts.iter_mut().filter(|(path, _)| path.starts_with(folder));
+        for (_, post) in inside {
+            for rights in [&mut post.own, &mut post.below] {
+                if class_of(*rights) == Class::Project {
+                    *rights |= KEPT;
+                }
+            }
+        }
     }
 
     /// Marks the names that a phase leaves free, where no place has a say.
@@ -178,7 +209,7 @@ impl Fence {
             if matches!(place.kind, Project | GitFolder | Protected | Hidden)
                 && post.own & MOVE != 0
             {
-                let is_gits = matches!(place.kind, Project | GitFolder) && post.own & COUNTED != 0;
+                let is_gits = matches!(place.kind, Project | GitFolder) && post.own & SAVED != 0;
                 post.own = post.own & !MOVE | if is_gits { GIT_MAY } else { 0 };
             }
         }

@@ -12,12 +12,20 @@ pub enum FileRefusal {
     Bulk {
         limit: u32,
     },
-    /// Neither git nor undo holds the file.
-    Uncovered,
+    /// Neither git nor undo holds the file, which lies in a place of this class.
+    Uncovered(Class),
     Place(Class),
 }
 
 impl FileRefusal {
+    /// For a command that would drop git objects which undo needs and could not pin.
+    pub fn unpinned(why: &str) -> Decision {
+        let reason =
+            format!("This deletes commits that undo may need, and they could not be kept ({why}).");
+        Decision::by("files.unpinned", Verdict::Deny, reason)
+            .or_else("Go on without it: it only saves disk space.")
+    }
+
     /// Both paths are as they may be shown. A grant of `to_grant` would open `path`.
     pub fn decision(self, path: &str, to_grant: &str) -> Decision {
         let deny = |rule, why: &str, instead: &str| Decision {
@@ -42,15 +50,20 @@ impl FileRefusal {
                     ..deny("files.bulk-delete", &why, TELL_THE_USER)
                 }
             }
-            Self::Uncovered => Decision {
-                verdict: Verdict::Ask,
-                loss: Some(path.to_owned()),
-                ..deny(
-                    "files.uncovered",
-                    "Neither git nor undo holds a copy of this file (`[undo]` in /etc/guard-ebpf/config.toml).",
-                    TELL_THE_USER,
-                )
-            },
+            Self::Uncovered(class) => {
+                let why = if class == Class::ToolState {
+                    "Undo holds no copy of this. In a tool's folder, the keys, programs, large files and folders that were there before stay as they are."
+                } else {
+                    "Neither git nor undo holds a copy of this (`[undo]` in /etc/guard-ebpf/config.toml)."
+                };
+                let instead =
+                    "Write to a new file, or tell the user what you want to change, and why.";
+                Decision {
+                    verdict: Verdict::Ask,
+                    loss: Some(path.to_owned()),
+                    ..deny("files.uncovered", why, instead)
+                }
+            }
             Self::Place(Class::Hidden) => deny(
                 "files.hidden",
                 "This path is hidden from the session.",
@@ -58,7 +71,7 @@ impl FileRefusal {
             ),
             Self::Place(Class::Protected | Class::Project) => deny(
                 "files.protected",
-                "This path is protected: it is a project's root, git's history, a file of the guard, or under `protected` in the policy's `[files]`.",
+                "This path is protected: it is a project's root, a repository's history or a folder that holds one, a file of the guard, or under `protected` in the policy's `[files]`.",
                 "Change a repository through git commands. For anything else, ask the user.",
             ),
             Self::Place(Class::ToolState) => deny(

@@ -36,7 +36,7 @@ pub use config::settings::Settings;
 pub use config::sources::{PROJECT_FILE, Sources};
 pub use config::trust::{Repair, TrustStore, Untrusted, remember_approval};
 pub use error::Error;
-pub use fence::{Fence, Post, class_of};
+pub use fence::{Fence, GIT_ATTACHMENTS, Post, class_of};
 pub use file_refusal::FileRefusal;
 pub use judge::{Access, Forecast, Step};
 pub use pack::reference::{PackInfo, RuleInfo};
@@ -44,7 +44,8 @@ pub use policy::Policy;
 pub use scope::Scope;
 pub use verdict::{Class, Response, Stamp, Verdict};
 pub use workflow::{Template, Workflow, WorkflowFile, workflow_paths};
-pub use workspace::{Change, Place, PlaceKind, Workspace};
+pub use workspace::output::{folder_proven_by, runs_later};
+pub use workspace::{Change, Place, PlaceKind, Protection, Workspace, tools};
 
 /// The JSON Schema of policy files and packs.
 pub const SCHEMA: &str = include_str!("../policy.schema.json");

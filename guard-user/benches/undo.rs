@@ -1,4 +1,4 @@
-//! What the undo history costs at a session's start: `cargo bench --bench undo [-- FILESxBYTES…]`.
+//! What the undo history costs at a session's start: `cargo bench --bench undo [-- FILESxBYTES… | tools]`.
 //!
 //! Each figure comes from a process of its own, so that its CPU time and memory are its alone.
 
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use guard_policy::{Options, Person, Policy, Sources, Workspace};
 use guard_user::account::Account;
 use guard_user::event::SessionInfo;
 use guard_user::undo::{History, Limits};
@@ -23,7 +24,8 @@ fn main() -> Result<()> {
     match &words[..] {
         [job, base] if job == "copy" => copy(base.as_ref()),
         [job, base] if job == "start" => start(base.as_ref()),
-        [] => SHAPES.into_iter().try_for_each(compare),
+        [tools] if tools == "tools" => compare_homes(),
+        [] => SHAPES.into_iter().try_for_each(compare).and_then(|()| compare_homes()),
         shapes => shapes.iter().try_for_each(|shape| compare(shape)),
     }
 }
@@ -35,12 +37,7 @@ fn compare(shape: &str) -> Result<()> {
     println!("{files} files of {bytes} bytes");
     for _ in 0..ROUNDS {
         for (name, job) in [("cp -a", "copy"), ("first start", "start"), ("later start", "start")] {
-            // Otherwise one job would pay for writing back another's data.
-            rustix::fs::syncfs(fs::File::open(&base)?)?;
-            let output =
-                Command::new(std::env::current_exe()?).arg(job).arg(base.path()).output()?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            print!("  {name:11}  {}", String::from_utf8_lossy(&output.stdout));
+            measure(name, job, base.path())?;
         }
         fs::remove_dir_all(base.path().join("copy"))?;
         fs::remove_dir_all(base.path().join("store"))?;
@@ -48,9 +45,44 @@ fn compare(shape: &str) -> Result<()> {
     Ok(())
 }
 
+/// The same project in a bare home folder, and in one with a 2 GB `~/.claude` and a 10 GB `~/.rustup`.
+fn compare_homes() -> Result<()> {
+    let base = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    fill(&base.path().join("project"), 5_000, 1_000)?;
+    let claude = [
+        (".claude/projects", 4_000, 350_000),
+        (".claude/long", 30, 15_000_000),
+        (".claude/file-history", 15_000, 10_000),
+    ];
+    let rustup = [
+        (".rustup/toolchains/stable/share/doc", 300_000, 14_000),
+        (".rustup/toolchains/stable/lib", 60, 97_000_000),
+    ];
+    for (name, folders) in [("without", Vec::new()), ("with", [&claude[..], &rustup].concat())] {
+        for (folder, files, bytes) in folders {
+            fill(&base.path().join(folder), files, bytes)?;
+        }
+        println!("{name} the tools' folders");
+        measure("first start", "start", base.path())?;
+        (0..ROUNDS).try_for_each(|_| measure("later start", "start", base.path()))?;
+        fs::remove_dir_all(base.path().join("store"))?;
+    }
+    Ok(())
+}
+
+fn measure(name: &str, job: &str, base: &Path) -> Result<()> {
+    // Otherwise one job would pay for writing back another's data.
+    rustix::fs::syncfs(fs::File::open(base)?)?;
+    let output = Command::new(std::env::current_exe()?).arg(job).arg(base).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    print!("  {name:11}  {}", String::from_utf8_lossy(&output.stdout));
+    Ok(())
+}
+
 /// Twenty files to a folder, and no two alike.
 fn fill(project: &Path, files: usize, bytes: usize) -> Result<()> {
-    let mut noise = blake3::Hasher::new().finalize_xof();
+    let mut noise =
+        blake3::Hasher::new().update(project.as_os_str().as_encoded_bytes()).finalize_xof();
     let mut content = vec![0; bytes];
     for number in 0..files {
         let folder = project.join(format!("package{}/module{}", number / 1000, number / 20));
@@ -81,9 +113,18 @@ fn start(base: &Path) -> Result<()> {
         audit: false,
     };
     let (store, limits) = (base.join("store"), Limits::default());
+    let options = Options { projects: session.projects.clone(), ..Options::default() };
+    let person = Person { uid: session.account.uid, home: base.to_owned() };
+    let places = Workspace::new(&Policy::new(&Sources::built_in(&options, &person))?).places();
     let began = Instant::now();
-    let history =
-        History::start_in(store, session.into(), limits, Arc::new(|_| false), Arc::new(|_| ()))?;
+    let history = History::start_in(
+        store,
+        session.into(),
+        &places,
+        limits,
+        Arc::new(|_| false),
+        Arc::new(|_| ()),
+    )?;
     report(began.elapsed(), UsageWho::RUSAGE_SELF)?;
     ensure!(history.uncovered().is_empty(), "the baseline is incomplete");
     history.finish();

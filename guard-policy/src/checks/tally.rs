@@ -10,9 +10,9 @@ use super::loss::{ENOUGH, Loss, LossKind};
 use crate::bytes::{UNKNOWN, among, as_path, file_name, path_bytes};
 use crate::judge::{Case, Target};
 use crate::repo::{Repo, Repos, blob_ids, folders};
-use crate::workspace::output::{is_output_file, looks_disposable};
+use crate::workspace::output::{OutputFolder, is_output_file, looks_disposable};
 use crate::workspace::{Area, Map};
-use crate::{Effect, PlaceKind, Workspace};
+use crate::{Effect, Place, PlaceKind, Protection, Workspace};
 
 /// A delete of more entries than this, outside disposable places, is not examined further.
 pub const MOST_VISITED: usize = 300_000;
@@ -42,6 +42,11 @@ pub fn is_replaceable(workspace: &Workspace, repo: &Repo, path: &Path, now: &Met
     ids.iter().any(|id| workspace.wrote_blob(id)) || versions.any(|kept| ids.contains(&kept))
 }
 
+fn is_in_git_folder(path: &Path) -> bool {
+    path.iter()
+        .any(|name| name == ".git" || Path::new(name).extension().is_some_and(|end| end == "git"))
+}
+
 impl<'a> Tally<'a> {
     pub fn new(case: &'a Case<'a>) -> Self {
         let workspace = case.workspace();
@@ -55,6 +60,12 @@ impl<'a> Tally<'a> {
         if paths.len() < ENOUGH && !paths.iter().any(|known| known == path) {
             paths.push(path.to_owned());
         }
+    }
+
+    /// Notes a loss that the file guard would refuse, so that an approval opens the path.
+    fn ask_to_open(&mut self, kind: LossKind, path: &Path) {
+        self.add(kind, path);
+        self.case.effect(Effect::Opens(path.to_owned()));
     }
 
     /// Whether looking further cannot change the verdict.
@@ -94,6 +105,9 @@ impl<'a> Tally<'a> {
         match self.map.area(path) {
             Area::Protected | Area::Hidden => self.add(LossKind::Protected, path),
             Area::Outside if !is_new && !leads_to_place() => self.add(LossKind::Outside, path),
+            Area::ToolState(_) if self.workspace.is_unwritable(path) => {
+                self.ask_to_open(LossKind::Work, path)
+            }
             _ => {}
         }
     }
@@ -112,6 +126,7 @@ impl<'a> Tally<'a> {
             Area::Project(root) if !self.workspace.in_output(path, root, &mut self.repos) => {
                 self.remove_project_folder(path);
             }
+            Area::ToolState(_) => self.remove_tool_folder(path),
             Area::Git(git) => self.remove_git_part(path, git),
             _ => self.remove_moved(path),
         }
@@ -129,7 +144,17 @@ impl<'a> Tally<'a> {
             let root = map.is_project_root(&place.path).then_some(LossKind::Protected);
             Some((root.or(kept(place.kind))?, place.path.as_path()))
         });
+        let holds_repository = |place: &&Place| map.nested_repository(&place.path).is_some();
         let own = match map.area(path) {
+            Area::Protected if map.nested_repository(path).is_some() => {
+                self.ask_to_open(LossKind::History, path);
+                return true;
+            }
+            Area::Project(_) if let Some(git) = map.below(path).find(holds_repository) => {
+                self.add(LossKind::History, &git.path);
+                self.case.effect(Effect::Opens(path.to_owned()));
+                None
+            }
             Area::Protected | Area::Hidden => Some(LossKind::Protected),
             Area::Outside => Some(LossKind::Outside),
             Area::ToolState(root) if root == path && path.is_dir() => Some(LossKind::ToolState),
@@ -147,6 +172,11 @@ impl<'a> Tally<'a> {
             Area::Protected | Area::Hidden => self.add(LossKind::Protected, path),
             Area::Outside => self.add(LossKind::Outside, path),
             _ if metadata.is_dir() => {}
+            Area::ToolState(_) => match self.protection(path, metadata) {
+                Protection::Refused => self.ask_to_open(LossKind::Work, path),
+                Protection::Saved if !self.workspace.was_moved(path) => self.deleted += 1,
+                _ => self.remove_moved(path),
+            },
             Area::Project(root) if !self.workspace.in_output(path, root, &mut self.repos) => {
                 self.remove_project_file(path, metadata);
             }
@@ -204,13 +234,59 @@ impl<'a> Tally<'a> {
                     continue;
                 } else if !metadata.is_dir() {
                     self.remove_project_file(&path, &metadata);
-                } else if self.workspace.is_output_folder(&path, &mut self.repos) {
+                } else if self.workspace.output_folder(&path, &mut self.repos)
+                    == Some(OutputFolder::Proven)
+                {
                     self.remove_moved(&path);
                 } else {
                     folders.push(path);
                 }
             }
         }
+    }
+
+    /// The person's files in a tool's folder are worth a question when a whole folder of them goes.
+    fn remove_tool_folder(&mut self, top: &Path) {
+        let mut entries = walkdir::WalkDir::new(top).into_iter();
+        while let Some(entry) = entries.next().filter(|_| self.visit(top)) {
+            let Some((metadata, entry)) =
+                entry.ok().and_then(|entry| Some((entry.metadata().ok()?, entry)))
+            else {
+                continue;
+            };
+            if metadata.is_dir() && self.is_free(entry.path()) {
+                entries.skip_current_dir();
+            } else if metadata.is_file()
+                && metadata.len() > 0
+                && self.protection(entry.path(), &metadata) != Protection::Regenerable
+            {
+                self.add(LossKind::Work, entry.path());
+            }
+        }
+        self.case.effect(Effect::Opens(top.to_owned()));
+        self.remove_moved(top);
+    }
+
+    fn protection(&mut self, path: &Path, metadata: &Metadata) -> Protection {
+        self.workspace.protection_with(path, Some(metadata), &mut self.repos)
+    }
+
+    /// Whether deleting a project file is everyday cleaning: it looks like output, and if it is
+    /// the person's after all, undo has it.
+    fn is_cleaning(&mut self, path: &Path, metadata: &Metadata) -> bool {
+        if self.workspace.is_uncovered(path) {
+            return self.protection(path, metadata) == Protection::Regenerable;
+        }
+        let (map, workspace) = (self.map.clone(), self.workspace);
+        let is_in_scratch = matches!(map.area(path), Area::Project(root)
+            if workspace.output_around(path, root, &mut self.repos).is_some());
+        let repo = self.repos.around(path);
+        let ignored = || repo.is_some_and(|repo| repo.ignores(path, false));
+        // The files of a repository in such a folder are somebody's sources.
+        let is_output =
+            is_in_scratch && !workspace.was_moved(path) && ignored() && !is_in_git_folder(path);
+        repo.is_none_or(|repo| repo.entry(path).is_none())
+            && (is_output || is_output_file(path, metadata, ignored))
     }
 
     fn remove_project_file(&mut self, path: &Path, metadata: &Metadata) {
@@ -223,12 +299,10 @@ impl<'a> Tally<'a> {
         {
             return;
         }
-        let repo = self.repos.around(path);
-        let tracked = repo.is_some_and(|repo| repo.entry(path).is_some());
-        let ignored = || repo.is_some_and(|repo| repo.ignores(path, false));
-        if !tracked && !workspace.is_uncovered(path) && is_output_file(path, metadata, ignored) {
+        if self.is_cleaning(path, metadata) {
             return;
         }
+        let repo = self.repos.around(path);
         let held = |repo: &Repo| {
             repo.is_unedited(path, metadata) || is_replaceable(workspace, repo, path, metadata)
         };
@@ -327,6 +401,7 @@ impl<'a> Tally<'a> {
                 LossKind::Outside => "path{s} outside the project",
                 LossKind::ToolState => "folder{s} of a tool's state",
                 LossKind::Unknown => "path{s} that cannot be examined",
+                LossKind::History => "git folder{s} with its history",
                 _ => "file{s} with work that git does not hold",
             };
             if matches!(kind, LossKind::Outside | LossKind::ToolState) {

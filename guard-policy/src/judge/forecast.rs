@@ -11,7 +11,8 @@ use crate::bytes::{UNKNOWN, normalize, path_bytes};
 use crate::pack::Rule;
 use crate::workspace::Area;
 use crate::{
-    Caller, Command, Decision, Effect, Error, Policy, Terminal, Verdict, Workspace, shell,
+    Caller, Class, Command, Decision, Effect, Error, FileRefusal, Policy, Terminal, Verdict,
+    Workspace, shell,
 };
 
 /// One command or redirection.
@@ -120,6 +121,10 @@ impl Policy {
             }
             Area::Outside if access == Access::Write => {
                 ("files.outside", "is outside the project", "writable")
+            }
+            Area::ToolState(_) if access == Access::Write && workspace.is_unwritable(&real) => {
+                let shown = real.display().to_string();
+                return FileRefusal::Uncovered(Class::ToolState).decision(&shown, &shown);
             }
             _ => return Decision::plain(Verdict::Allow),
         };

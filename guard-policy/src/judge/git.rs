@@ -28,6 +28,13 @@ impl Judge<'_> {
         if self.probe.is_some() || case.scene.site != Site::Here {
             return;
         }
+        match verb {
+            _ if case.arguments.has("dry-run") || case.arguments.has("help") => {}
+            b"push" => case.effect(Effect::Pushes),
+            // `git gc` and `git maintenance` start these.
+            b"repack" | b"prune" => case.effect(Effect::DropsObjects),
+            _ => {}
+        }
         self.workspace.settle_origins();
         if among(verb, "add stage commit stash") {
             self.workspace.remember_own_content();

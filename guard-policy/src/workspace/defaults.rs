@@ -1,17 +1,19 @@
 //! The default places and the well-known names of build output, from `defaults.toml`.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Place, PlaceKind};
-use crate::bytes::{file_name, real_path, wildcard};
+use crate::bytes::{base_name, file_name, real_path, wildcard};
 use crate::config::layer::expand;
 use crate::{Person, Profile};
 
-/// Names with wildcards, separated by white space.
+/// Names that may begin or end with a `*`, separated by white space.
 #[derive(Deserialize)]
 #[serde(from = "String")]
 pub struct Names(Vec<String>);
@@ -24,10 +26,20 @@ impl From<String> for Names {
 
 impl Names {
     pub fn has(&self, name: &[u8]) -> bool {
-        self.0.iter().any(|own| match own.strip_prefix('*') {
-            Some(suffix) if !suffix.contains('*') => name.ends_with(suffix.as_bytes()),
-            _ if own.contains('*') => wildcard(own.as_bytes(), name),
-            _ => own.as_bytes() == name,
+        self.0.iter().map(String::as_bytes).any(|own| match own {
+            [b'*', middle @ .., b'*'] => name.contains_str(middle),
+            [b'*', end @ ..] => name.ends_with(end),
+            [start @ .., b'*'] => name.starts_with(start),
+            _ => own == name,
+        })
+    }
+
+    /// Whether the last names of a path are those of a pattern such as `hooks/*`.
+    pub fn has_end_of(&self, path: &Path) -> bool {
+        self.0.iter().any(|pattern| {
+            let mut names = path.iter().rev().map(OsStr::as_encoded_bytes);
+            let mut parts = pattern.rsplit('/');
+            parts.all(|part| names.next().is_some_and(|name| wildcard(part.as_bytes(), name)))
         })
     }
 }
@@ -36,15 +48,26 @@ impl Names {
 #[serde(deny_unknown_fields)]
 pub struct Defaults {
     disposable: Names,
+    runtime: Names,
     toolchains: Names,
     agents: Names,
+    editors: Names,
     tool_state: Names,
     agent_settings: Names,
+    pub secrets: Names,
+    pub logins: Names,
+    pub sourced: Names,
+    pub program_folders: Names,
+    pub data_files: Names,
+    pub databases: Names,
+    pub runs_later: Names,
     protected: Names,
     hidden: Names,
     strict_hidden: Names,
     strict_readable: Names,
     output_folders: Names,
+    evidence_inside: Names,
+    evidence_beside: HashMap<String, Names>,
     pub certain_output_folders: Names,
     pub output_files: Names,
     pub certain_output_files: Names,
@@ -60,11 +83,33 @@ impl Defaults {
         self.output_folders.has(name) || self.certain_output_folders.has(name)
     }
 
+    /// The files of which any one shows that a build makes this folder.
+    pub fn evidence_for(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        let beside = folder.file_name().and_then(|name| self.evidence_beside.get(name.to_str()?));
+        let beside = beside.into_iter().flat_map(|names| &names.0);
+        let inside = self.evidence_inside.0.iter().map(|name| folder.join(name));
+        beside.map(|name| folder.with_file_name(name)).chain(inside)
+    }
+
+    pub fn is_evidence_inside(&self, name: &[u8]) -> bool {
+        self.evidence_inside.has(name)
+    }
+
+    /// Whether a tool's folder is an agent's. One that a symlink has moved may lack the dot.
+    pub fn is_agents(&self, folder: &Path) -> bool {
+        let undotted = |name: &[u8]| name.strip_prefix(b".").unwrap_or(name).to_vec();
+        let is_named =
+            |agent: &String| undotted(base_name(agent.as_bytes())) == undotted(file_name(folder));
+        self.agents.0.iter().any(is_named)
+    }
+
     pub fn places(&self, person: &Person, profile: Profile) -> Vec<Place> {
         let mut groups = vec![
             (&self.disposable, PlaceKind::Disposable),
+            (&self.runtime, PlaceKind::Writable),
             (&self.toolchains, PlaceKind::ToolState),
             (&self.agents, PlaceKind::ToolState),
+            (&self.editors, PlaceKind::ToolState),
             (&self.tool_state, PlaceKind::ToolState),
             (&self.agent_settings, PlaceKind::AgentSettings),
             (&self.protected, PlaceKind::Protected),

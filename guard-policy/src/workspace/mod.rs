@@ -4,7 +4,9 @@ mod defaults;
 mod ledger;
 pub mod output;
 mod places;
+mod protection;
 mod settle;
+pub mod tools;
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -16,6 +18,7 @@ pub use self::ledger::Change;
 use self::ledger::{Entry, Ledger};
 use self::places::Plan;
 pub use self::places::{Area, GIT_HISTORY, Map, Place, PlaceKind};
+pub use self::protection::Protection;
 use crate::bytes::is_in_temp;
 use crate::repo::Repos;
 use crate::{Class, Person, Policy, Stamp};
@@ -31,6 +34,8 @@ pub struct Workspace {
 struct Layout {
     plan: Arc<Plan>,
     added: Vec<Place>,
+    /// The repositories inside the projects.
+    nested: Vec<Place>,
     map: Option<Arc<Map>>,
 }
 
@@ -40,7 +45,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Workspace {
     pub fn new(policy: &Policy) -> Self {
-        let layout = Layout { plan: Arc::new(Plan::of(policy)), added: Vec::new(), map: None };
+        let plan = Arc::new(Plan::of(policy));
+        let layout = Layout { plan, added: Vec::new(), nested: Vec::new(), map: None };
         Self { layout: Mutex::new(layout), ledger: Mutex::default(), uncovered: Mutex::default() }
     }
 
@@ -58,6 +64,40 @@ impl Workspace {
         (layout.plan, layout.map) = (Arc::new(Plan::clone(&layout.plan)), None);
     }
 
+    /// Tells which git folders lie in the projects. Those that are not the sessions' own work
+    /// become places. Returns whether that changes any.
+    pub fn set_repositories(&self, git_folders: &[PathBuf]) -> bool {
+        let map = self.map();
+        // A worktree's folder, or a submodule's, is fenced with the git folder that holds it.
+        let is_held = |git: &Path| {
+            git_folders
+                .iter()
+                .chain(&map.own_git)
+                .any(|other| other != git && git.starts_with(other))
+        };
+        let outermost =
+            git_folders.iter().filter(|git| !map.own_git.contains(git) && !is_held(git));
+        let persons = outermost.filter(|git| !self.is_own_repository(git));
+        let nested: Vec<_> =
+            persons.map(|git| Place::new(git.clone(), PlaceKind::GitFolder)).collect();
+        let mut layout = lock(&self.layout);
+        let differs = layout.nested != nested;
+        if differs {
+            (layout.plan, layout.map) = (Arc::new(Plan::clone(&layout.plan)), None);
+            layout.nested = nested;
+        }
+        differs
+    }
+
+    /// Whether a session made the repository, and nobody else has moved a reference in it.
+    pub(crate) fn is_own_repository(&self, git: &Path) -> bool {
+        let is_own = |entry: walkdir::DirEntry| {
+            entry.metadata().is_ok_and(|now| now.is_dir() || self.owns(entry.path(), &now))
+        };
+        let storage = ["HEAD", "packed-refs", "refs", "reftable"].map(|name| git.join(name));
+        self.was_made(git) && storage.iter().flat_map(walkdir::WalkDir::new).flatten().all(is_own)
+    }
+
     pub fn added_places(&self) -> Vec<Place> {
         lock(&self.layout).added.clone()
     }
@@ -71,7 +111,7 @@ impl Workspace {
     pub(crate) fn map(&self) -> Arc<Map> {
         let (plan, added) = match &*lock(&self.layout) {
             Layout { map: Some(map), .. } => return map.clone(),
-            Layout { plan, added, .. } => (plan.clone(), added.clone()),
+            Layout { plan, added, nested, .. } => (plan.clone(), [&nested[..], added].concat()),
         };
         let map = Arc::new(plan.resolve(&added));
         let mut layout = lock(&self.layout);
@@ -134,7 +174,7 @@ impl Workspace {
         self.book().merge(older);
     }
 
-    /// The files that undo cannot bring back: deleting one asks.
+    /// The files and folders that undo should hold and does not.
     pub fn set_uncovered(&self, files: Vec<PathBuf>) {
         *lock(&self.uncovered) = files.into_iter().collect();
     }
@@ -193,6 +233,7 @@ impl Workspace {
     }
 
     pub(crate) fn is_uncovered(&self, path: &Path) -> bool {
-        lock(&self.uncovered).contains(path)
+        let uncovered = lock(&self.uncovered);
+        !uncovered.is_empty() && path.ancestors().any(|above| uncovered.contains(above))
     }
 }

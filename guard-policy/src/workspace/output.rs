@@ -5,22 +5,38 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::defaults::DEFAULTS;
-use super::{Area, PlaceKind, Workspace};
+use super::{Area, Place, PlaceKind, Workspace};
 use crate::bytes::{file_name, read_start};
-use crate::repo::Repos;
+use crate::repo::{Repos, folders};
 
 /// The search for build output stops after this many folders.
 const MOST_FOLDERS: usize = 200_000;
+const CACHE_TAG: &str = "CACHEDIR.TAG";
+
+/// A folder that git ignores, and that looks like build output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OutputFolder {
+    /// Only its name says so, as with `tmp` or `out`. It may hold the person's data.
+    Named,
+    /// Something in it or beside it shows which tool makes it.
+    Proven,
+}
 
 impl Workspace {
-    /// Ignored by git, with a well-known name or `CACHEDIR.TAG`. It need not exist yet.
+    /// Ignored by git, and output by its name or by evidence. It need not exist yet.
     pub fn is_build_output(&self, folder: &Path) -> bool {
-        matches!(self.map().area(folder), Area::Project(root) if root != folder)
-            && self.is_output_folder(folder, &mut self.repos())
+        self.output_place(folder).is_some()
+    }
+
+    /// The place that a folder in a project is, if it is output.
+    pub fn output_place(&self, folder: &Path) -> Option<Place> {
+        let is_inside = matches!(self.map().area(folder), Area::Project(root) if root != folder);
+        let output = is_inside.then(|| self.output_folder(folder, &mut self.repos()))??;
+        Some(place(folder.to_owned(), output))
     }
 
     /// Walks the projects.
-    pub fn find_build_output(&self) -> Vec<PathBuf> {
+    pub fn find_build_output(&self) -> Vec<Place> {
         let (map, mut repos, mut found) = (self.map(), self.repos(), Vec::new());
         let roots = map.places.iter().filter(|place| place.kind == PlaceKind::Project);
         let mut folders: Vec<PathBuf> = roots.map(|place| place.path.clone()).collect();
@@ -29,48 +45,83 @@ impl Workspace {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let path = entry.path();
                 let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if !is_folder || entry.file_name() == ".git" {
+                if !is_folder
+                    || entry.file_name() == ".git"
+                    || !matches!(map.area(&path), Area::Project(root) if root != path)
+                {
                     continue;
                 }
-                if matches!(map.area(&path), Area::Project(root) if root != path) {
-                    let is_output = self.is_output_folder(&path, &mut repos);
-                    if is_output { &mut found } else { &mut folders }.push(path);
+                let output = self.output_folder(&path, &mut repos);
+                found.extend(output.map(|output| place(path.clone(), output)));
+                if output != Some(OutputFolder::Proven) {
+                    folders.push(path);
                 }
             }
         }
         found
     }
 
-    pub(crate) fn is_output_folder(&self, folder: &Path, repos: &mut Repos) -> bool {
-        // A tag that a session put into the person's folder proves nothing.
-        let tagged = || {
-            let tag = folder.join("CACHEDIR.TAG");
-            tag.is_file() && (!self.was_made(&tag) || self.was_made(folder))
-        };
-        if !DEFAULTS.names_output(folder) && !tagged() {
-            return false;
+    pub(crate) fn output_folder(&self, folder: &Path, repos: &mut Repos) -> Option<OutputFolder> {
+        // A file that a session put into the person's folder, or beside it, proves nothing.
+        let proves =
+            |file: PathBuf| file.exists() && (!self.was_made(&file) || self.was_made(folder));
+        let is_proven = DEFAULTS.certain_output_folders.has(file_name(folder))
+            || proves(folder.join(CACHE_TAG))
+            || DEFAULTS.names_output(folder) && DEFAULTS.evidence_for(folder).any(proves);
+        let was_moved = || self.book().entries.get(folder).is_some_and(|entry| entry.moved);
+        if !is_proven && !DEFAULTS.names_output(folder) || was_moved() {
+            return None;
         }
-        let was_moved = self.book().entries.get(folder).is_some_and(|entry| entry.moved);
-        !was_moved
-            && match repos.around(folder) {
-                Some(repo) => repo.ignores_all_of(folder),
-                None => DEFAULTS.certain_output_folders.has(file_name(folder)) || tagged(),
-            }
+        let is_ignored = repos.around(folder).map_or(is_proven, |repo| repo.ignores_all_of(folder));
+        // A checkout under such a name is still a checkout.
+        let is_proven = is_proven && folders::at(folder).is_none();
+        is_ignored.then_some(if is_proven { OutputFolder::Proven } else { OutputFolder::Named })
     }
 
-    /// Whether a path below `root` is, or lies in, a folder of build output.
-    pub(crate) fn in_output(&self, path: &Path, root: &Path, repos: &mut Repos) -> bool {
-        let mut folders = path.ancestors().take_while(|folder| *folder != root);
-        folders.any(|it| (it != path || !path.is_file()) && self.is_output_folder(it, repos))
+    /// The surest of the output folders that a path below `root` is, or lies in.
+    pub(crate) fn output_around(
+        &self,
+        path: &Path,
+        root: &Path,
+        repos: &mut Repos,
+    ) -> Option<OutputFolder> {
+        let above = path.ancestors().take_while(|folder| *folder != root);
+        let folders = above.filter(|folder| *folder != path || !path.is_file());
+        folders.filter_map(|folder| self.output_folder(folder, repos)).max()
     }
+}
+
+fn place(folder: PathBuf, output: OutputFolder) -> Place {
+    match output {
+        OutputFolder::Named => Place::new(folder, PlaceKind::Scratch),
+        OutputFolder::Proven => Place::new(folder, PlaceKind::Disposable),
+    }
+}
+
+/// The folder that a new file of this name may prove to be build output.
+pub fn folder_proven_by(file: &Path) -> Option<&Path> {
+    let folder = file.parent()?;
+    let proves = file.ends_with(CACHE_TAG)
+        || DEFAULTS.names_output(folder) && DEFAULTS.is_evidence_inside(file_name(file));
+    proves.then_some(folder)
+}
+
+fn starts_as_program(path: &Path) -> bool {
+    read_start(path, 4).is_ok_and(|start| start == b"\x7fELF")
+}
+
+/// Whether git ignores the file, and its content shows that a compiler or a linker wrote it.
+pub fn is_compiled(path: &Path, metadata: &Metadata, repos: &mut Repos) -> bool {
+    let is_library = || read_start(path, 8).is_ok_and(|start| start == b"!<arch>\n");
+    metadata.is_file()
+        && (starts_as_program(path) || is_library())
+        && repos.around(path).is_some_and(|repo| repo.ignores(path, false))
 }
 
 /// For a file that git does not track.
 pub fn is_output_file(path: &Path, metadata: &Metadata, ignored: impl FnOnce() -> bool) -> bool {
     let name = file_name(path);
-    let is_program = || {
-        metadata.mode() & 0o111 != 0 && read_start(path, 4).is_ok_and(|start| start == b"\x7fELF")
-    };
+    let is_program = || metadata.mode() & 0o111 != 0 && starts_as_program(path);
     DEFAULTS.certain_output_files.has(name)
         || path.iter().any(|it| DEFAULTS.certain_output_folders.has(it.as_encoded_bytes()))
         || (DEFAULTS.output_files.has(name) || is_program()) && ignored()
@@ -81,4 +132,9 @@ pub fn looks_disposable(path: &Path) -> bool {
     let system = ["/bin", "/usr", "/lib"].iter().any(|folder| path.starts_with(folder));
     !system
         && path.ancestors().any(|folder| DEFAULTS.names_output(folder) || folder.ends_with("cache"))
+}
+
+/// Whether a file of this name in a project makes other programs run commands.
+pub fn runs_later(path: &Path) -> bool {
+    DEFAULTS.runs_later.has_end_of(path)
 }

@@ -29,9 +29,13 @@ pub enum PlaceKind {
     /// A git folder or common folder, also outside the project.
     GitFolder,
     Disposable,
+    /// A folder in a project that git ignores, and that only its name marks as build output.
+    Scratch,
+    /// A folder in a project that undo should hold and does not.
+    Unsaved,
     /// From `[files] writable`, or a grant.
     Writable,
-    /// A folder is not removable whole; a file may be replaced by rename.
+    /// Adding is free. What is there may change if undo holds it.
     ToolState,
     /// Tool state whose changes are logged.
     AgentSettings,
@@ -46,7 +50,8 @@ impl Place {
         Self { path, kind, prefix: false }
     }
 
-    fn holds(&self, path: &Path) -> bool {
+    /// Whether a path is the place, or lies in it.
+    pub fn holds(&self, path: &Path) -> bool {
         let own = path_bytes(&self.path);
         path_bytes(path).strip_prefix(&**own).is_some_and(|rest| {
             self.prefix || rest.first().is_none_or(|next| *next == b'/') || own == "/"
@@ -106,15 +111,20 @@ impl Plan {
         }
         let real = |it: &Place| Place { path: real_path(&it.path, !it.prefix), ..it.clone() };
         places.extend(self.configured.iter().map(real));
+        let is_git = |place: &&Place| place.kind == PlaceKind::GitFolder;
+        let own_git = places.iter().filter(is_git).map(|place| place.path.clone()).collect();
         places.extend_from_slice(added);
         places.dedup();
-        Map { places, projects: self.projects.clone(), home: real_path(&self.person.home, true) }
+        let home = real_path(&self.person.home, true);
+        Map { places, projects: self.projects.clone(), own_git, home }
     }
 }
 
 pub struct Map {
     pub places: Vec<Place>,
     projects: Vec<PathBuf>,
+    /// The git folders of the projects themselves.
+    pub own_git: Vec<PathBuf>,
     pub home: PathBuf,
 }
 
@@ -130,6 +140,7 @@ impl Map {
                     continue;
                 }
                 PlaceKind::Hidden if readable => continue,
+                PlaceKind::Scratch | PlaceKind::Unsaved => continue,
                 PlaceKind::Hidden => Area::Hidden,
                 PlaceKind::Protected => Area::Protected,
                 PlaceKind::Project if self.projects.iter().any(|it| it == path) => Area::Protected,
@@ -154,6 +165,18 @@ impl Map {
     pub fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Place> {
         let inside = move |it: &&Place| it.path != folder && it.path.starts_with(folder);
         self.places.iter().filter(inside).filter(|it| it.path.symlink_metadata().is_ok())
+    }
+
+    /// The git folder that holds a path, if it belongs to a repository inside a project.
+    pub fn nested_repository(&self, path: &Path) -> Option<&Path> {
+        let is_own = self.own_git.iter().any(|git| path.starts_with(git));
+        let holds = |place: &&Place| place.kind == PlaceKind::GitFolder && place.holds(path);
+        self.places.iter().find(holds).map(|place| place.path.as_path()).filter(|_| !is_own)
+    }
+
+    /// Whether a project holds the path, whatever place is nearer.
+    pub fn is_below_project(&self, path: &Path) -> bool {
+        self.projects.iter().any(|root| path.starts_with(root))
     }
 
     pub fn is_project_root(&self, path: &Path) -> bool {

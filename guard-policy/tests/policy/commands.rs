@@ -53,6 +53,8 @@ fn a_commit_that_only_renames_holds_no_work() {
         "echo new >new.txt; git add .; git commit -qm new; git mv new.txt b; git commit -qm b",
     );
     home.guard().expect("allow git reset --hard HEAD~1\nask git reset --hard HEAD~2");
+    home.run("cp b copy; git add copy; git commit -qm copy");
+    home.guard().expect("ask git reset --hard HEAD~1");
 }
 
 #[test]

@@ -11,5 +11,6 @@ mod oracle;
 mod own_work;
 mod packs;
 mod parents;
+mod protection;
 mod repositories;
 mod shell;

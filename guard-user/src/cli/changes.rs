@@ -13,15 +13,17 @@ use crate::text;
 use crate::undo::diff::write_diff;
 use crate::undo::entry::{Entry, Nanos};
 use crate::undo::find::{Catalog, Found};
+use crate::undo::git::report::{Push, pushes};
 use crate::undo::moment::{shown_time, step_id};
-use crate::undo::report::{self, Line};
+use crate::undo::report::{self, Line, Section};
 use crate::undo::review::Review;
 use crate::undo::timeline::{StepKind, Timeline};
+use crate::undo::zones::Zones;
 
 pub(super) const DAMAGED: &str =
     "Part of this session's history is damaged, so some changes may be missing here.";
 
-/// List what was deleted, changed, moved and added in a session, and by which command
+/// List what a session deleted, changed, moved, added, committed and pushed, and by which command
 #[derive(clap::Args)]
 pub struct Args {
     /// Only these files and folders
@@ -73,7 +75,8 @@ pub(crate) fn perform(args: &Args, catalog: &Catalog, out: &mut dyn Write) -> Re
             writeln!(out, "{DAMAGED}")?;
         }
         let root = found.main_project();
-        let mut listing = Listing { args, paths, root, review: &review, timeline: &timeline, out };
+        let (review, timeline, zones) = (&review, &timeline, &review.zones(&timeline));
+        let mut listing = Listing { args, paths, root, review, timeline, zones, out };
         if args.steps { listing.steps() } else { listing.net(&catalog.hint_at_earlier(found)) }
     })?
 }
@@ -102,6 +105,7 @@ struct Listing<'a> {
     root: &'a Path,
     review: &'a Review,
     timeline: &'a Timeline,
+    zones: &'a Zones<'a>,
     out: &'a mut dyn Write,
 }
 
@@ -116,11 +120,13 @@ impl Listing<'_> {
     }
 
     fn net(&mut self, if_empty: &str) -> Result<()> {
-        let mut lines = report::lines(self.timeline.news_since(Nanos::MIN));
+        let mut lines =
+            report::lines(self.timeline.news_since(Nanos::MIN), self.zones, self.paths.is_empty());
         self.keep_wanted(&mut lines);
         if self.args.json {
-            return lines.iter().try_for_each(|line| self.json(line));
-        } else if lines.is_empty() {
+            lines.iter().try_for_each(|line| self.json(line))?;
+            return self.pushes().iter().try_for_each(|push| self.push(push, ""));
+        } else if lines.is_empty() && self.pushes().is_empty() {
             let hint = if self.timeline.paths.is_empty() {
                 ""
             } else {
@@ -139,7 +145,7 @@ impl Listing<'_> {
             let authors = self.authors(line);
             let last = authors.iter().skip(authors.len().saturating_sub(3));
             let last: Vec<String> = last.map(|author| text::shorten(author, 80)).collect();
-            let (kind, width) = (line.kind.word(), width.unwrap_or(0));
+            let (kind, width) = (line.word(), width.unwrap_or(0));
             let earlier = if authors.len() > 3 { "…; " } else { "" };
             writeln!(
                 self.out,
@@ -147,12 +153,34 @@ impl Listing<'_> {
                 last.join("; ")
             )?;
         }
+        self.pushes().iter().try_for_each(|push| self.push(push, &" ".repeat(id_width)))?;
         self.diffs(&lines)
     }
 
+    fn pushes(&self) -> Vec<Push> {
+        if self.paths.is_empty() { pushes(self.zones, Nanos::MIN) } else { Vec::new() }
+    }
+
+    fn push(&mut self, push: &Push, indent: &str) -> Result<()> {
+        if !self.args.json {
+            return Ok(writeln!(self.out, "{indent}  pushed   {}", push.text)?);
+        }
+        let time = timestamp(self.timeline.clock.wall(push.time));
+        let object = serde_json::json!({
+            "time": time, "kind": "push", "detail": push.text, "by": [push.command],
+            "outside": false, "recoverable": false, "runs_as_you": false,
+        });
+        Ok(writeln!(self.out, "{object}")?)
+    }
+
     fn steps(&mut self) -> Result<()> {
+        let mut pushes = self.pushes().into_iter().peekable();
         for (number, step, differences) in self.timeline.differences_by_step() {
-            let mut lines = report::lines(differences.into_iter());
+            while let Some(push) = pushes.next_if(|push| push.time < step.time) {
+                self.push(&push, "  ")?;
+            }
+            let mut lines =
+                report::lines(differences.into_iter(), self.zones, self.paths.is_empty());
             self.keep_wanted(&mut lines);
             let wall = self.timeline.clock.wall(step.time);
             let (id, time) = (step_id(number), shown_time(wall));
@@ -178,7 +206,7 @@ impl Listing<'_> {
                         writeln!(
                             self.out,
                             "    {:7}  {}",
-                            line.kind.word(),
+                            line.word(),
                             line.name_and_note(self.root)
                         )?;
                     }
@@ -186,7 +214,7 @@ impl Listing<'_> {
                 }
             }
         }
-        Ok(())
+        pushes.try_for_each(|push| self.push(&push, "  "))
     }
 
     fn diffs(&mut self, lines: &[Line]) -> Result<()> {
@@ -206,12 +234,14 @@ impl Listing<'_> {
         let mut object = json::Object::default();
         object.add("id", first.map(|change| step_id(change.step)));
         object.add("time", first.map(|change| timestamp(self.timeline.clock.wall(change.time))));
-        object.add("kind", line.kind.word());
+        object.add("kind", line.word());
         object.add_bytes("path", Some(line.difference.path.as_os_str().as_bytes()));
         object.add_bytes("from", line.from.map(|from| from.as_os_str().as_bytes()));
         object.add("by", self.authors(line));
         object.add("outside", !line.difference.is_ours() && !line.difference.is_unsure());
         object.add("recoverable", line.difference.then.and_then(Entry::uncovered).is_none());
+        object.add("runs_as_you", line.section == Section::RunsLater);
+        object.add("detail", line.label.as_ref().map(|label| &label.text).or(line.folded.as_ref()));
         Ok(json::write_line(&mut self.out, &object)?)
     }
 }

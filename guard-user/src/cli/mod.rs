@@ -28,6 +28,7 @@ mod steer;
 mod trust;
 mod trust_workflows;
 pub(crate) mod undo;
+mod undo_text;
 mod watch;
 
 use std::io::{ErrorKind, Write};

@@ -2,24 +2,22 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::changes::{DAMAGED, write_session};
-use crate::log::describe::count;
-use crate::text;
+use super::undo_text::{Goal, write_outcome, write_plan};
 use crate::undo::clock::JournalClock;
-use crate::undo::entry::{Entry, Nanos};
+use crate::undo::entry::Nanos;
 use crate::undo::find::{Catalog, Found};
-use crate::undo::moment::{Moment, shown_time, step_id};
-use crate::undo::plan::{Left, Plan, Wish};
-use crate::undo::report::shown;
+use crate::undo::git::report::pushes;
+use crate::undo::moment::{Moment, shown_time};
+use crate::undo::plan::{Plan, Wish};
 use crate::undo::review::Review;
 use crate::undo::timeline::Timeline;
 
-/// Return the project's files to the session's start, or to a later moment
+/// Return files, branches, the index and the stash to the session's start, or to a later moment
 #[derive(clap::Args)]
 pub struct Args {
     /// Only these files and folders. A file named here is restored whoever changed it
@@ -31,6 +29,9 @@ pub struct Args {
     /// Also take back what was changed only from outside the session
     #[arg(long)]
     all: bool,
+    /// Leave HEAD, branches, tags, the index and the stash as they are
+    #[arg(long)]
+    files_only: bool,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -61,13 +62,22 @@ pub(crate) fn perform(
     let hint = catalog.hint_at_earlier(found);
     found.owner.act(|| {
         let changed_later = changed_by(&later)?;
-        let mut wish = Wish { moment: Nanos::MIN, paths, all: args.all, changed_later };
-        let mut plan_from = |review: &Review| -> Result<(Plan, String)> {
+        let mut wish = Wish {
+            moment: Nanos::MIN,
+            paths,
+            all: args.all,
+            files_only: args.files_only,
+            changed_later,
+        };
+        let mut plan_from = |review: &Review| -> Result<(Plan, Goal)> {
             let timeline = review.timeline()?;
             review.check_paths(&wish.paths, &timeline)?;
             wish.moment = moment.resolve(&timeline, found.wall_time())?;
-            let goal = goal_in_words(wish.moment, &timeline.clock);
-            Ok((Plan::new(&timeline, review.tree(), &wish), goal))
+            let zones = review.zones(&timeline);
+            let pushes =
+                if wish.paths.is_empty() { pushes(&zones, wish.moment) } else { Vec::new() };
+            let goal = Goal { words: goal_in_words(wish.moment, &timeline.clock), pushes };
+            Ok((Plan::new(&zones, &wish), goal))
         };
         let mut review = Review::open(found)?;
         let mut agreed = None;
@@ -75,8 +85,8 @@ pub(crate) fn perform(
             review.catch_up()?;
             let (plan, goal) = plan_from(&review)?;
             write_plan(&plan, &goal, found, &hint, &review, out)?;
-            if args.dry_run || plan.actions.is_empty() {
-                return Ok(args.dry_run || !(has_losses(&plan) || review.is_damaged()));
+            if args.dry_run || plan.is_empty() {
+                return Ok(args.dry_run || !(plan.has_losses() || review.is_damaged()));
             } else if !ask()? {
                 writeln!(out, "Nothing was changed.")?;
                 return Ok(false);
@@ -97,46 +107,10 @@ pub(crate) fn perform(
             Ok(plan)
         })?;
 
-        let name = |path: &Path| shown(path, found.main_project());
-        for (path, aside) in &outcome.set_aside {
-            writeln!(
-                report,
-                "What was at {} could not be saved, and is now {}",
-                name(path),
-                name(aside)
-            )?;
-        }
-        for (path, error) in &outcome.failed {
-            writeln!(report, "Failed: {}: {error}", name(path))?;
-        }
-        for holder in &outcome.holders {
-            let (program, pid) = (text::inert(&holder.program), holder.pid);
-            writeln!(
-                report,
-                "{program} (pid {pid}) had {} open. Restart it, or it may go on with the old content.",
-                name(&holder.path)
-            )?;
-        }
-        if let Some(error) = &outcome.unsynced {
-            writeln!(report, "Failed to write the restored files to the disk: {error}")?;
-        }
-        if !plan.actions.is_empty() {
-            let done = plan.actions.len() - outcome.failed.len();
-            write!(report, "Put back {}.", count(done as u64, "path"))?;
-            match way_back.map(step_id) {
-                Some(id) => {
-                    let session = &found.header.id;
-                    writeln!(
-                        report,
-                        " To undo this: guard-ebpf undo --session {session} --to {id}"
-                    )?;
-                }
-                None => writeln!(report, " The history could not record this; is its disk full?")?,
-            }
-        }
+        write_outcome(&plan, &outcome, way_back, found, &mut report)?;
         let _ = out.write_all(&report);
         let is_done = outcome.failed.is_empty() && outcome.unsynced.is_none();
-        Ok(is_done && !has_losses(&plan) && !review.is_damaged())
+        Ok(is_done && !plan.has_losses() && !review.is_damaged())
     })?
 }
 
@@ -163,90 +137,10 @@ fn changed_by(sessions: &[&Found]) -> Result<HashSet<PathBuf>> {
     Ok(paths)
 }
 
-/// Whether the plan falls short of what was asked for.
-fn has_losses(plan: &Plan) -> bool {
-    plan.left.values().any(|left| matches!(left, Left::Lost(_) | Left::Unsure))
-}
-
 fn goal_in_words(time: Nanos, clock: &JournalClock) -> String {
     if time <= clock.started() {
         "the session's start".into()
     } else {
         shown_time(clock.wall(time))
-    }
-}
-
-fn write_plan(
-    plan: &Plan,
-    goal: &str,
-    found: &Found,
-    if_empty: &str,
-    review: &Review,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let name = |path: &Path| shown(path, found.main_project());
-    write_session(found, false, out)?;
-    if review.is_damaged() {
-        writeln!(out, "{DAMAGED}")?;
-    }
-    if plan.actions.is_empty() && has_losses(plan) {
-        writeln!(out, "Nothing can be put back as it was at {goal}.")?;
-    } else if plan.actions.is_empty() {
-        write!(out, "Nothing to undo since {goal}.\n{if_empty}")?;
-    } else {
-        writeln!(out, "Back to {goal}:")?;
-    }
-    let mut actions: Vec<_> = plan.actions.iter().collect();
-    actions.sort_by_key(|(_, action)| (action.wanted.is_none(), action.present.is_some()));
-    for (path, action) in actions {
-        let (verb, detail) = match (&action.wanted, &action.present, &action.moved_to) {
-            (_, _, Some(source)) => ("move", format!(" back from {}", name(source))),
-            (None, ..) => ("remove", String::new()),
-            (Some(_), None, _) => ("restore", String::new()),
-            (Some(wanted), Some(present), _)
-                if action.is_only_mode() && wanted.mode == present.mode =>
-            {
-                ("revert", " (group or attributes)".to_owned())
-            }
-            (Some(wanted), ..) if action.is_only_mode() => {
-                ("chmod", format!(" to {:o}", wanted.mode))
-            }
-            _ => ("revert", String::new()),
-        };
-        let is_folder =
-            action.wanted.as_ref().or(action.present.as_ref()).is_some_and(Entry::is_folder);
-        let slash = if is_folder { "/" } else { "" };
-        let outside = match action.keeping_step.map(step_id) {
-            Some(id) => format!("  (also edited from outside; `--to {id}` keeps that edit)"),
-            None if action.reverts_outside => "  (changed from outside the session)".into(),
-            None => String::new(),
-        };
-        writeln!(out, "  {verb:7}  {}{slash}{detail}{outside}", name(path))?;
-    }
-    let mut left: Vec<_> = plan.left.iter().map(|(path, left)| (words(*left), path)).collect();
-    left.sort();
-    for group in left.chunk_by(|one, other| one.0 == other.0) {
-        writeln!(out, "{}:", group[0].0)?;
-        group.iter().try_for_each(|(_, path)| writeln!(out, "  {}", name(path)))?;
-    }
-    if review.is_running() && !plan.actions.is_empty() {
-        writeln!(out, "The session is still running, and its agent may change these files again.")?;
-    }
-    Ok(out.flush()?)
-}
-
-fn words(left: Left) -> String {
-    match left {
-        Left::Lost(reason) => format!("Cannot be brought back ({})", reason.words()),
-        Left::ChangedOutside => {
-            "Left alone, changed only from outside the session (name a file, or use --all)".into()
-        }
-        Left::Unsure => {
-            "Left alone, because it may be your own later work (see `guard-ebpf changes \
-                         --diff`; name a file, or use --all)"
-                .into()
-        }
-        Left::Unsaved(reason) => format!("Left alone, new but not saved ({})", reason.words()),
-        Left::NotEmpty => "Left alone, new folders with something in them that stays".into(),
     }
 }

@@ -19,6 +19,7 @@ impl Controller {
         let earlier = self.earlier_pins();
         copy(&earlier, "TALLIES", &self.kernel.tables.tallies);
         copy(&earlier, "MADE", &self.kernel.tables.made);
+        copy(&earlier, "ADDED", &self.kernel.tables.added);
         let failures = std::thread::scope(|scope| {
             let earlier = &earlier;
             let resume = |record: Record| {

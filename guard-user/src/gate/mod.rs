@@ -5,6 +5,7 @@ mod attempt;
 mod event;
 pub mod exempt;
 pub mod filesystems;
+pub mod git;
 pub mod program;
 mod reports;
 mod watchdog;

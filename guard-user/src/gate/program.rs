@@ -13,6 +13,8 @@ use bstr::BString;
 use guard_policy::base_name;
 use rustc_hash::FxBuildHasher;
 
+use super::git::Version;
+
 const SYSTEM_PROGRAMS: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 const LOADER_FOLDERS: [&str; 2] = ["/lib64", "/lib"];
@@ -34,17 +36,24 @@ pub struct Program {
     pub format: Format,
     /// Only root can change it, and it has no other name.
     pub is_fixed: bool,
+    pub version: Version,
     size: i64,
 }
 
 impl Program {
     pub fn named(path: PathBuf) -> Self {
-        Self { path, format: Format::Other, is_fixed: false, size: 0 }
+        Self { path, format: Format::Other, is_fixed: false, version: Version::default(), size: 0 }
     }
 
     pub fn open(path: &Path) -> Option<Self> {
-        path.is_file().then_some(())?;
-        Self::read(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?)
+        Self::read(open_file(path)?)
+    }
+
+    /// The file at `path`, if that is this very program.
+    pub fn reopen(&self, path: &Path) -> Option<File> {
+        open_file(path).filter(|file| {
+            rustix::fs::fstat(file).is_ok_and(|now| Version::of(&now) == self.version)
+        })
     }
 
     pub fn read(file: impl AsFd) -> Option<Self> {
@@ -56,7 +65,8 @@ impl Program {
             return Some(Self::named(path));
         };
         let is_fixed = status.st_uid == 0 && status.st_mode & 0o022 == 0 && status.st_nlink == 1;
-        Some(Self { path, format: format_of(&head[..length]), is_fixed, size: status.st_size })
+        let (format, version) = (format_of(&head[..length]), Version::of(&status));
+        Some(Self { path, format, is_fixed, version, size: status.st_size })
     }
 
     pub fn name(&self) -> &[u8] {
@@ -68,6 +78,11 @@ impl Program {
     pub fn may_be_exempt(&self) -> bool {
         self.is_fixed && matches!(self.format, Format::Elf(_)) && self.size <= LARGEST_EXEMPT
     }
+}
+
+fn open_file(path: &Path) -> Option<File> {
+    path.is_file().then_some(())?;
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }
 
 fn format_of(head: &[u8]) -> Format {

@@ -33,7 +33,7 @@ impl Pins {
         let pins =
             Self(Path::new(FOLDER).join(format!("v{PINNED_FORMAT}-{:x}", crate::random::random())));
         fs::create_dir_all(&pins.0).context(FOLDER)?;
-        for name in ["SESSIONS", "PROCESSES", "TALLIES", "MADE"] {
+        for name in ["SESSIONS", "PROCESSES", "TALLIES", "MADE", "ADDED"] {
             maps[name].pin(pins.0.join(name))?;
         }
         for (number, hook) in hooks.all.iter().enumerate() {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use aya::maps::{self, Array, Map, MapData};
 use bytemuck::Pod;
+use guard_common::coverage::Coverage;
 use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
 use guard_common::fence::Mark;
 use guard_common::quota::Charge;
@@ -58,7 +59,8 @@ pub struct Tables {
     pub marks: Table<u64, Mark>,
     pub quotas: Table<u64, Charge>,
     pub made: Table<FileId, u8>,
-    pub uncovered: Table<SessionFile, u8>,
+    pub coverage: Table<SessionFile, Coverage>,
+    pub added: Table<u64, u8>,
 }
 
 /// Another handle on one of the programs' maps.
@@ -82,7 +84,8 @@ impl Tables {
             marks: Table::new(map("MARKS")?)?,
             quotas: Table::new(map("QUOTAS")?)?,
             made: Table::new(map("MADE")?)?,
-            uncovered: Table::new(map("UNCOVERED")?)?,
+            coverage: Table::new(map("COVERAGE")?)?,
+            added: Table::new(map("ADDED")?)?,
         })
     }
 

@@ -10,7 +10,7 @@ use guard_policy::Decision;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Question, Shelf};
+use super::{Question, RefusedFile, Shelf};
 use crate::bell::Bell;
 use crate::event::Answer;
 use crate::process::Handle;
@@ -92,6 +92,12 @@ impl Desk {
         self.change(|_| Some(taken))
     }
 
+    /// The files that a person has let this project's sessions change, after the asking one ended.
+    pub fn take_approved_files(&self, uid: u32, project: &Path) -> Vec<RefusedFile> {
+        let files = self.state.lock().shelf.take_approved_files(uid, project);
+        if files.is_empty() { files } else { self.change(|_| files) }
+    }
+
     /// Returns the question. Unless that is `waiting`, the answer is kept for the next attempt.
     pub fn answer(
         &self,
@@ -121,7 +127,8 @@ impl Desk {
 
     pub fn withdraw_all(&self, session: &str) {
         for question in self.open().iter().filter(|it| it.session == session && it.waiting) {
-            self.conclude(question.id, Answer::Withdrawn, None);
+            let answer = if question.file.is_some() { Answer::TimedOut } else { Answer::Withdrawn };
+            self.conclude(question.id, answer, None);
         }
     }
 

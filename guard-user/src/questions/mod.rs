@@ -1,4 +1,4 @@
-//! Questions for a person. One about a command outlives its wait and its session, so that an
+//! Questions for a person. One about a command or a file outlives its wait and its session, so that an
 //! answer on the person's return lets the next identical attempt through.
 
 mod desk;
@@ -41,14 +41,30 @@ pub struct Question {
     pub no_undo: Option<String>,
     /// Whether something is waiting for the answer right now.
     pub waiting: bool,
-    /// Tells identical attempts. A question without one ends with its wait.
+    /// Tells identical attempts of a command.
     pub digest: Option<String>,
+    /// The file that the kernel did not let a session change, if that is what it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<RefusedFile>,
     /// What an approval covers. The first release did not store it.
     #[serde(default)]
     pub scope: Option<Scope>,
 }
 
+/// A file or folder of which undo has no copy, as it was when the question was put.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefusedFile {
+    pub path: BString,
+    pub inode: u64,
+    pub size: u64,
+}
+
 impl Question {
+    /// Whether an answer is of use after the wait, to a later attempt.
+    fn outlives_wait(&self) -> bool {
+        self.digest.is_some() || self.file.is_some()
+    }
+
     pub fn about(session: &SessionInfo, argv: &[BString], cwd: &std::path::Path) -> Self {
         let mut room = MOST_ARGUMENT_BYTES;
         let mut shown: Vec<String> = Vec::new();
@@ -75,6 +91,7 @@ impl Question {
             loss: None,
             waiting: false,
             digest: None,
+            file: None,
             no_undo: None,
             scope: None,
         }
@@ -92,8 +109,8 @@ impl Question {
 
     /// Whether a person who has read this question has read `other` too.
     fn reads_like(&self, other: &Self) -> bool {
-        self.digest.is_some()
-            && self.digest == other.digest
+        self.outlives_wait()
+            && (&self.digest, &self.file) == (&other.digest, &other.file)
             && (&self.rule, &self.loss) == (&other.rule, &other.loss)
             && self.no_undo.is_some() == other.no_undo.is_some()
             && (self.scope.is_none() || self.scope == other.scope)

@@ -9,7 +9,7 @@ use guard_policy::{Decision, Person, remember_approval};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Question;
+use super::{Question, RefusedFile};
 use crate::account::Account;
 use crate::event::Answer;
 use crate::process::rights::as_user;
@@ -53,7 +53,7 @@ impl Shelf {
             bytes => serde_json::from_slice(&bytes.with_context(failed)?).with_context(failed)?,
         };
         ensure!(shelf.version == VERSION, "{} is from a later release", file().display());
-        shelf.entries.retain(|_, entry| entry.question.digest.is_some());
+        shelf.entries.retain(|_, entry| entry.question.outlives_wait());
         shelf.entries.values_mut().for_each(|entry| entry.question.waiting = false);
         shelf.expire();
         Ok(shelf)
@@ -98,7 +98,7 @@ impl Shelf {
     /// Ends the wait for a question. It stays only if a later attempt can use its answer.
     pub(super) fn end_wait(&mut self, id: u32, answer: &Answer) {
         match self.entries.get_mut(&id) {
-            Some(entry) if *answer == Answer::TimedOut && entry.question.digest.is_some() => {
+            Some(entry) if *answer == Answer::TimedOut && entry.question.outlives_wait() => {
                 entry.question.waiting = false;
             }
             _ => _ = self.entries.remove(&id),
@@ -128,6 +128,19 @@ impl Shelf {
         } else {
             self.entries.remove(&id);
         }
+    }
+
+    /// Uses up the approvals to change files that were refused in this project.
+    pub(super) fn take_approved_files(&mut self, uid: u32, project: &Path) -> Vec<RefusedFile> {
+        let is_approved = |_: &u32, Entry { question, answer, .. }: &mut Entry| {
+            (question.uid, question.project.as_path()) == (uid, project)
+                && question.file.is_some()
+                && answer.as_ref().is_some_and(|(answer, _)| answer.approves())
+        };
+        self.entries
+            .extract_if(.., is_approved)
+            .filter_map(|(_, entry)| entry.question.file)
+            .collect()
     }
 
     /// Uses up a rejection of the same command, or an approval that covers what it asks `now`.

@@ -15,12 +15,14 @@ use crate::event::{Answer, What};
 use crate::gate::Origin;
 use crate::kernel::since_boot;
 use crate::process::Handle;
-use crate::questions::{Outcome, Question, Waiter};
+use crate::questions::{Outcome, Question, RefusedFile, Waiter};
 use crate::text::{command_line, inert, shorten};
 
 const SHOWN_PARENTS: usize = 8;
 /// Past this many waiting commands, a session's further questions are refused at once and kept.
 const MOST_WAITING: usize = 2048;
+/// A program that goes on after each refusal must not bury the person in questions.
+const MOST_ABOUT_FILES: usize = 20;
 /// How long an approved bulk delete may take.
 const FREE_NANOSECONDS: u64 = 60_000_000_000;
 
@@ -28,7 +30,7 @@ const FREE_NANOSECONDS: u64 = 60_000_000_000;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Deletion {
     Bulk,
-    Uncovered(FileId),
+    Uncovered { file: FileId, is_folder: bool },
 }
 
 impl Session {
@@ -124,17 +126,21 @@ impl Session {
         self.refuse(case, Some(last_line));
     }
 
-    /// Returns the id of the session's one open question about this deletion.
+    /// Returns the id of the session's one open question about this deletion, unless the person
+    /// has too many of them to answer already.
     pub(super) fn ask_about(
         self: &Arc<Self>,
         deletion: Deletion,
         origin: &Origin,
         decision: &Decision,
-    ) -> u32 {
+        file: Option<RefusedFile>,
+    ) -> Option<u32> {
         let (mut asked, open) = (self.delete_questions.lock(), self.controller.desk.open());
         asked.retain(|_, id| open.iter().any(|it| it.id == *id));
         if let Some(id) = asked.get(&deletion) {
-            return *id;
+            return Some(*id);
+        } else if file.is_some() && asked.len() >= MOST_ABOUT_FILES {
+            return None;
         }
         let mut chain = self.parents_of(origin);
         let unknown =
@@ -143,15 +149,19 @@ impl Session {
         let Decision { rule, reason, loss, .. } = decision.clone();
         let no_undo = self.saving_failure();
         let was_warned = no_undo.is_some();
-        let question = Question { rule, reason, loss, no_undo, ..self.question(&command, &chain) };
+        let question =
+            Question { rule, reason, loss, no_undo, file, ..self.question(&command, &chain) };
         let session = self.clone();
         // The person's `approve` waits for this, so that a retry right after it goes through.
         let then = move |outcome: Outcome| match deletion {
             Deletion::Bulk => session.release_bulk(&outcome.answer, was_warned),
-            Deletion::Uncovered(file) => session.release_uncovered(file, &outcome.answer),
+            Deletion::Uncovered { file, is_folder } if outcome.answer.approves() => {
+                session.release_uncovered(file, is_folder)
+            }
+            Deletion::Uncovered { .. } => {}
         };
         let waiter = Waiter { process: None, deadline: None, then: Box::new(then) };
-        *asked.entry(deletion).or_insert(self.put_question(question, Some(waiter)))
+        Some(*asked.entry(deletion).or_insert(self.put_question(question, Some(waiter))))
     }
 
     /// `was_warned` says that the question called the deletes final.

@@ -1,6 +1,6 @@
 //! Keeps the kernel's marks in step with a session's places. All of it needs the user's rights.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,7 +21,13 @@ const MOST_OUTPUT_FOLDERS: usize = 4096;
 #[derive(Default)]
 pub struct Fencing {
     marks: Marks,
-    output: BTreeSet<PathBuf>,
+    output: BTreeMap<PathBuf, PlaceKind>,
+    /// The projects and worktrees of which undo has a baseline. What exists in any other stays as it is.
+    covered: Vec<PathBuf>,
+    /// Those of which undo has been told.
+    requested: BTreeSet<PathBuf>,
+    /// Project folders that undo does not hold.
+    closed: Vec<PathBuf>,
     /// What approved commands may change, each with its command's bit.
     opened: Vec<(PathBuf, u32)>,
     approvals: u32,
@@ -34,7 +40,7 @@ pub struct Fencing {
 
 impl Session {
     /// Starts the kernel's guarding.
-    pub(super) fn arm(&self, output: Vec<PathBuf>) -> Result<()> {
+    pub(super) fn arm(&self, output: Vec<Place>) -> Result<()> {
         let (tables, mounts) = (&self.controller.kernel.tables, self.controller.mounts());
         for path in self.workspace.made() {
             if let (Some(location), Ok(file)) = (mounts.locate(&path), path.symlink_metadata()) {
@@ -45,7 +51,11 @@ impl Session {
             tables.tallies.set(self.cgroup.id, Tally::default())?;
         }
         let mut fencing = self.fencing.lock();
-        fencing.output = output.into_iter().take(MOST_OUTPUT_FOLDERS).collect();
+        fencing.output = output
+            .into_iter()
+            .take(MOST_OUTPUT_FOLDERS)
+            .map(|place| (place.path, place.kind))
+            .collect();
         fencing.is_armed = true;
         self.lay(&mut fencing, random())
     }
@@ -108,8 +118,13 @@ impl Session {
             return Ok(());
         }
         let (tables, rules) = (&self.controller.kernel.tables, self.rules());
-        let output = fencing.output.iter().map(|it| Place::new(it.clone(), PlaceKind::Disposable));
-        let places: Vec<Place> = output.chain(self.workspace.places()).collect();
+        let output = fencing.output.iter().map(|(folder, kind)| Place::new(folder.clone(), *kind));
+        let mut places: Vec<Place> = output.chain(self.workspace.places()).collect();
+        let closed = self
+            .projects_without_baseline(&places, fencing)
+            .into_iter()
+            .chain(fencing.closed.clone());
+        places.extend(closed.map(|folder| Place::new(folder, PlaceKind::Unsaved)));
         let fence = Fence::new(&places, &self.cgroup.folder, &fencing.opened, &fencing.locks);
         let marks = Marks::new(seed, &fence, &self.controller.mounts())?;
         let settings = rules.policy.settings();
@@ -135,13 +150,60 @@ impl Session {
         written
     }
 
+    /// Asks undo for the baseline of each that is new, such as a worktree that the person has added.
+    fn projects_without_baseline(&self, places: &[Place], fencing: &mut Fencing) -> Vec<PathBuf> {
+        let Some(history) = &self.history else { return Vec::new() };
+        let projects = places.iter().filter(|place| place.kind == PlaceKind::Project);
+        let missing =
+            projects.map(|place| &place.path).filter(|root| !fencing.covered.contains(root));
+        let missing: Vec<PathBuf> = missing.cloned().collect();
+        for root in missing.iter().filter(|root| fencing.requested.insert(root.to_path_buf())) {
+            history.add_project(root);
+        }
+        missing
+    }
+
+    /// Opens the empty folder of a worktree that git is about to make.
+    pub(super) fn add_new_worktree(&self, root: &Path) {
+        self.adjust(|fencing| {
+            self.workspace.add_place(Place::new(root.to_owned(), PlaceKind::Project));
+            fencing.requested.insert(root.to_owned());
+            if let Some(history) = &self.history {
+                history.add_new_worktree(root);
+            }
+        });
+    }
+
+    /// Follows what undo holds. With `has_new_places`, the workspace's places have changed too.
+    pub(super) fn follow_undo(
+        &self,
+        covered: &[PathBuf],
+        closed: Vec<PathBuf>,
+        has_new_places: bool,
+    ) {
+        let is_news = |fencing: &Fencing| fencing.covered != covered || fencing.closed != closed;
+        if has_new_places || is_news(&self.fencing.lock()) {
+            self.adjust(|fencing| (fencing.covered, fencing.closed) = (covered.to_vec(), closed));
+        }
+    }
+
     pub(super) fn add_if_output(&self, folder: &Path) {
-        let is_new = |it: &Fencing| {
-            it.output.len() < MOST_OUTPUT_FOLDERS
-                && !folder.ancestors().any(|above| it.output.contains(above))
+        let Some(place) = self.workspace.output_place(folder) else { return };
+        let says_no_more = |kind: &PlaceKind| *kind == place.kind || *kind == PlaceKind::Disposable;
+        let is_new = |fencing: &Fencing| {
+            fencing.output.len() < MOST_OUTPUT_FOLDERS
+                && !folder
+                    .ancestors()
+                    .filter_map(|above| fencing.output.get(above))
+                    .any(says_no_more)
         };
-        if self.workspace.is_build_output(folder) && is_new(&self.fencing.lock()) {
-            self.adjust(|fencing| fencing.output.insert(folder.to_owned()));
+        if is_new(&self.fencing.lock()) {
+            self.adjust(|fencing| {
+                fencing.output.retain(|inside, kind| {
+                    !inside.starts_with(folder) || *kind == PlaceKind::Disposable
+                });
+                fencing.output.insert(place.path, place.kind);
+            });
         }
     }
 

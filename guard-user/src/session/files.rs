@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use guard_common::exec::FileStamp;
+use guard_common::fence::rights::{COUNTED, REPORT_CHANGES, REPORT_DELETES};
 use guard_common::record::{kind, part, refusal};
 use guard_policy::{Change, Class, Stamp, class_of};
 
@@ -50,7 +51,7 @@ impl Session {
             let cause = "a path was too long to record whole".into();
             self.emit(What::Gap { lost: 0, cause });
         }
-        if record.refusal == refusal::NONE || self.info.audit {
+        if (record.refusal == refusal::NONE || self.info.audit) && record.rights & COUNTED != 0 {
             self.note_change_in_phase(record, &event);
         }
         if record.refusal != refusal::NONE {
@@ -64,13 +65,17 @@ impl Session {
             &event,
             Some(record.replaced).filter(|it| *it != FileStamp::default()).map(stamp),
         );
-        let tagged = event.to.as_ref().unwrap_or(&event.path);
-        let tagged = tagged.parent().filter(|_| tagged.ends_with("CACHEDIR.TAG"));
-        let folder = if record.kind == kind::MKDIR { Some(event.path.as_path()) } else { tagged };
+        let proven = guard_policy::folder_proven_by(event.to.as_ref().unwrap_or(&event.path));
+        let folder = if record.kind == kind::MKDIR { Some(event.path.as_path()) } else { proven };
         if let Some(folder) = folder.filter(|_| event.class == Class::Project).map(Path::to_owned) {
             self.post_in_order(move |session| session.add_if_output(&folder));
         }
-        self.emit_at(report.time(), What::File(event));
+        let is_delete = matches!(record.kind, kind::UNLINK | kind::RMDIR);
+        if record.rights & if is_delete { REPORT_DELETES } else { REPORT_CHANGES } != 0 {
+            self.emit_at(report.time(), What::File(event));
+        } else {
+            self.emit_to_history(report.time(), What::File(event));
+        }
     }
 
     fn note_change(&self, event: &FileEvent, replaced: Option<Stamp>) {
@@ -79,7 +84,9 @@ impl Session {
         match (event.operation, event.to.clone()) {
             (FileOperation::Create, _) => note(Change::Created(path)),
             (FileOperation::Write, _) => note(Change::Wrote { path, before }),
-            (FileOperation::Unlink | FileOperation::Rmdir, _) if event.class == Class::Project => {
+            (FileOperation::Unlink | FileOperation::Rmdir, _)
+                if event.class != Class::Disposable =>
+            {
                 note(Change::Wrote { path: path.clone(), before });
                 note(Change::Removed(path));
             }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use guard_common::session::Process;
-use guard_policy::{Decision, Effect, Place, PlaceKind, Standing, Verdict};
+use guard_policy::{Decision, Effect, FileRefusal, Standing, Verdict};
 
 use super::Session;
 use super::caller::{Waiting, raise_standing};
 use super::commands::Known;
-use super::naming::{identify, interpreter_of};
+use super::naming::{identify, interpreter_of, is_installed_git};
 use super::phases::set_role;
 use crate::event::{Actor, Ruling, What};
 use crate::gate::{Attempt, Origin, Subject};
@@ -96,6 +96,19 @@ impl Session {
                 None
             }
         };
+        let is_git = case.decision.effects.contains(&Effect::IsGit)
+            && is_installed_git(
+                &self.installed_git,
+                &Waiting::new(self, &case.attempt),
+                &case.subject,
+            );
+        if is_git
+            && let Err(why) = self.pin_before(&case.decision.effects)
+            && !approved
+            && !self.info.audit
+        {
+            return self.refuse(Case { decision: FileRefusal::unpinned(&why), ..case }, None);
+        }
         let Case { attempt, subject, known, decision } = case;
         let Origin { before, command, .. } = attempt.origin;
         let flags = before.flags & Process::LASTING | Process::LEADS;
@@ -111,27 +124,38 @@ impl Session {
             after.flags |= Process::APPROVED;
         }
         self.make_way_for(&known.command);
-        self.apply(&decision.effects, &mut after);
+        self.apply(&decision.effects, is_git, &mut after);
         self.record_exec(&attempt.origin, &subject, &known.command.cwd, ruling(decision, true));
         attempt.allow(&subject, after);
     }
 
-    /// Tells the file guard what the command is going to do.
-    fn apply(&self, effects: &[Effect], after: &mut Process) {
+    /// Keeps what an undo would need from a command that drops git's unreachable objects.
+    fn pin_before(&self, effects: &[Effect]) -> Result<(), String> {
+        let Some(history) =
+            self.history.as_ref().filter(|_| effects.contains(&Effect::DropsObjects))
+        else {
+            return Ok(());
+        };
+        self.controller.reports.collect(self.controller);
+        history.pin()
+    }
+
+    /// Tells the file guard and undo what the command is going to do.
+    fn apply(&self, effects: &[Effect], is_git: bool, after: &mut Process) {
         let mut opened: Vec<PathBuf> = Vec::new();
         for effect in effects {
             match effect {
-                Effect::IsGit => after.flags |= Process::GIT,
+                Effect::IsGit if is_git => after.flags |= Process::GIT,
+                Effect::Pushes if let Some(history) = &self.history => {
+                    history.expect_push(after.command)
+                }
+                Effect::AddsProject(root) if is_git => self.add_new_worktree(root),
+                Effect::IsGit | Effect::Pushes | Effect::DropsObjects | Effect::AddsProject(_) => {}
                 Effect::DeletesJudged(deletes) => {
                     after.flags |= Process::PREJUDGED;
                     if *deletes > 0 && after.flags & Process::APPROVED == 0 {
                         self.count_deletes(*deletes);
                     }
-                }
-                Effect::AddsProject(root) => {
-                    self.workspace.add_place(Place::new(root.clone(), PlaceKind::Project));
-                    self.history.iter().for_each(|history| history.add_project(root));
-                    self.refresh_fence();
                 }
                 Effect::Opens(path) => opened.push(path.clone()),
                 Effect::OpensMachine => after.flags |= Process::UNFENCED,

@@ -128,6 +128,8 @@ impl Session {
     pub(super) fn do_chores(&self, with_ledger: bool) {
         self.flush_folds();
         self.tend_phases();
+        self.mark_uncovered();
+        self.release_approved_files();
         self.restore_hook_settings(false);
         let lost = self.dropped.swap(0, Ordering::Relaxed);
         if lost > 0 {
@@ -142,7 +144,6 @@ impl Session {
             self.emit(What::Churn { deletes });
         }
         self.workspace.settle_with(|| self.controller.reports.collect(self.controller));
-        self.mark_uncovered();
         if with_ledger
             && self.history.is_some()
             && self.ledger_is_stale.swap(false, Ordering::Relaxed)

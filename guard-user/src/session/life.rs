@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use guard_policy::{Class, Place, PlaceKind, Workspace};
+use guard_policy::{Place, PlaceKind, Protection, Workspace};
 use parking_lot::{Mutex, RwLock};
 
 use super::hook_watch::HookWatch;
@@ -18,6 +18,7 @@ use super::{Record, Rules, Session};
 use crate::control::Origin;
 use crate::controller::Controller;
 use crate::event::{SessionInfo, What};
+use crate::gate::git::InstalledGit;
 use crate::process::rights::as_user;
 use crate::text::inert_path;
 use crate::undo::History;
@@ -65,6 +66,7 @@ impl Session {
             history: (origin != Origin::Canary)
                 .then(|| start_history(controller, &info, &workspace))
                 .transpose()?,
+            installed_git: InstalledGit::new(info.account.uid, info.started),
             workers: Workers::new(info.account.clone(), JUDGES),
             clerk: Workers::new(info.account.clone(), 1),
             phases: Phases::new(&record, &rules.policy)?,
@@ -112,9 +114,19 @@ impl Session {
             self.load_ledgers();
             self.watch_hook_settings();
             self.mark_uncovered();
+            self.release_approved_files();
             self.begin_phases(resumed)?;
             self.arm(self.workspace.find_build_output())
         })??;
+        // The person can add a repository or a large file while the keeper sleeps.
+        if let Some(history) = &self.history {
+            let session = Arc::downgrade(self);
+            history.on_new_holdings(move || {
+                if let Some(session) = session.upgrade() {
+                    session.post_in_order(|session| session.mark_uncovered());
+                }
+            });
+        }
         self.start_keeper()
     }
 
@@ -190,9 +202,12 @@ fn start_history(
 ) -> Result<History> {
     let (workspace, id, limits) =
         (workspace.clone(), info.id.clone(), controller.config.read().undo.clone());
-    let is_disposable = Arc::new(move |path: &Path| workspace.class(path) == Class::Disposable);
+    let places = as_user(&info.account, || workspace.places())?;
+    let is_disposable =
+        Arc::new(move |path: &Path| workspace.protection(path) == Protection::Regenerable);
     History::start(
         info.clone(),
+        &places,
         limits,
         is_disposable,
         Arc::new(move |text| controller.watchers.notice(&id, text)),

@@ -57,6 +57,7 @@ use crate::cgroup::Cgroup;
 use crate::control::{Origin, SessionStatus};
 use crate::controller::Controller;
 use crate::event::{Event, Observer, SessionInfo, What};
+use crate::gate::git::InstalledGit;
 use crate::process::Handle;
 use crate::undo::History;
 
@@ -76,6 +77,7 @@ pub struct Session {
     policy_error: Mutex<Option<String>>,
     pub workspace: Arc<Workspace>,
     history: Option<History>,
+    installed_git: InstalledGit,
     phases: Option<Phases>,
     workers: Workers,
     /// One thread, so that what the kernel reports is followed up in order.
@@ -106,6 +108,14 @@ pub struct Session {
 impl Session {
     pub fn emit(&self, what: What) {
         self.emit_at(Timestamp::now(), what);
+    }
+
+    /// For a change that only undo needs to hear of.
+    fn emit_to_history(&self, time: Timestamp, what: What) {
+        if let Some(history) = &self.history {
+            history.observe(&Event { time, session: self.info.clone(), what });
+        }
+        self.alarm.ring_if_asleep();
     }
 
     fn emit_at(&self, time: Timestamp, what: What) {

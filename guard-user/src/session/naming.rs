@@ -8,6 +8,7 @@ use guard_policy::{Command, as_path, base_name};
 use super::Rules;
 use super::caller::Waiting;
 use crate::gate::Subject;
+use crate::gate::git::InstalledGit;
 use crate::gate::program::{Format, Program, behind_loader, is_loader};
 
 /// The folders whose programs are what their names say, if only root can change them.
@@ -25,10 +26,25 @@ pub fn identify(rules: &Rules, caller: &Waiting, subject: &Subject) -> Command {
     Command { names, argv: subject.argv.clone(), cwd }
 }
 
-fn names_at(rules: &Rules, caller: &Waiting, cwd: &Path, path: &BString) -> Vec<BString> {
+/// Whether the code that an exec runs is the installed git's.
+pub fn is_installed_git(git: &InstalledGit, caller: &Waiting, subject: &Subject) -> bool {
+    let loaded = behind_loader(&subject.argv)
+        .filter(|_| is_loader(subject.program.name()) && subject.program.is_fixed);
+    let loaded = loaded.map(|(path, _)| program_at(caller, &caller.view.cwd(), &path));
+    let program = loaded.as_ref().unwrap_or(&subject.program);
+    git.is(program.version, || {
+        let paths = [program.path.clone(), caller.view.reach(&program.path)];
+        paths.iter().find_map(|path| program.reopen(path))
+    })
+}
+
+fn program_at(caller: &Waiting, cwd: &Path, path: &BString) -> Program {
     let real = caller.view.real(&cwd.join(as_path(path)), true);
-    let program = Program::open(&caller.view.reach(&real)).unwrap_or_else(|| Program::named(real));
-    names_of(rules, &program, Some(path))
+    Program::open(&caller.view.reach(&real)).unwrap_or_else(|| Program::named(real))
+}
+
+fn names_at(rules: &Rules, caller: &Waiting, cwd: &Path, path: &BString) -> Vec<BString> {
+    names_of(rules, &program_at(caller, cwd, path), Some(path))
 }
 
 fn names_of(rules: &Rules, program: &Program, called: Option<&BString>) -> Vec<BString> {

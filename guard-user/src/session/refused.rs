@@ -1,5 +1,6 @@
 //! File operations that the kernel has refused.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use super::asking::Deletion;
 use crate::event::{FileEvent, FileOperation, What};
 use crate::gate::Origin;
 use crate::kernel::records::Report;
+use crate::questions::RefusedFile;
 use crate::text::{inert_path, shorten};
 
 impl Session {
@@ -42,15 +44,21 @@ impl Session {
             }
             let (origin, decision) =
                 (Origin::of(&record), session.file_decision(&record, event.class, at_fault));
-            let deletion = match record.refusal {
+            let deletion = match record.refusal & !refusal::OF_TARGET {
                 _ if session.info.audit => None,
                 refusal::BULK => Some(Deletion::Bulk),
-                refusal::UNCOVERED => session.id_of(&event.path).map(Deletion::Uncovered),
+                refusal::UNCOVERED => session
+                    .id_of(at_fault)
+                    .map(|file| Deletion::Uncovered { file, is_folder: at_fault.is_dir() }),
                 _ => None,
             };
-            let question = deletion.map(|it| session.ask_about(it, &origin, &decision));
+            let file = matches!(deletion, Some(Deletion::Uncovered { .. }))
+                .then(|| refused_file(at_fault))
+                .flatten();
+            let question =
+                deletion.and_then(|deletion| session.ask_about(deletion, &origin, &decision, file));
             let last_line = question.map_or_else(String::new, |id| {
-                format!("\n  After the user runs `guard-ebpf approve {id}`, deleting works again.")
+                format!("\n  After the user runs `guard-ebpf approve {id}`, try it again.")
             });
             event.refusal =
                 Some(session.follow_up((&origin, stderr), &describe(&event), decision, &last_line));
@@ -68,7 +76,7 @@ impl Session {
             refusal::BULK => {
                 FileRefusal::Bulk { limit: self.rules().policy.settings().bulk_delete }
             }
-            refusal::UNCOVERED => FileRefusal::Uncovered,
+            refusal::UNCOVERED => FileRefusal::Uncovered(self.workspace.class(path)),
             _ => FileRefusal::Place(class),
         };
         let is_grantable =
@@ -77,6 +85,15 @@ impl Session {
             shorten(&inert_path(path.parent().filter(is_grantable).unwrap_or(path)), 200);
         cause.decision(&inert_path(path), &to_grant)
     }
+}
+
+fn refused_file(path: &Path) -> Option<RefusedFile> {
+    let now = path.symlink_metadata().ok()?;
+    Some(RefusedFile {
+        path: path.as_os_str().as_encoded_bytes().into(),
+        inode: now.ino(),
+        size: now.len(),
+    })
 }
 
 fn describe(event: &FileEvent) -> String {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use guard_policy::phase::{Move, Run, ToolUse};
-use guard_policy::{Class, Decision, Verdict};
+use guard_policy::{Decision, Verdict};
 use procfs::process::{FDPermissions, FDTarget, Process};
 use serde_json::{Map, Value};
 
@@ -77,7 +77,7 @@ impl Session {
     /// Also brings the count of changed files up to date.
     fn within_projects(&self, mut tool: ToolUse) -> Result<ToolUse> {
         self.controller.reports.collect(self.controller);
-        let keep = || tool.keep_edits(|path| self.workspace.class(path) == Class::Project);
+        let keep = || tool.keep_edits(|path| self.workspace.is_source(path));
         as_user(&self.info.account, keep)?;
         Ok(tool)
     }
@@ -239,7 +239,7 @@ impl Session {
             }
         }
         as_user(&self.info.account, || {
-            open.retain(|(path, _)| self.workspace.class(path) == Class::Project && path.exists());
+            open.retain(|(path, _)| self.workspace.is_source(path) && path.exists());
         })?;
         let named = open.iter().take(MOST_OPEN_FILES_NAMED).map(|(path, pid)| {
             format!("{} is still open for writing in process {pid}", inert_path(path))

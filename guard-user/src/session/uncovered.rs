@@ -1,80 +1,200 @@
-//! Tells the kernel which files undo could not bring back, so that deleting one asks.
+//! Tells the kernel and the judge what undo does not hold, so that changing it asks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use guard_common::coverage::{Coverage, allows};
 use guard_common::exec::FileId;
+use guard_common::fence::rights::KEPT;
 use guard_common::session::SessionFile;
+use guard_policy::tools::{self, Kept};
+use guard_policy::{Protection, as_path};
 
 use super::Session;
-use crate::event::Answer;
 use crate::kernel::file_id;
+use crate::undo::{Holdings, Unsaved};
 
-/// Past this many, only the limit on bulk deletes stands before the others.
+/// Past this many in the projects, the folders that hold the others are closed whole.
 const MOST_MARKED: usize = 4096;
+/// Past this many closed folders, the projects are closed whole.
+const MOST_CLOSED: usize = 1024;
 
 #[derive(Default)]
 pub struct Uncovered {
     /// What the marks were last made from.
-    seen: BTreeMap<PathBuf, FileId>,
-    marked: HashSet<FileId>,
-    /// A person has approved deleting these.
-    released: HashSet<FileId>,
-    /// Set by an approval for the whole session, and at its end.
+    seen: Arc<Holdings>,
+    marked: HashMap<FileId, Coverage>,
+    /// A person has approved changing these.
+    released: HashMap<FileId, Coverage>,
     is_over: bool,
+}
+
+/// The marks for one state of undo's holdings.
+#[derive(Default)]
+struct Marking {
+    coverage: HashMap<FileId, Coverage>,
+    /// Project folders in which nothing that exists may change.
+    closed: Vec<PathBuf>,
 }
 
 impl Session {
     /// Needs the user's rights.
     pub(super) fn id_of(&self, file: &Path) -> Option<FileId> {
-        let now = file.symlink_metadata().ok().filter(|it| it.is_file())?;
-        Some(file_id(self.controller.mounts().locate(file)?.device, now.ino()))
+        self.id_with(file, file.symlink_metadata().ok()?.ino())
     }
 
-    /// Needs the user's rights.
+    fn id_with(&self, file: &Path, inode: u64) -> Option<FileId> {
+        Some(file_id(self.controller.mounts().locate(file)?.device, inode))
+    }
+
+    /// Brings the fence up to date with what undo holds. Needs the user's rights.
     pub(super) fn mark_uncovered(&self) {
-        let Some(history) = &self.history else { return };
-        let paths = history.uncovered();
-        let identify = |path: &PathBuf| Some((path.clone(), self.id_of(path)?));
-        let now: BTreeMap<_, _> = paths.iter().take(MOST_MARKED).filter_map(identify).collect();
-        self.workspace.set_uncovered(paths);
-        if self.uncovered.lock().seen == now {
+        let Some(holdings) = self.history.as_ref().map(|history| history.holdings()) else {
+            return;
+        };
+        let uncovered = &mut *self.uncovered.lock();
+        if uncovered.is_over || Arc::ptr_eq(&uncovered.seen, &holdings) {
             return;
         }
-        let only_copies = self.workspace.not_held_by_git(now.keys());
-        let uncovered = &mut *self.uncovered.lock();
-        let wanted = only_copies.into_iter().filter_map(|path| now.get(path).copied());
-        let wanted = wanted.filter(|id| !uncovered.is_over && !uncovered.released.contains(id));
-        self.set_marks(wanted.collect(), uncovered);
-        uncovered.seen = now;
+        // What the sessions made is told from the ledger, which must be up to date.
+        self.controller.reports.collect(self.controller);
+        let unsaved =
+            holdings.project_files.iter().chain(&holdings.tool_files).map(|file| &file.path);
+        self.workspace.set_uncovered(unsaved.chain(&holdings.unsaved_folders).cloned().collect());
+        let has_new_repositories = self.workspace.set_repositories(&holdings.repositories);
+
+        let mut marking = Marking::default();
+        self.mark_projects(&holdings, &mut marking);
+        self.mark_tools(&holdings, &mut marking);
+        for (file, released) in &uncovered.released {
+            release(&mut marking.coverage, *file, *released);
+        }
+        if !self.set_marks(marking.coverage, uncovered) {
+            marking.closed.clone_from(&self.info.projects);
+        }
+        self.follow_undo(&holdings.projects, marking.closed, has_new_repositories);
+        uncovered.seen = holdings;
     }
 
-    pub(super) fn release_uncovered(&self, file: FileId, answer: &Answer) {
-        match answer {
-            Answer::Once => {
-                let uncovered = &mut *self.uncovered.lock();
-                uncovered.released.insert(file);
-                self.set_marks(&uncovered.marked - &uncovered.released, uncovered);
+    fn mark_projects(&self, holdings: &Holdings, marking: &mut Marking) {
+        let is_project = |folder: &&PathBuf| !self.workspace.is_in_tool_folder(folder);
+        marking.closed.extend(holdings.unsaved_folders.iter().filter(is_project).cloned());
+        let paths = holdings.project_files.iter().map(|file| &file.path);
+        let mut only_copies = self.workspace.not_held_by_git(paths);
+        only_copies.retain(|path| self.workspace.protection(path) == Protection::Refused);
+
+        let mut holders: HashSet<&Path> =
+            holdings.unsaved_folders.iter().filter(is_project).map(PathBuf::as_path).collect();
+        for (number, path) in only_copies.into_iter().enumerate() {
+            holders.extend(path.parent());
+            if number >= MOST_MARKED {
+                marking.closed.extend(path.parent().map(Path::to_owned));
+            } else if let (Ok(now), Some(id)) = (path.symlink_metadata(), self.id_of(path)) {
+                let allows = allows::APPEND | allows::RENAME;
+                marking.coverage.insert(id, Coverage { allows, least_size: now.len(), rights: 0 });
             }
-            Answer::ForSession => self.release_all_uncovered(),
-            _ => {}
+        }
+        // Moving a folder out of the project would take the file along.
+        let above: HashSet<&Path> = holders.into_iter().flat_map(Path::ancestors).collect();
+        let above = above.into_iter().filter(|folder| self.workspace.is_in_project(folder));
+        let holder = Coverage { allows: allows::RENAME, least_size: Coverage::FOLDER, rights: 0 };
+        marking.coverage.extend(above.filter_map(|folder| Some((self.id_of(folder)?, holder))));
+        marking.closed.sort();
+        marking.closed.dedup_by(|later, earlier| later.starts_with(earlier));
+        if marking.closed.len() > MOST_CLOSED {
+            marking.closed.clone_from(&self.info.projects);
         }
     }
 
-    pub(super) fn release_all_uncovered(&self) {
-        let uncovered = &mut *self.uncovered.lock();
-        uncovered.is_over = true;
-        self.set_marks(HashSet::new(), uncovered);
+    fn mark_tools(&self, holdings: &Holdings, marking: &mut Marking) {
+        for Unsaved { path, inode, size, kept } in &holdings.tool_files {
+            let allows = match kept {
+                Some(Kept::Secret | Kept::Program) => 0,
+                _ if tools::is_database(path) => allows::APPEND | allows::UPDATE,
+                _ => allows::APPEND,
+            };
+            // A database shrinks now and then, and stays the same file.
+            let least_size = if allows == allows::APPEND { *size } else { 0 };
+            let coverage = Coverage { allows, least_size, rights: KEPT.into() };
+            marking.coverage.extend(self.id_with(path, *inode).map(|id| (id, coverage)));
+        }
+        let saved = Coverage {
+            allows: allows::CHANGES_INSIDE,
+            least_size: Coverage::FOLDER,
+            rights: KEPT.into(),
+        };
+        let folders = holdings.tool_folders.iter();
+        marking
+            .coverage
+            .extend(folders.filter_map(|(path, inode)| Some((self.id_with(path, *inode)?, saved))));
     }
 
-    fn set_marks(&self, wanted: HashSet<FileId>, uncovered: &mut Uncovered) {
-        let table = &self.controller.kernel.tables.uncovered;
+    /// Follows the approvals that were given after an earlier session had ended. A file that has
+    /// been replaced or has grown since is not what the person was shown. Needs the user's rights.
+    pub(super) fn release_approved_files(&self) {
+        let Some(project) = self.info.projects.first().filter(|_| self.history.is_some()) else {
+            return;
+        };
+        for file in self.controller.desk.take_approved_files(self.info.account.uid, project) {
+            let path = as_path(&file.path);
+            let is_as_shown = path
+                .symlink_metadata()
+                .is_ok_and(|now| now.ino() == file.inode && now.len() <= file.size);
+            if let Some(id) = self.id_of(path).filter(|_| is_as_shown) {
+                self.release_uncovered(id, path.is_dir());
+            }
+        }
+    }
+
+    /// An approval frees the one file or folder that its question named.
+    pub(super) fn release_uncovered(&self, file: FileId, is_folder: bool) {
+        let least_size = if is_folder { Coverage::FOLDER } else { 0 };
+        let released = Coverage { allows: allows::ANYTHING, least_size, rights: 0 };
+        let uncovered = &mut *self.uncovered.lock();
+        uncovered.released.insert(file, released);
+        let mut wanted = uncovered.marked.clone();
+        release(&mut wanted, file, released);
+        self.set_marks(wanted, uncovered);
+    }
+
+    /// At the session's end. The kernel has made marks of its own, which go too.
+    pub(super) fn release_all_uncovered(&self) {
+        self.uncovered.lock().is_over = true;
+        let table = &self.controller.kernel.tables.coverage;
+        for (key, _) in table.entries().into_iter().filter(|(key, _)| key.cgroup == self.cgroup.id)
+        {
+            table.remove(key);
+        }
+    }
+
+    /// Returns whether the kernel had room for every mark that forbids something.
+    fn set_marks(&self, wanted: HashMap<FileId, Coverage>, uncovered: &mut Uncovered) -> bool {
+        let table = &self.controller.kernel.tables.coverage;
         let key = |file: &FileId| SessionFile { cgroup: self.cgroup.id, file: *file };
-        uncovered.marked.difference(&wanted).for_each(|file| table.remove(key(file)));
-        for file in wanted.difference(&uncovered.marked) {
-            let _ = table.set(key(file), 1);
+        let changed =
+            wanted.iter().filter(|(file, coverage)| uncovered.marked.get(file) != Some(coverage));
+        // A folder is opened only once the exceptions in it stand.
+        let (opening, forbidding): (Vec<_>, Vec<_>) = changed.partition(|(_, coverage)| {
+            coverage.allows & (allows::CHANGES_INSIDE | allows::DESTROY) != 0
+        });
+        let set = |(file, coverage): (&FileId, &Coverage)| table.set(key(file), *coverage);
+        let forbidden = forbidding.into_iter().try_for_each(set);
+        let is_safe = forbidden.is_ok();
+        if let Err(error) = forbidden.and_then(|()| opening.into_iter().try_for_each(set)) {
+            log::warn!("session {} refuses more than it should: {error:#}", self.info.id);
+        }
+        for file in uncovered.marked.keys().filter(|file| !wanted.contains_key(file)) {
+            table.remove(key(file));
         }
         uncovered.marked = wanted;
+        is_safe
     }
+}
+
+/// A tool's folder that may be moved is still one whose files are saved.
+fn release(marks: &mut HashMap<FileId, Coverage>, file: FileId, released: Coverage) {
+    let inside = marks.get(&file).map_or(0, |known| known.allows & allows::CHANGES_INSIDE);
+    marks.insert(file, Coverage { allows: released.allows | inside, ..released });
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::absence::{Absence, Period};
-use super::entry::{Body, Entry, Nanos};
+use super::entry::{Entry, Nanos};
 use super::journal::{How, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,7 +69,7 @@ fn change_time(version: &Version) -> Option<Nanos> {
 }
 
 fn is_closed_folder(entry: &Entry) -> bool {
-    entry.is_folder() && (entry.body != Body::Folder || entry.mode & 0o500 != 0o500)
+    entry.is_folder() && (!entry.is_listed() || entry.mode & 0o500 != 0o500)
 }
 
 impl Claims {

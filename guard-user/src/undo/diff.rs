@@ -33,7 +33,10 @@ fn side(entry: Option<&Entry>, review: &Review) -> std::result::Result<Vec<u8>, 
 
 pub fn write_diff(line: &Line, review: &Review, root: &Path, out: &mut dyn Write) -> Result<()> {
     let (then, now) = (line.difference.then, line.difference.now);
-    if line.kind == Kind::Moved || then.zip(now).is_some_and(|(then, now)| then.same_content(now)) {
+    if line.label.is_some()
+        || line.kind == Kind::Moved
+        || then.zip(now).is_some_and(|(then, now)| then.same_content(now))
+    {
         return Ok(());
     }
     let name = shown(line.difference.path, root);

@@ -5,6 +5,8 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use guard_policy::repo::references::Target;
+use guard_policy::tools::Kept;
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,15 @@ pub enum Body {
     UnsavedFolder(Reason),
     /// A FIFO, socket or device.
     Special,
+    /// A git folder.
+    Repository,
+    /// A reference of git's. No file need have this path.
+    Reference(Target),
+    /// Git's index. It counts as unchanged while the digest of what it stages is the same.
+    Index {
+        content: Hash,
+        staged: Hash,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -67,18 +78,29 @@ pub enum Reason {
     NoRoom,
     TooDeep,
     TooMany,
+    /// A file in a tool's folder that sessions may not change.
+    Kept(Kept),
+    /// A folder too deep in a tool's folder. Sessions may only add to it.
+    Unreached,
+    /// A file that the session added to a tool's folder.
+    Added,
 }
 
 impl Reason {
     pub fn words(self) -> &'static str {
         match self {
             Self::BuildOutput => "build output",
-            Self::Repository => "git's own folder",
+            Self::Repository => "git's objects",
             Self::TooLarge => "larger than max_file_size",
             Self::Unreadable => "not readable",
             Self::NoRoom => "no room to save it",
             Self::TooDeep => "nested too deeply",
             Self::TooMany => "too many files",
+            Self::Kept(Kept::Secret) => "a tool's key",
+            Self::Kept(Kept::Program) => "a tool's program",
+            Self::Kept(Kept::Large) => "a tool's large file",
+            Self::Unreached => "deep in a tool's folder",
+            Self::Added => "new in a tool's folder",
         }
     }
 }
@@ -126,13 +148,22 @@ impl Entry {
 
     pub fn content(&self) -> Option<&Hash> {
         match &self.body {
-            Body::File(hash) => Some(hash),
+            Body::File(hash) | Body::Index { content: hash, .. } => Some(hash),
             _ => None,
         }
     }
 
     pub fn is_folder(&self) -> bool {
-        matches!(self.body, Body::Folder | Body::UnsavedFolder(_))
+        matches!(self.body, Body::Folder | Body::Repository | Body::UnsavedFolder(_))
+    }
+
+    /// Whether it is a folder whose content the history lists.
+    pub fn is_listed(&self) -> bool {
+        matches!(self.body, Body::Folder | Body::Repository)
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        matches!(self.body, Body::Symlink(_))
     }
 
     pub fn unsaved(&self) -> Option<Reason> {
@@ -163,6 +194,11 @@ impl Entry {
 
     pub fn same_content(&self, other: &Self) -> bool {
         match (&self.body, &other.body) {
+            (Body::Index { staged: one, .. }, Body::Index { staged: other, .. }) => one == other,
+            // The fence lets such a file grow and nothing else.
+            (Body::UnsavedFile(Reason::Kept(Kept::Large)), large) if self.body == *large => {
+                self.stamp.inode == other.stamp.inode && self.stamp.size <= other.stamp.size
+            }
             (Body::UnsavedFile(_), Body::UnsavedFile(_) | Body::File(_))
             | (Body::File(_), Body::UnsavedFile(_)) => self.stamp.unwritten_since(&other.stamp),
             _ => self.body == other.body || (self.is_folder() && other.is_folder()),

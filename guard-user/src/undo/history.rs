@@ -5,19 +5,22 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use guard_policy::repo::folders;
+use guard_policy::{Place, PlaceKind};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::caption::Caption;
-use super::coverage::{Coverage, failure};
+use super::coverage::{Coverage, Holdings, failure};
 use super::inbox::{Inbox, Request};
 use super::journal::{Header, StoredPath};
 use super::limits::Limits;
 use super::lookout::{IsDisposable, Lookout, Tell};
 use super::recorder::{Recorder, Setup};
 use super::store::Store;
+use super::tools;
 use super::watch::Watcher;
-use crate::event::{Event, Observer, SessionInfo};
+use crate::event::{CommandId, Event, Observer, SessionInfo};
 use crate::log::record::nanoseconds;
 
 /// Dropping it without `finish` stops the recording and leaves the session to be resumed.
@@ -29,47 +32,59 @@ pub struct History {
 impl History {
     /// Returns when the baseline is complete, or resumes the session's history if it has one.
     /// Trouble with the store is told, and is no error. `is_disposable` and `tell` are called on
-    /// a thread that has the user's credentials.
+    /// a thread that has the user's credentials. Of the `places`, worktrees and tools' folders are saved.
     pub fn start(
         session: Arc<SessionInfo>,
+        places: &[Place],
         limits: Limits,
         is_disposable: IsDisposable,
         tell: Tell,
     ) -> Result<Self> {
         let store = Store::of_user(session.account.uid).folder;
-        Self::start_in(store, session, limits, is_disposable, tell)
+        Self::start_in(store, session, places, limits, is_disposable, tell)
     }
 
     /// As `start`, with the store in another folder.
     pub fn start_in(
         store: PathBuf,
         session: Arc<SessionInfo>,
+        places: &[Place],
         limits: Limits,
         is_disposable: IsDisposable,
         tell: Tell,
     ) -> Result<Self> {
         let lookout = Lookout::new(Watcher::new(), is_disposable, tell);
-        Self::start_with(Store::at(store), session, limits, lookout)
+        Self::start_with(Store::at(store), session, places, limits, lookout)
     }
 
     pub(super) fn start_with(
         store: Store,
         session: Arc<SessionInfo>,
+        places: &[Place],
         limits: Limits,
         lookout: Lookout,
     ) -> Result<Self> {
         let history =
             Self { inbox: Arc::new(Inbox::new(store.machine.clone())?), coverage: Arc::default() };
+        let worktrees =
+            places.iter().filter(|place| place.kind == PlaceKind::Project).map(|place| &place.path);
+        let mut projects: Vec<StoredPath> = Vec::new();
+        for root in session.projects.iter().chain(worktrees).cloned().map(StoredPath) {
+            if !projects.contains(&root) {
+                projects.push(root);
+            }
+        }
         let header = Header {
             id: session.id.clone(),
             started: nanoseconds(session.started),
             command: Caption::of(&session.command).line(),
-            projects: session.projects.iter().cloned().map(StoredPath).collect(),
+            projects,
             cgroup: StoredPath(session.cgroup.clone()),
             max_file_size: limits.max_file_size,
         };
         let (inbox, coverage) = (history.inbox.clone(), history.coverage.clone());
-        let setup = Setup { store, header, limits, inbox, coverage, lookout };
+        let (borders, git_folders) = (tools::borders(places), Vec::new());
+        let setup = Setup { store, header, borders, git_folders, limits, inbox, coverage, lookout };
         let (ready, baseline_taken) = mpsc::channel();
         std::thread::Builder::new().name("undo".into()).spawn(move || {
             let _closing = CloseOnExit(setup.inbox.clone());
@@ -100,6 +115,33 @@ impl History {
     /// Takes the folder's baseline once it exists and has settled.
     pub fn add_project(&self, root: &Path) {
         self.inbox.post(|mail| mail.projects.push(root.to_owned()));
+    }
+
+    /// All that will be in this folder is the session's doing.
+    pub fn add_new_worktree(&self, root: &Path) {
+        self.inbox.post(|mail| mail.new_worktrees.push(root.to_owned()));
+    }
+
+    /// The command is a `git push`, which no undo takes back.
+    pub fn expect_push(&self, command: CommandId) {
+        self.inbox.expect_push(command);
+    }
+
+    /// Returns when `git gc` can no longer take what an undo would need. The error says why it can.
+    pub fn pin(&self) -> Result<(), String> {
+        let (reply, answer) = mpsc::channel();
+        self.inbox.post(|mail| mail.requests.push(Request::Pin(reply)));
+        answer.recv().unwrap_or(Ok(()))
+    }
+
+    /// What the history holds. It is another `Arc` after each change.
+    pub fn holdings(&self) -> Arc<Holdings> {
+        self.coverage.lock().holdings.clone()
+    }
+
+    /// `tell` is called whenever the holdings have changed. It must not wait.
+    pub fn on_new_holdings(&self, tell: impl Fn() + Send + 'static) {
+        self.coverage.lock().on_change = Some(Box::new(tell));
     }
 
     /// The person's files and folders that undo could not bring back. A project without a baseline
@@ -151,6 +193,9 @@ fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<(
     account.act(|| {
         for root in &mut setup.header.projects {
             root.0 = root.0.canonicalize().unwrap_or_else(|_| root.0.clone());
+            setup
+                .git_folders
+                .extend(folders::above(&root.0).map(|found| folders::common(&found.git)));
         }
     })?;
     let mut late = false;
@@ -176,7 +221,9 @@ fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<(
         let reason = failure(&setup.store, &failed.1);
         setup.lookout.tell_failure(&reason);
         let uncovered = setup.header.projects.iter().map(|root| root.0.clone()).collect();
-        *setup.coverage.lock() = Coverage { uncovered, failure: Some(reason) };
+        let mut coverage = setup.coverage.lock();
+        (coverage.uncovered, coverage.failure) = (uncovered, Some(reason));
+        drop(coverage);
         let _ = ready.send(Ok(()));
         late = true;
         if !idle(&mut setup) {
@@ -192,7 +239,10 @@ fn idle(setup: &mut Setup) -> bool {
         let bell = PollFd::new(&setup.inbox.bell, PollFlags::IN);
         let _ = poll(&mut [bell], left.try_into().ok().as_ref());
         let mail = setup.inbox.take();
-        setup.header.projects.extend(mail.projects.into_iter().map(StoredPath));
+        setup
+            .header
+            .projects
+            .extend(mail.projects.into_iter().chain(mail.new_worktrees).map(StoredPath));
         if mail.requests.iter().any(|request| matches!(request, Request::Finish(_) | Request::Stop))
         {
             return false;

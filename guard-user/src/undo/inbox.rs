@@ -1,6 +1,6 @@
 //! Carries events and requests from the controller's threads to a session's recorder.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -36,6 +36,10 @@ pub struct Mail {
     /// When events were last lost.
     pub gap: Option<Nanos>,
     pub projects: Vec<PathBuf>,
+    /// Worktrees that git is about to make.
+    pub new_worktrees: Vec<PathBuf>,
+    /// Each with its command.
+    pub pushes: Vec<(Nanos, String)>,
     pub requests: Vec<Request>,
     rung: bool,
     closed: bool,
@@ -43,7 +47,12 @@ pub struct Mail {
 
 /// Dropping a request ends its sender's wait.
 pub enum Request {
-    Checkpoint { label: String, reply: Sender<Result<(), String>> },
+    Checkpoint {
+        label: String,
+        reply: Sender<Result<(), String>>,
+    },
+    /// Git is about to drop the objects that no reference reaches.
+    Pin(Sender<Result<(), String>>),
     Summary(Sender<Option<String>>),
     Finish(Sender<Option<String>>),
     Stop,
@@ -53,6 +62,8 @@ pub enum Request {
 struct Commands {
     lines: BTreeMap<CommandId, Caption>,
     ended: VecDeque<CommandId>,
+    /// The running ones that are a `git push`.
+    pushes: BTreeSet<CommandId>,
 }
 
 impl Inbox {
@@ -83,6 +94,10 @@ impl Inbox {
         *self.mail.lock() = Mail { closed: true, ..Mail::default() };
     }
 
+    pub fn expect_push(&self, id: CommandId) {
+        self.commands.lock().pushes.insert(id);
+    }
+
     pub fn knows(&self, id: CommandId) -> bool {
         self.commands.lock().lines.contains_key(&id)
     }
@@ -105,7 +120,11 @@ impl Inbox {
                 }
                 lines.insert(*id, caption);
             }
-            What::Exit { id, .. } => {
+            What::Exit { id, status } => {
+                let has_pushed = self.commands.lock().pushes.remove(id) && *status == 0;
+                if let Some(line) = has_pushed.then(|| self.command_line(*id)).flatten() {
+                    self.post(|mail| mail.pushes.push((time, line)));
+                }
                 let commands = &mut *self.commands.lock();
                 commands.ended.push_back(*id);
                 if commands.ended.len() > ENDED_COMMANDS {

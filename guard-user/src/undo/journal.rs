@@ -13,6 +13,7 @@ use super::attributes::AttributeTable;
 use super::entry::{Entry, Hash, Nanos, path_bytes};
 use super::frames::{Frame, Frames};
 use super::objects::Objects;
+use super::tools::Border;
 use crate::event::CommandId;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,6 +86,13 @@ pub enum Record {
     Damaged,
     /// Belongs to the scan before it, which a reader merges it into.
     Attributes(AttributeTable),
+    /// Where tools' state begins and ends.
+    Tools(Vec<Border>),
+    /// A `git push` of the session has ended well.
+    Pushed {
+        time: Nanos,
+        line: String,
+    },
 }
 
 /// The records of a journal's next frame.

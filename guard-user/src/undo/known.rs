@@ -1,6 +1,6 @@
 //! The projects as last seen: a journal's records, added up.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::{ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
@@ -8,12 +8,22 @@ use super::clock::JournalClock;
 use super::entry::{Body, Entry, Nanos, Reason, Tree, subtree};
 use super::journal::{Header, How, Record, Touch, Version, read_listing_part};
 use super::objects::Objects;
+use super::tools::{Region, Regions};
 
 #[derive(Default)]
 pub struct Known {
     pub header: Option<Header>,
     pub roots: Vec<PathBuf>,
     pub tree: Tree,
+    pub regions: Regions,
+    /// Whether the journal says where tools' state is.
+    pub has_tools: bool,
+    /// The git folders in the tree.
+    pub repositories: BTreeSet<PathBuf>,
+    /// The listed folders in which tools' files lie, with their inodes.
+    pub tool_folders: BTreeMap<PathBuf, u64>,
+    /// Rises with each change that the fence must follow.
+    pub holdings_version: u64,
     /// What each folder was in the baseline. That holds for the whole session, so that no edit of
     /// `.gitignore` turns sources into build output or the reverse.
     pub first_folders: HashMap<PathBuf, Body>,
@@ -77,6 +87,10 @@ impl Known {
             Record::Heard { until } => self.heard_until = self.heard_until.max(until),
             Record::Cgroup { id } => self.cgroup_id = Some(id),
             Record::Damaged => self.is_damaged = true,
+            Record::Tools(borders) => {
+                self.regions.add(borders);
+                self.has_tools = true;
+            }
             Record::Absent(_) => self.is_absent = true,
             Record::Resumed => self.ended = false,
             Record::Ended => {
@@ -110,12 +124,14 @@ impl Known {
     }
 
     pub fn add_project(&mut self, root: PathBuf, entries: Vec<(PathBuf, Entry)>) {
+        self.regions.add_root(&root);
+        self.holdings_version += 1;
         for (path, entry) in &entries {
             if entry.is_folder() {
                 self.first_folders.insert(path.clone(), entry.body.clone());
             }
-            if let Some(reason) = entry.uncovered() {
-                self.uncovered.insert(path.clone(), reason);
+            if entry.is_folder() || entry.unsaved().is_some() {
+                self.note_holding(path, Some(entry));
             }
         }
         self.tree.append(&mut entries.into_iter().collect());
@@ -123,14 +139,46 @@ impl Known {
     }
 
     fn set(&mut self, path: PathBuf, entry: Option<Entry>) {
-        match entry.as_ref().and_then(Entry::uncovered) {
-            Some(reason) => self.uncovered.insert(path.clone(), reason),
-            None => self.uncovered.remove(&path),
-        };
+        self.note_holding(&path, entry.as_ref());
         match entry {
             Some(entry) => self.tree.insert(path, entry),
             None => self.tree.remove(&path),
         };
+    }
+
+    /// Keeps the lists that the fence is made from in step with a path's new state.
+    fn note_holding(&mut self, path: &Path, entry: Option<&Entry>) {
+        let was_listed = self.uncovered.remove(path).is_some() && !self.made.contains(path);
+        let was_folder = self.repositories.remove(path) | self.tool_folders.remove(path).is_some();
+        let mut is_listed = false;
+        if let Some(reason) = entry.and_then(Entry::uncovered) {
+            self.uncovered.insert(path.to_owned(), reason);
+            is_listed = !self.made.contains(path);
+        } else if let Some(folder) = entry.filter(|entry| entry.is_listed()) {
+            if folder.body == Body::Repository {
+                is_listed = self.repositories.insert(path.to_owned());
+            } else if self.regions.holds_tool_files(path) {
+                self.tool_folders.insert(path.to_owned(), folder.stamp.inode);
+                is_listed = true;
+            }
+        }
+        // Who owns a repository depends on who has moved its references.
+        let is_reference = entry.is_some_and(|entry| matches!(entry.body, Body::Reference(_)));
+        // The fence knows such a file by its inode and a size that it has at least.
+        let only_grew = was_listed
+            && is_listed
+            && self.tree.get(path).zip(entry).is_some_and(|(before, after)| {
+                (&before.body, before.stamp.inode) == (&after.body, after.stamp.inode)
+                    && before.stamp.size <= after.stamp.size
+            });
+        if (was_listed || was_folder || is_listed || is_reference) && !only_grew {
+            self.holdings_version += 1;
+        }
+    }
+
+    /// Whether the session made what is at this path.
+    pub fn is_made(&self, path: &Path) -> bool {
+        self.made.contains(path)
     }
 
     fn touch(&mut self, touch: Touch) {
@@ -162,10 +210,15 @@ impl Known {
         self.written.keys().for_each(|path| _ = self.tree.remove(path));
     }
 
-    /// The person's files that could not be brought back.
-    pub fn uncovered(&self) -> impl Iterator<Item = (&PathBuf, Reason)> {
+    /// The person's files and folders that could not be brought back.
+    pub fn unsaved(&self) -> impl Iterator<Item = (&PathBuf, Reason)> {
         let persons = self.uncovered.iter().filter(|(path, _)| !self.made.contains(*path));
-        persons.map(|(path, reason)| (path, *reason))
+        persons.map(|(path, reason)| (path, *reason)).filter(|(_, reason)| *reason != Reason::Added)
+    }
+
+    /// As `unsaved`, without what undo is not meant to save.
+    pub fn uncovered(&self) -> impl Iterator<Item = (&PathBuf, Reason)> {
+        self.unsaved().filter(|(_, reason)| !matches!(reason, Reason::Kept(_) | Reason::Unreached))
     }
 
     pub fn bytes_without_room(&self) -> u64 {
@@ -179,16 +232,27 @@ impl Known {
         holding.max_by_key(|root| root.as_os_str().len()).map(PathBuf::as_path)
     }
 
-    /// Where a scan must start to see a change at `path`: there, or at the outermost folder above it
-    /// that is new. `None` outside the projects and inside folders that are left out.
+    /// Whether a scan of `root` looks at a path below it.
+    pub fn is_looked_at(&self, root: &Path, path: &Path) -> bool {
+        match self.regions.of(path) {
+            Region::Tool(_) => true,
+            Region::Project => !self.regions.is_holder(root),
+            Region::Elsewhere => path == root,
+        }
+    }
+
+    /// Where a scan must start to see a change at `path`: there, at the outermost folder above it
+    /// that is new, or at its git folder. `None` outside the roots and inside folders that are left out.
     pub fn scan_start<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let root = self.root_of(path)?;
-        let mut start = path;
+        let root = self.root_of(path).filter(|root| self.is_looked_at(root, path))?;
+        let (mut start, mut is_settled) = (path, false);
         for above in path.ancestors().skip(1).take_while(|above| above.starts_with(root)) {
             match self.tree.get(above).map(|entry| &entry.body) {
-                Some(Body::Folder) => break,
+                Some(Body::Repository) => return Some(above),
+                Some(Body::Folder) => is_settled = true,
                 Some(Body::UnsavedFolder(_)) => return None,
-                _ => start = above,
+                _ if !is_settled => start = above,
+                _ => {}
             }
         }
         Some(start)

@@ -58,7 +58,12 @@ impl Lookout {
     pub fn tell_uncovered(&self, known: &Known) {
         const NAMED: usize = 10;
         let total = known.uncovered().count();
-        let Some(root) = known.roots.first().filter(|_| total > 0) else { return };
+        let Some(root) =
+            known.header.as_ref().and_then(|header| header.projects.first()).filter(|_| total > 0)
+        else {
+            return;
+        };
+        let root = &root.0;
         let mut message = format!("undo does not cover {}:", count(total as u64, "path"));
         for (path, reason) in known.uncovered().take(NAMED) {
             message += &format!("\n  {} ({})", shown(path, root), reason.words());

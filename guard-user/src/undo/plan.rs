@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use super::claims::Author;
 use super::entry::{Body, Entry, Nanos, Reason, Tree, subtree};
 use super::timeline::{Difference, Timeline};
+use super::zones::{Zone, Zones};
+use super::{git, tools};
 
 pub struct Wish {
     pub moment: Nanos,
@@ -13,6 +15,8 @@ pub struct Wish {
     pub paths: Vec<PathBuf>,
     /// Also what was changed only from outside.
     pub all: bool,
+    /// Not `HEAD`, the references, the index or the stash.
+    pub files_only: bool,
     /// What later sessions changed, which this session's history takes for changes from outside.
     pub changed_later: HashSet<PathBuf>,
 }
@@ -20,7 +24,31 @@ pub struct Wish {
 #[derive(Default)]
 pub struct Plan {
     pub actions: BTreeMap<PathBuf, Action>,
+    /// The actions on git's references, which are not files.
+    pub references: BTreeMap<PathBuf, Action>,
     pub left: BTreeMap<PathBuf, Left>,
+}
+
+/// What a plan is made from.
+pub struct Planning<'a> {
+    pub wish: &'a Wish,
+    pub zones: &'a Zones<'a>,
+    pub differences: BTreeMap<&'a Path, Difference<'a>>,
+}
+
+/// What to do about one difference.
+pub enum Choice<'a> {
+    /// With the part of it to take back.
+    TakeBack(Difference<'a>),
+    /// A git folder that lies elsewhere now. `is_changed` says that it is not as it was.
+    MoveBack {
+        difference: Difference<'a>,
+        from: &'a Path,
+        is_changed: bool,
+    },
+    Leave(Left),
+    /// It is not worth a word.
+    Ignore,
 }
 
 #[derive(Clone, PartialEq)]
@@ -34,6 +62,8 @@ pub struct Action {
     pub reverts_outside: bool,
     /// Going back to this step instead would keep that change.
     pub keeping_step: Option<usize>,
+    /// The git folder that the path is, or lies in.
+    pub git: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +77,16 @@ pub enum Left {
     Unsaved(Reason),
     /// A new folder with something in it that stays.
     NotEmpty,
+    /// The session changed it, and then the person did.
+    ChangedSince,
+    /// The person has moved its working tree to another commit.
+    OnAnotherCommit,
+    /// The session made the branch, and the person is on it.
+    CheckedOut,
+    NewRepository,
+    /// What was done in a repository after it was moved shows only once it is back.
+    ChangedAfterMove,
+    RenewedLogin,
 }
 
 fn by_path(difference: Difference<'_>) -> (&Path, Difference<'_>) {
@@ -54,30 +94,55 @@ fn by_path(difference: Difference<'_>) -> (&Path, Difference<'_>) {
 }
 
 impl Plan {
-    pub fn new(timeline: &Timeline, tree: &Tree, wish: &Wish) -> Self {
+    pub fn new(zones: &Zones, wish: &Wish) -> Self {
+        let timeline = zones.timeline;
         let differences: BTreeMap<&Path, Difference> = if wish.all {
             timeline.differences_since(wish.moment).map(by_path).collect()
         } else {
             timeline.news_since(wish.moment).map(by_path).collect()
         };
-        let mut strays = strays(&differences);
-        let mut plan = Self::default();
-        for difference in differences.values().filter(|it| wish.covers(it.path)) {
-            if wish.takes_back(difference, &differences) {
-                plan.add(difference, &mut strays);
-            } else if difference.then.into_iter().chain(difference.now).any(|it| !it.is_ignored()) {
-                let left = if difference.is_unsure() { Left::Unsure } else { Left::ChangedOutside };
-                plan.left.insert(difference.path.into(), left);
+        let planning = Planning { wish, zones, differences };
+        let moved_on = git::plan::trees_moved_on(&planning);
+        let (mut plan, mut strays) = (Self::default(), strays(&planning.differences));
+        for difference in
+            planning.differences.values().copied().filter(|difference| wish.covers(difference.path))
+        {
+            let (path, zone) = (difference.path, zones.of(difference.path));
+            let git = if let Zone::Git(git) = zone { Some(git) } else { None };
+            match planning.choose(zone, difference, &moved_on) {
+                Choice::TakeBack(difference) => plan.add(&difference, git, &mut strays),
+                Choice::MoveBack { difference, from, is_changed } => {
+                    plan.actions.insert(
+                        path.into(),
+                        Action { moved_to: Some(from.into()), ..Action::of(&difference) },
+                    );
+                    plan.left.extend(is_changed.then(|| (path.into(), Left::ChangedAfterMove)));
+                }
+                Choice::Leave(left)
+                    if git.is_none_or(|git| git::report::is_shown(git, &difference)) =>
+                {
+                    plan.left.insert(path.into(), left);
+                }
+                Choice::Leave(_) | Choice::Ignore => {}
             }
         }
-        plan.add_missing_folders(timeline, &differences);
-        plan.keep_folders_in_use(tree);
+        plan.add_missing_folders(timeline, &planning.differences);
+        plan.keep_folders_in_use(&zones.known.tree);
         plan
     }
 
-    fn add(&mut self, difference: &Difference, strays: &mut HashMap<Identity, &Path>) {
+    fn add(
+        &mut self,
+        difference: &Difference,
+        git: Option<&Path>,
+        strays: &mut HashMap<Identity, &Path>,
+    ) {
         let Difference { path, then, now, .. } = *difference;
-        let mut action = Action::of(difference);
+        let mut action = Action { git: git.map(Path::to_owned), ..Action::of(difference) };
+        if git::target_of(then.or(now)).is_some() {
+            self.references.insert(path.into(), action);
+            return;
+        }
         let is_there = then.zip(now).is_some_and(|(then, now)| then.same_content(now));
         if let Some(then) = then.filter(|then| then.is_ignored() || then.unsaved().is_some()) {
             action.moved_to = strays.remove(&identity(path, then)).map(Into::into);
@@ -139,20 +204,38 @@ impl Plan {
             is_removal(action) && action.present.as_ref().is_some_and(Entry::is_folder)
         });
         let goes = |path: &PathBuf| {
-            leaving.contains(path) || self.actions.get(path).is_some_and(is_removal)
+            path.ancestors().any(|above| leaving.contains(above))
+                || self.actions.get(path).or(self.references.get(path)).is_some_and(is_removal)
         };
         let in_use =
             folders.filter(|(folder, _)| !subtree(tree, folder).all(|(path, _)| goes(path)));
         for folder in in_use.map(|(folder, _)| folder.clone()).collect::<Vec<_>>() {
-            self.actions.remove(&folder);
-            self.left.insert(folder, Left::NotEmpty);
+            if self.actions.remove(&folder).is_some_and(|action| action.git.is_none()) {
+                self.left.insert(folder, Left::NotEmpty);
+            }
         }
+    }
+
+    /// The actions on files, and then those on references.
+    pub fn all_actions(&self) -> impl Iterator<Item = (&PathBuf, &Action)> {
+        self.actions.iter().chain(&self.references)
+    }
+
+    /// Whether it falls short of what was asked for.
+    pub fn has_losses(&self) -> bool {
+        self.left
+            .values()
+            .any(|left| matches!(left, Left::Lost(_) | Left::Unsure | Left::ChangedAfterMove))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.actions.is_empty() && self.references.is_empty()
     }
 
     /// Whether it does nothing but what `shown` does.
     pub fn is_within(&self, shown: &Self) -> bool {
-        self.actions.iter().all(|(path, action)| {
-            shown.actions.get(path).is_some_and(|shown| {
+        self.all_actions().all(|(path, action)| {
+            shown.actions.get(path).or(shown.references.get(path)).is_some_and(|shown| {
                 shown.wanted == action.wanted && shown.reverts_outside == action.reverts_outside
             })
         })
@@ -167,7 +250,12 @@ impl Action {
             moved_to: None,
             reverts_outside: difference.authors().contains(&Author::Outside),
             keeping_step: difference.overwriting_step(),
+            git: None,
         }
+    }
+
+    pub fn is_of_reference(&self) -> bool {
+        git::target_of(self.wanted.as_ref().or(self.present.as_ref())).is_some()
     }
 
     pub fn is_only_mode(&self) -> bool {
@@ -182,20 +270,75 @@ impl Wish {
         self.paths.is_empty() || self.paths.iter().any(|given| path.starts_with(given))
     }
 
-    fn takes_back(&self, difference: &Difference, all: &BTreeMap<&Path, Difference>) -> bool {
-        let Difference { path, then, now, .. } = *difference;
+    /// Whether the person gave this very path. Naming a folder names what is in it only if the
+    /// folder itself is new.
+    pub fn names(&self, path: &Path, all: &BTreeMap<&Path, Difference>) -> bool {
+        let is_new = |folder: &Path| {
+            all.get(folder).is_some_and(|folder| !folder.then.is_some_and(Entry::is_folder))
+        };
+        self.paths.iter().any(|given| given == path || (path.starts_with(given) && is_new(given)))
+    }
+
+    /// The rule for a project's own files.
+    pub fn choose_for_file<'a>(
+        &self,
+        difference: Difference<'a>,
+        all: &BTreeMap<&Path, Difference>,
+    ) -> Choice<'a> {
+        let Difference { path, then, now, .. } = difference;
         let deleted =
             then.is_some_and(|then| now.is_none_or(|now| then.is_folder() && !now.is_folder()));
-        // Naming a folder names what is in it only if the folder itself is new.
-        let is_new = |folder: &Path| {
-            all.get(folder).is_some_and(|it| !it.then.is_some_and(Entry::is_folder))
-        };
-        let named = self
-            .paths
-            .iter()
-            .any(|given| given == path || (path.starts_with(given) && is_new(given)));
         let is_ours = difference.is_ours() && !difference.is_unsure();
-        self.all || deleted || named || is_ours || self.changed_later.contains(path)
+        if self.all
+            || deleted
+            || is_ours
+            || self.names(path, all)
+            || self.changed_later.contains(path)
+        {
+            Choice::TakeBack(difference)
+        } else if then.into_iter().chain(now).all(Entry::is_ignored) {
+            Choice::Ignore
+        } else {
+            Choice::Leave(if difference.is_unsure() { Left::Unsure } else { Left::ChangedOutside })
+        }
+    }
+}
+
+impl<'a> Planning<'a> {
+    /// `moved_on` holds the working trees that the person has moved to another commit.
+    fn choose(
+        &self,
+        zone: Zone<'a>,
+        difference: Difference<'a>,
+        moved_on: &[PathBuf],
+    ) -> Choice<'a> {
+        let Self { wish, differences, .. } = self;
+        let path = difference.path;
+        let is_of_other_commit = || {
+            moved_on.iter().any(|tree| path.starts_with(tree))
+                && difference.last_run_of_ours().is_none()
+                && !wish.names(path, differences)
+                && !wish.changed_later.contains(path)
+        };
+        // A worktree that the session made has become the person's.
+        let is_new = |tree: &&PathBuf| {
+            differences.get(tree.as_path()).is_some_and(|root| root.then.is_none())
+        };
+        let taken_over = moved_on.iter().filter(is_new).find(|tree| path.starts_with(tree));
+        match zone {
+            Zone::Project
+                if let Some(tree) = taken_over.filter(|_| !wish.names(path, differences)) =>
+            {
+                if tree == path { Choice::Leave(Left::OnAnotherCommit) } else { Choice::Ignore }
+            }
+            Zone::Git(git) => git::plan::choose(self, git, difference),
+            Zone::Tool(folder) => tools::plan::choose(self, folder, difference),
+            Zone::Holder => Choice::Ignore,
+            Zone::Project => match wish.choose_for_file(difference, differences) {
+                Choice::TakeBack(_) if is_of_other_commit() => Choice::Leave(Left::OnAnotherCommit),
+                choice => choice,
+            },
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use self::upkeep::Upkeep;
 use super::absence::{Orphan, cgroup_id};
-use super::coverage::{Coverage, failure, lack_of_room};
+use super::coverage::{Coverage, Holdings, failure, lack_of_room};
 use super::entry::{Body, Nanos, SECOND};
 use super::frames::Lock;
 use super::hearing::{Hearing, LONGEST_TRIP};
@@ -23,12 +23,15 @@ use super::limits::Limits;
 use super::lookout::Lookout;
 use super::objects::LARGE;
 use super::pending::Pending;
-use super::report;
+use super::roots::Awaited;
 use super::scan::Settings;
 use super::store::Store;
 use super::timeline::Timeline;
+use super::tools::{self, Border};
 use super::tracker::{Starts, Tracker};
 use super::watch::Notice;
+use super::zones::Zones;
+use super::{git, report};
 use crate::event::CommandId;
 
 /// How long after its event an operation can still take effect.
@@ -46,6 +49,9 @@ const MOST_COMMANDS: usize = 1024;
 pub struct Setup {
     pub store: Store,
     pub header: Header,
+    pub borders: Vec<Border>,
+    /// Of the projects. A worktree's lies outside it.
+    pub git_folders: Vec<PathBuf>,
     pub limits: Limits,
     pub inbox: Arc<Inbox>,
     pub coverage: Arc<Mutex<Coverage>>,
@@ -62,9 +68,9 @@ pub struct Recorder {
     unwritten: Vec<Record>,
     /// Commands that touched something, and whether the journal has their names.
     commands: HashMap<CommandId, bool>,
-    /// Projects whose baseline is still to be taken.
-    awaited: Vec<PathBuf>,
-    project_added: Option<Instant>,
+    awaited: Awaited,
+    /// The `holdings_version` and the number of projects that the fence was last told of.
+    published: (u64, usize),
     next_full_scan: Option<Instant>,
     last_full_scan: Nanos,
     last_pruned: Option<Instant>,
@@ -91,13 +97,19 @@ impl Recorder {
                 records.extend(orphan.records(tracker.now()));
             }
             records.extend(cgroup_id(&setup.header.cgroup.0).map(|id| Record::Cgroup { id }));
+            records
+                .extend((!tracker.known.has_tools).then(|| Record::Tools(setup.borders.clone())));
             tracker.write(&turn, records)?;
             Ok((tracker, claim))
         };
         match open() {
             Err(error) => Err(Box::new((setup, error))),
             Ok((tracker, _claim)) => Ok(Self {
-                awaited: setup.header.projects.iter().map(|root| root.0.clone()).collect(),
+                awaited: Awaited::new(
+                    &setup.header,
+                    &setup.git_folders,
+                    tools::holders(&setup.borders),
+                ),
                 last_full_scan: tracker.now(),
                 setup,
                 tracker,
@@ -105,7 +117,7 @@ impl Recorder {
                 pending: Pending::default(),
                 unwritten: Vec::new(),
                 commands: HashMap::new(),
-                project_added: None,
+                published: (0, 0),
                 next_full_scan: None,
                 hearing: Hearing::default(),
                 upkeep: Upkeep::new(),
@@ -142,6 +154,10 @@ impl Recorder {
                         self.attempt(|recorder| recorder.checkpoint(label));
                         let failure = self.setup.coverage.lock().failure.clone();
                         _ = reply.send(failure.map_or(Ok(()), Err));
+                    }
+                    Request::Pin(reply) => {
+                        self.attempt(|recorder| recorder.look(true));
+                        _ = reply.send(self.pin().map_err(|error| error.to_string()));
                     }
                     Request::Summary(reply) => {
                         self.attempt(Self::look_closely);
@@ -182,10 +198,12 @@ impl Recorder {
     fn collect(&mut self) -> Vec<Request> {
         let now = self.tracker.now();
         let mut mail = self.setup.inbox.take();
-        for root in mail.projects {
-            self.pending.note(&root, now);
-            self.awaited.push(root);
-            self.project_added = Some(Instant::now());
+        for root in mail.projects.iter().chain(&mail.new_worktrees) {
+            self.pending.note(root, now);
+        }
+        self.awaited.add(mail.projects, mail.new_worktrees);
+        for (time, line) in mail.pushes {
+            self.unwritten.push(Record::Pushed { time: self.tracker.known.clock.at(time), line });
         }
         for touch in &mut mail.touches {
             touch.time = self.tracker.known.clock.at(touch.time);
@@ -238,11 +256,14 @@ impl Recorder {
     }
 
     fn touched(&mut self, touch: Touch) {
-        if let Some(root) = self.awaited.iter().find(|root| touch.path.starts_with(root)) {
+        if let Some(root) = self.awaited.projects().find(|root| touch.path.starts_with(root)) {
             self.pending.note(root, touch.time);
         }
         if let Some(start) = self.tracker.known.scan_start(&touch.path) {
             self.pending.note(start, touch.time);
+            if self.tracker.known.repositories.contains(start) {
+                self.unwritten.extend(git::implied_touches(&touch).into_iter().map(Record::Touch));
+            }
         } else if !self.is_in_moved_folder(&touch.path) && touch.how != How::MoveFrom {
             return;
         }
@@ -292,9 +313,18 @@ impl Recorder {
             return Ok(());
         }
         let recorded = self.record(everywhere).and_then(|()| self.make_room());
-        let uncovered = self.tracker.known.uncovered().map(|(path, _)| path);
-        let without_baseline = self.awaited.iter().filter(|_| recorded.is_err());
-        self.setup.coverage.lock().uncovered = uncovered.chain(without_baseline).cloned().collect();
+        let known = &self.tracker.known;
+        let without_baseline = self.awaited.projects().filter(|_| recorded.is_err());
+        let coverage = &mut *self.setup.coverage.lock();
+        coverage.uncovered =
+            known.uncovered().map(|(path, _)| path).chain(without_baseline).cloned().collect();
+        let version = (known.holdings_version, self.awaited.covered.len());
+        if std::mem::replace(&mut self.published, version) != version {
+            coverage.holdings = Arc::new(Holdings::new(known, self.awaited.covered.clone()));
+            if let Some(tell) = &coverage.on_change {
+                tell();
+            }
+        }
         recorded
     }
 
@@ -308,9 +338,11 @@ impl Recorder {
             self.pending.oldest().map_or(seen_until, |oldest| oldest.min(seen_until)) - GRACE;
 
         let due = self.pending.take(everywhere);
+        self.awaited.open_new_worktrees(&mut self.tracker, &turn)?;
         let mut starts = if everywhere { self.tracker.everything() } else { Starts::new() };
         for (path, wait) in &due {
-            if let Some(start) = self.tracker.known.scan_start(path) {
+            let changed = guard_policy::folder_proven_by(path).unwrap_or(path);
+            if let Some(start) = self.tracker.known.scan_start(changed) {
                 starts.entry(start.to_owned()).or_default().get_or_insert(wait.noticed);
             }
             if let Some(time) = wait.closed {
@@ -319,32 +351,25 @@ impl Recorder {
             }
         }
         let settings = self.settings();
+        // The scan goes by which files the session has made.
+        self.tracker.write(&turn, self.unwritten.clone())?;
+        self.unwritten.clear();
         let scan = self.tracker.scan(&turn, &starts, &mut self.setup.lookout, settings)?;
-        let mut records = self.unwritten.clone();
+        let mut records = Vec::new();
         if let Some(Record::Scan { versions, .. }) = &scan {
             self.take_note_of(versions);
             records.push(Record::Quiet { until });
         }
         records.extend(scan);
         self.tracker.write(&turn, records)?;
-        self.unwritten.clear();
         self.setup.lookout.doubted.clear();
 
-        // Sorted, so that a project inside another is found to be covered already.
-        self.awaited.sort();
-        for root in self.awaited.clone() {
-            if self.tracker.known.scan_start(&root).is_none() {
-                if !everywhere && !due.contains_key(&root) {
-                    continue;
-                } else if !root.is_dir() {
-                    if self.project_added.is_some_and(|added| added.elapsed() < RETRY) {
-                        self.pending.note(&root, self.tracker.now());
-                    }
-                    continue;
-                }
-                self.tracker.take_baseline(&turn, &root, &mut self.setup.lookout, settings)?;
-            }
-            self.awaited.retain(|other| *other != root);
+        let is_due = |root: &Path| everywhere || due.contains_key(root);
+        let lookout = &mut self.setup.lookout;
+        for missing in
+            self.awaited.take_baselines(&mut self.tracker, &turn, is_due, lookout, settings)?
+        {
+            self.pending.note(&missing, self.tracker.now());
         }
 
         if everywhere {
@@ -366,12 +391,17 @@ impl Recorder {
             let bodies = [before, after].map(|entry| entry.as_ref().map(|entry| &entry.body));
             if bodies[0] == bodies[1] {
                 continue;
-            } else if bodies[0] == Some(&Body::Folder) {
+            } else if bodies[0] == Some(&Body::Folder) && bodies[1] != Some(&Body::Repository) {
                 gone.insert(path.as_path());
             }
             let saved = after.as_ref().filter(|after| after.content().is_some());
             if let Some(saved) = saved.filter(|saved| saved.stamp.size >= LARGE / 4) {
-                self.pending.count_saved(path, saved.stamp.size);
+                let start = self
+                    .tracker
+                    .known
+                    .scan_start(path)
+                    .filter(|start| self.tracker.known.repositories.contains(*start));
+                self.pending.count_saved(start.unwrap_or(path), saved.stamp.size);
             }
         }
         self.setup.lookout.watcher.remove(&gone);
@@ -396,11 +426,24 @@ impl Recorder {
 
     fn summary(&self) -> Result<Option<String>> {
         let timeline = Timeline::new(self.tracker.session.records()?);
-        Ok(self.tracker.known.roots.first().and_then(|root| report::summary(&timeline, root)))
+        let zones = Zones::new(&self.tracker.known, &timeline, &self.tracker.objects);
+        Ok(self.setup.header.projects.first().and_then(|root| report::summary(&zones, &root.0)))
+    }
+
+    fn pin(&mut self) -> Result<()> {
+        let _turn = self.tracker.take_turn()?;
+        let timeline = Timeline::new(self.tracker.session.records()?);
+        let zones = Zones::new(&self.tracker.known, &timeline, &self.tracker.objects);
+        git::pins::pin(&zones, &self.setup.store, &self.setup.header.id)
     }
 
     fn finish(mut self) -> Option<String> {
         let ended = self.look_closely().and_then(|()| {
+            if let Err(error) = self.pin() {
+                self.setup
+                    .lookout
+                    .tell(format!("`git gc` may take commits that undo needs ({error})"));
+            }
             let turn = self.tracker.take_turn()?;
             self.tracker.write(&turn, vec![Record::Ended])?;
             self.tracker.sync()?;

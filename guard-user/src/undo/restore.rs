@@ -17,6 +17,7 @@ use rustix::io::Errno;
 
 use super::direct;
 use super::entry::{Body, Entry, Hash, Nanos, Stamp, Tree};
+use super::git::restore::Backup;
 use super::holders::{Holder, holders};
 use super::objects::Objects;
 use super::plan::{Action, Plan};
@@ -30,6 +31,8 @@ pub struct Outcome {
     pub set_aside: Vec<(PathBuf, PathBuf)>,
     /// The running programs that had one of the files open.
     pub holders: BTreeSet<Holder>,
+    /// The references that keep what was taken off branches, the stash and the index.
+    pub backups: Vec<Backup>,
     /// Why what was restored may not be on the disk.
     pub unsynced: Option<Error>,
 }
@@ -58,9 +61,9 @@ struct Saved<'a> {
 
 impl Saved<'_> {
     fn holds(&self, entry: &Entry) -> bool {
-        match &entry.body {
-            Body::File(hash) => self.recorded && self.objects.reader(hash).is_ok(),
-            body => !matches!(body, Body::UnsavedFile(_) | Body::UnsavedFolder(_)),
+        match entry.content() {
+            Some(hash) => self.recorded && self.objects.reader(hash).is_ok(),
+            None => entry.unsaved().is_none(),
         }
     }
 }
@@ -71,7 +74,7 @@ impl<'a> Restorer<'a> {
         let on_the_way: BTreeSet<&Path> =
             plan.actions.keys().chain(sources).flat_map(|path| path.ancestors()).collect();
         let folders = on_the_way.into_iter().filter_map(|path| Some((path, tree.get(path)?)));
-        let locked = folders.filter(|(_, it)| it.body == Body::Folder && it.mode & 0o700 != 0o700);
+        let locked = folders.filter(|(_, it)| it.is_listed() && it.mode & 0o700 != 0o700);
         Self {
             plan,
             locked: locked.map(|(path, entry)| (path.to_owned(), entry.mode)).collect(),
@@ -246,7 +249,7 @@ impl<'a> Restorer<'a> {
     fn prepare(&mut self, folder: &OwnedFd, wanted: &Entry, objects: &Objects) -> Result<()> {
         let hash = match &wanted.body {
             Body::Symlink(target) => return Ok(fs::symlinkat(target, folder, &self.temporary)?),
-            Body::File(hash) => hash,
+            Body::File(hash) | Body::Index { content: hash, .. } => hash,
             _ => return Err(Error::other("the history has no copy of it")),
         };
         if let Some(first) = link_key(wanted).and_then(|key| self.links.get(&key))

@@ -9,12 +9,16 @@ use super::absence::Orphan;
 use super::entry::{Body, Hash, Reason, Tree, subtree};
 use super::find::Found;
 use super::frames::Lock;
+use super::git::pins;
+use super::git::restore::GitRestorer;
 use super::journal::{Record, StoredPath};
+use super::moment::step_id;
 use super::plan::Plan;
 use super::restore::{Outcome, Restorer};
 use super::scan::{Settings, Surroundings};
 use super::timeline::Timeline;
 use super::tracker::{Tracker, Turn};
+use super::zones::Zones;
 use crate::text;
 
 pub struct Review {
@@ -79,6 +83,10 @@ impl Review {
     /// The projects as last seen.
     pub fn tree(&self) -> &Tree {
         &self.tracker.known.tree
+    }
+
+    pub fn zones<'a>(&'a self, timeline: &'a Timeline) -> Zones<'a> {
+        Zones::new(&self.tracker.known, timeline, &self.tracker.objects)
     }
 
     pub fn content(&self, hash: &Hash) -> std::io::Result<Vec<u8>> {
@@ -173,18 +181,33 @@ impl Review {
         let turn = self.tracker.take_turn()?;
         self.scan(&turn)?;
         let plan = make_plan(self)?;
-        if plan.actions.is_empty() {
+        if plan.is_empty() {
             return Ok((plan, Outcome::default(), None));
         }
         let restorer = Restorer::new(&plan, self.tree());
-        let paths = restorer.paths().map(StoredPath).collect();
+        let paths =
+            restorer.paths().chain(plan.references.keys().cloned()).map(StoredPath).collect();
         self.write(&turn, vec![Record::Undo { time: self.tracker.now(), paths }])?;
         if self.tracker.sync().is_err() {
             self.unwritten.get_or_insert_default();
         }
         let step = (!self.is_read_only()).then(|| self.timeline()).transpose()?;
-        let outcome = restorer.run(&self.tracker.objects, step.is_some());
+        let step = step.map(|timeline| timeline.steps.len());
+        let unique = step.map_or_else(|| self.tracker.now().to_string(), step_id);
+        let mut git = GitRestorer::new(&plan);
+        git.prepare(&format!("{}-{unique}", self.found.header.id), &self.tracker.objects);
+        let mut outcome = restorer.run(&self.tracker.objects, step.is_some());
+        let (backups, failed) = git.finish();
+        outcome.backups = backups;
+        outcome.failed.extend(failed);
         self.scan(&turn)?;
-        Ok((plan, outcome, step.map(|timeline| timeline.steps.len())))
+        // What is back needs no pin. One that stays by mistake does no harm, and expires.
+        let timeline = self.timeline()?;
+        if let Err(error) =
+            pins::pin(&self.zones(&timeline), &self.found.store, &self.found.header.id)
+        {
+            log::debug!("the pins stay as they are: {error}");
+        }
+        Ok((plan, outcome, step))
     }
 }

@@ -1,5 +1,6 @@
-//! Looks at part of a project, and saves the content that is new.
+//! Looks at part of a project or of a tool's folder, and saves the content that is new.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -14,8 +15,10 @@ use rustix::io::Errno;
 use super::attributes::Attributes;
 use super::direct;
 use super::entry::{Body, Entry, Hash, Reason, SECOND, Stamp, now, subtree};
+use super::git::{self, Part};
 use super::known::Known;
 use super::objects::{LARGE, Objects, SaveError, hash_of};
+use super::tools::{self, Region};
 
 /// Bounds the controller's memory.
 const MOST_ENTRIES: usize = 5_000_000;
@@ -61,6 +64,11 @@ pub struct Scanner<'a> {
     to_read: Vec<usize>,
     /// Folders to close again, with their modes.
     pried: Vec<(PathBuf, u32)>,
+    /// The project, or other root, that the scan stays in.
+    root: PathBuf,
+    repositories: Vec<PathBuf>,
+    /// The folders of tools that this scan has chosen to enter for the first time.
+    reached: HashSet<PathBuf>,
 }
 
 impl<'a> Scanner<'a> {
@@ -71,15 +79,33 @@ impl<'a> Scanner<'a> {
         surroundings: &'a mut dyn Surroundings,
         settings: Settings,
     ) -> Self {
-        let (found, to_read, pried) = Default::default();
-        Self { known, earlier, objects, surroundings, settings, found, to_read, pried }
+        let (found, to_read, pried, root, repositories, reached) = Default::default();
+        Self {
+            known,
+            earlier,
+            objects,
+            surroundings,
+            settings,
+            found,
+            to_read,
+            pried,
+            root,
+            repositories,
+            reached,
+        }
     }
 
     /// All that is at or below `start`, in order, leaving out other projects. The caller flushes
     /// the objects. An error is always the store's.
     pub fn scan(mut self, start: &Path) -> std::io::Result<Vec<(PathBuf, Entry)>> {
+        let root = self.known.root_of(start).filter(|_| self.earlier.is_none());
+        self.root = root.unwrap_or(start).to_owned();
         self.walk(start);
         let read = self.read_files();
+        for git in std::mem::take(&mut self.repositories) {
+            self.complete_repository(&git);
+        }
+        self.found.sort_by(|one, other| one.0.cmp(&other.0));
         for (folder, mode) in self.pried.iter().rev() {
             let _ = direct::chmod(folder, *mode);
         }
@@ -116,15 +142,58 @@ impl<'a> Scanner<'a> {
         self.found.extend(own.map(|(path, entry)| (path.clone(), entry.clone())));
     }
 
-    fn reason_to_skip(&self, folder: &Path) -> Option<Reason> {
-        let is_root = self.known.root_of(folder) == Some(folder)
-            || (self.earlier.is_some() && self.found.is_empty());
-        match self.known.first_folders.get(folder) {
-            Some(Body::Folder) => None,
-            Some(Body::UnsavedFolder(Reason::BuildOutput)) => Some(Reason::BuildOutput),
-            _ if is_root => None,
-            _ if folder.ends_with(".git") => Some(Reason::Repository),
+    /// What the path is in the git folder that holds it, if one does.
+    fn part_of_repository(&self, path: &Path) -> Option<Part> {
+        let git = self.repositories.iter().rfind(|git| path.starts_with(git))?;
+        Some(git::part(git::name_in(git, path)))
+    }
+
+    /// Adds a git folder's references, and says what its index stages.
+    fn complete_repository(&mut self, git: &Path) {
+        for folder in git::storage_folders(git) {
+            if let Ok(opened) = direct::open(&folder, OFlags::DIRECTORY) {
+                self.surroundings.entering(&folder, &opened);
+            }
+        }
+        let index = git.join("index");
+        let previous = self.previous(&index);
+        if let Some((_, entry)) = self.found.iter_mut().rfind(|(path, _)| *path == index) {
+            git::note_what_is_staged(git, entry, previous, self.objects);
+        }
+        self.found.extend(git::reference_entries(git, &self.known.tree));
+    }
+
+    fn is_reached(&mut self, tool: &Path, folder: &Path) -> bool {
+        match self.known.tree.get(folder).and_then(Entry::unsaved) {
+            Some(Reason::Unreached) => return false,
+            None if self.known.tree.get(folder).is_some_and(Entry::is_listed) => return true,
+            _ => {}
+        }
+        if !folder.parent().is_some_and(|above| self.reached.contains(above)) {
+            // Later on, as much again may be added.
+            let most =
+                guard_policy::tools::most_names(tool) * if self.earlier.is_some() { 1 } else { 2 };
+            let left = most.saturating_sub(subtree(&self.known.tree, tool).take(most).count());
+            self.reached.extend(tools::reach::reach(folder, left, &self.known.regions));
+        }
+        self.reached.contains(folder)
+    }
+
+    fn reason_to_skip(&mut self, folder: &Path) -> Option<Reason> {
+        let known = self.known;
+        match known.first_folders.get(folder) {
+            Some(Body::Folder | Body::Repository) => None,
+            Some(Body::UnsavedFolder(reason @ (Reason::BuildOutput | Reason::Repository))) => {
+                Some(*reason)
+            }
+            _ if folder == self.root => None,
             _ if folder.as_os_str().len() > LONGEST_FOLDER_PATH => Some(Reason::TooDeep),
+            _ if let Some(part) = self.part_of_repository(folder) => {
+                (part == Part::Objects).then_some(Reason::Repository)
+            }
+            _ if let Region::Tool(tool) = known.regions.of(folder) => {
+                (!self.is_reached(tool, folder)).then_some(Reason::Unreached)
+            }
             _ if self.surroundings.is_disposable(folder) => Some(Reason::BuildOutput),
             _ => None,
         }
@@ -134,13 +203,16 @@ impl<'a> Scanner<'a> {
         if let Some(reason) = self.reason_to_skip(&path) {
             return self.found.push((path, Entry::new(Body::UnsavedFolder(reason), stat)));
         }
-        let was_listed = self.known.tree.get(&path).is_some_and(|it| it.body == Body::Folder);
+        let was_listed = self.known.tree.get(&path).is_some_and(Entry::is_listed);
         let held = if was_listed { 0 } else { self.known.tree.len() };
         let room = MOST_ENTRIES.saturating_sub(held + self.found.len() + stack.len());
         let mut listed = self.list(&path, room);
         let mode = stat.st_mode & 0o7777;
-        let always_closed =
-            self.known.first_folders.get(&path).is_some_and(|it| *it != Body::Folder);
+        let always_closed = self
+            .known
+            .first_folders
+            .get(&path)
+            .is_some_and(|first| matches!(first, Body::UnsavedFolder(_)));
         if matches!(listed, Err(Errno::ACCESS))
             && self.settings.pry
             && !always_closed
@@ -151,18 +223,27 @@ impl<'a> Scanner<'a> {
         }
         match listed {
             Ok(mut children) => {
+                let is_repository = self.known.regions.of(&path) == Region::Project
+                    && git::is_repository(&path, &children, self.known);
+                self.repositories.extend(is_repository.then(|| path.clone()));
                 children.sort_unstable_by(|one, other| other.0.cmp(&one.0));
                 let children = children.into_iter().map(|(name, stat)| (path.join(name), stat));
                 let is_root = |child: &Path| {
                     self.known.roots.iter().any(|root| root.as_os_str() == child.as_os_str())
                 };
-                stack.extend(children.filter(|(child, _)| !is_root(child)));
+                let is_left_out = |child: &Path| {
+                    matches!(self.part_of_repository(child), Some(Part::Storage | Part::Transient))
+                };
+                stack.extend(children.filter(|(child, _)| !is_root(child) && !is_left_out(child)));
+                let body = if is_repository { Body::Repository } else { Body::Folder };
                 let attributes = self.read_attributes(&path, stat);
-                self.found.push((path, Entry { attributes, ..Entry::new(Body::Folder, stat) }));
+                self.found.push((path, Entry { attributes, ..Entry::new(body, stat) }));
             }
             Err(error) if direct::is_gone(error) => {}
             Err(_) if was_listed => {
-                self.found.push((path.clone(), Entry::new(Body::Folder, stat)));
+                let body =
+                    self.known.tree.get(&path).map_or(Body::Folder, |known| known.body.clone());
+                self.found.push((path.clone(), Entry::new(body, stat)));
                 self.assume_unchanged_below(&path);
             }
             Err(error) => {
@@ -179,10 +260,16 @@ impl<'a> Scanner<'a> {
         let mut buffer = Vec::with_capacity(32 << 10);
         let mut names = RawDir::new(&folder, buffer.spare_capacity_mut());
         let mut children = Vec::new();
+        // In a folder such as `~`, another name may be a mount that hangs.
+        let is_mixed =
+            self.known.regions.holds_tool_files(path) || self.known.regions.is_holder(path);
         while let Some(child) = names.next() {
             let child = child?;
             let name = OsStr::from_bytes(child.file_name().to_bytes());
-            if name == "." || name == ".." {
+            if name == "."
+                || name == ".."
+                || is_mixed && !self.known.is_looked_at(&self.root, &path.join(name))
+            {
                 continue;
             } else if children.len() >= room {
                 return Err(Errno::TOOBIG);
@@ -201,11 +288,19 @@ impl<'a> Scanner<'a> {
         let target = direct::parent(&path).and_then(|(at, name)| fs::readlinkat(at, name, []));
         if let Ok(target) = target {
             let target = OsString::from_vec(target.into_bytes()).into();
-            self.found.push((path, Entry::new(Body::Symlink(target), stat)));
+            let unsaved = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry);
+            let body = unsaved
+                .filter(|reason| *reason != Reason::Added)
+                .map_or(Body::Symlink(target), Body::UnsavedFile);
+            self.found.push((path, Entry::new(body, stat)));
         }
     }
 
     fn file(&mut self, path: PathBuf, stat: &Stat) {
+        if let Some(reason) = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry)
+        {
+            return self.found.push((path, Entry::new(Body::UnsavedFile(reason), stat)));
+        }
         let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), stat);
         let unchanged = self.previous(&path).filter(|previous| previous.stamp == entry.stamp);
         let attributes = unchanged.and_then(|previous| previous.attributes.clone());

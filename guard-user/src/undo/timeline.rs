@@ -16,6 +16,8 @@ pub struct Timeline {
     pub paths: BTreeMap<PathBuf, Vec<Change>>,
     /// The clock that all times here are on.
     pub clock: JournalClock,
+    /// When a `git push` ended well, and its command.
+    pub pushes: Vec<(Nanos, String)>,
     commands: Vec<Option<String>>,
     /// Nobody saw the session end, so the person had no summary to act on before working on.
     was_cut_off: bool,
@@ -77,6 +79,7 @@ impl Timeline {
                     timeline.last_undo = timeline.steps.len();
                     claims.undo(paths.into_iter().map(|path| path.0));
                 }
+                Record::Pushed { time, line } => timeline.pushes.push((time, line)),
                 Record::Ended => claims.end(),
                 Record::Damaged => claims.damage(),
                 Record::Resumed => claims.resume(),
@@ -86,6 +89,7 @@ impl Timeline {
                 }
                 Record::Started(_)
                 | Record::Baseline { .. }
+                | Record::Tools(_)
                 | Record::Command { .. }
                 | Record::Boot { .. }
                 | Record::ClockSet { .. }
@@ -249,6 +253,12 @@ impl Timeline {
         steps
     }
 
+    /// Whether a `git push` made the change.
+    pub fn was_pushed(&self, change: &Change) -> bool {
+        let is_push = |name: &str| self.pushes.iter().any(|(_, line)| line == name);
+        change.authors.iter().any(|author| is_push(self.name_of(*author)))
+    }
+
     pub fn name_of(&self, author: Author) -> &str {
         match author {
             Author::Session(command) => {
@@ -264,11 +274,15 @@ impl Timeline {
 }
 
 impl Change {
-    fn is_from_outside(&self) -> bool {
+    fn may_be_persons(&self) -> bool {
+        self.is_from_outside() || self.authors == [Author::Unsure]
+    }
+
+    pub fn is_from_outside(&self) -> bool {
         self.authors == [Author::Outside]
     }
 
-    fn is_by_session(&self) -> bool {
+    pub fn is_by_session(&self) -> bool {
         self.authors.iter().any(|author| matches!(author, Author::Session(_)))
     }
 }
@@ -288,6 +302,26 @@ impl Difference<'_> {
             Some(first) => Self { then: first.before.as_ref(), changes, ..self },
             None => self,
         }
+    }
+
+    /// The part that begins with the change at this place, if there is one.
+    fn since_change(self, place: usize) -> Option<Self> {
+        let changes = self.changes.get(place..)?;
+        Some(Self { then: changes.first()?.before.as_ref(), changes, ..self })
+    }
+
+    /// The part from the first change that was not the person's.
+    pub fn since_first_of_ours(self) -> Option<Self> {
+        let ours =
+            self.since_change(self.changes.iter().position(|change| !change.may_be_persons())?)?;
+        (ours.is_ours() && ours.is_real()).then_some(ours)
+    }
+
+    /// The part after the person's last change.
+    pub fn last_run_of_ours(self) -> Option<Self> {
+        self.since_change(
+            self.changes.iter().rposition(Change::may_be_persons).map_or(0, |last| last + 1),
+        )
     }
 
     /// The step in which the session overwrote the last edit from outside.

@@ -77,46 +77,71 @@ impl Tracker {
         self.journal.sync()
     }
 
-    pub fn take_baseline(
+    /// Takes the baselines of roots that were all last seen by the same session.
+    pub fn take_baselines(
         &mut self,
         turn: &Turn,
-        root: &Path,
+        roots: &[PathBuf],
         surroundings: &mut dyn Surroundings,
         settings: Settings,
     ) -> Result<()> {
-        let earlier = self.latest_view_of(root).unwrap_or_default();
-        let scanner =
-            Scanner::new(&self.known, Some(&earlier), &mut self.objects, surroundings, settings);
-        let entries = scanner.scan(root).inspect_err(|_| self.objects.abandon())?;
+        let earlier = self.latest_view_of(roots).unwrap_or_default();
+        let (mut records, mut scanned) = (Vec::new(), Vec::new());
+        for root in roots {
+            let scanner = Scanner::new(
+                &self.known,
+                Some(&earlier),
+                &mut self.objects,
+                surroundings,
+                settings,
+            );
+            scanned.push((root, scanner.scan(root).inspect_err(|_| self.objects.abandon())?));
+        }
         drop(earlier);
-        let listing = save_listing(&entries, &mut self.objects)?;
+        for (root, entries) in &scanned {
+            let listing = save_listing(entries, &mut self.objects)?;
+            records.push(Record::Baseline { root: StoredPath(root.to_path_buf()), listing });
+        }
         self.write(turn, Vec::new())?;
         // The agent starts next, and a power cut must not find its changes on the disk without this.
         self.objects.sync()?;
-        self.journal.append(&[Record::Baseline { root: StoredPath(root.into()), listing }])?;
-        self.known.add_project(root.into(), entries);
+        self.journal.append(&records)?;
+        for (root, entries) in scanned {
+            self.known.add_project(root.clone(), entries);
+        }
         self.journal.sync()?;
         self.session.sync_names()
     }
 
-    /// What the latest other session of the project last saw.
-    fn latest_view_of(&self, root: &Path) -> Option<Known> {
+    /// What the latest other session of these roots last saw in them.
+    fn latest_view_of(&self, roots: &[PathBuf]) -> Option<Known> {
+        /// A header names only projects, so the other roots are looked for in this many sessions.
+        const MOST_TRIED: usize = 3;
+        let first = roots.first()?;
         let is_of_project = |session: &&StoredSession| {
             let header = session.header();
-            header.is_some_and(|header| header.projects.iter().any(|project| project.0 == root))
+            header.is_some_and(|header| header.projects.iter().any(|project| project.0 == *first))
         };
         let view = |session: &StoredSession| {
             let mut known = Known::default();
             for record in session.records().ok()? {
-                known.apply(record, &self.objects).ok()?;
+                if !matches!(&record, Record::Baseline { root, .. } if !roots.contains(&root.0)) {
+                    known.apply(record, &self.objects).ok()?;
+                }
             }
             // Nobody looked again at what a session that is unfinished had open.
             known.drop_written();
-            known.root_of(root).is_some().then_some(known)
+            known.roots.contains(first).then_some(known)
         };
         let sessions = self.store.sessions().ok()?;
-        let others = sessions.iter().filter(|session| session.id != self.session.id);
-        others.filter(is_of_project).find_map(view)
+        let others = || sessions.iter().filter(|session| session.id != self.session.id);
+        let is_project =
+            self.known.header.as_ref()?.projects.iter().any(|project| project.0 == *first);
+        if is_project {
+            others().filter(is_of_project).find_map(view)
+        } else {
+            others().take(MOST_TRIED).find_map(view)
+        }
     }
 
     pub fn everything(&self) -> Starts {
@@ -157,8 +182,10 @@ impl Tracker {
     }
 
     fn compare(&self, start: &Path, found: Vec<(PathBuf, Entry)>, versions: &mut Vec<Version>) {
-        let root = self.known.root_of(start);
-        let is_own = |path: &Path| self.known.roots.len() == 1 || self.known.root_of(path) == root;
+        let below =
+            self.known.roots.iter().filter(|root| *root != start && root.starts_with(start));
+        let other_roots: Vec<&PathBuf> = below.collect();
+        let is_own = |path: &Path| !other_roots.iter().any(|root| path.starts_with(root));
         let mut known =
             subtree(&self.known.tree, start).filter(|(path, _)| is_own(path)).peekable();
         let mut differs = |path: PathBuf, before: Option<&Entry>, after: Option<Entry>| {

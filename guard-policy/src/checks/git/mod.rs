@@ -109,10 +109,7 @@ impl<'a> Git<'a> {
         let (workspace, map) = (self.case.workspace(), self.case.workspace().map());
         match map.area(folder) {
             Area::Project(root) => workspace.in_output(folder, root, &mut workspace.repos()),
-            // Agents and toolchains keep checkouts of their own.
-            Area::Disposable | Area::ToolState(_) => {
-                !map.below(folder).any(|place| map.is_project_root(&place.path))
-            }
+            Area::Disposable => !map.below(folder).any(|place| map.is_project_root(&place.path)),
             _ => false,
         }
     }

@@ -1,6 +1,7 @@
 //! Commands that delete or move references, and so strand commits.
 
 use std::cell::LazyCell;
+use std::collections::HashSet;
 
 use bstr::{BString, ByteSlice};
 use gix::ObjectId;
@@ -52,8 +53,9 @@ pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
         for commit in &commits {
             // A file that the commit only renamed is the work of an earlier one.
             let before = repo.parents(*commit).first().and_then(|parent| repo.tree_in(*parent));
-            let known =
-                LazyCell::new(|| before.and_then(|it| repo.blobs_in(it).ok()).unwrap_or_default());
+            let removed = || repo.changed(repo.tree_in(*commit), before?).ok();
+            let known: LazyCell<HashSet<ObjectId>, _> =
+                LazyCell::new(|| removed().into_iter().flatten().map(|(_, id)| id).collect());
             let is_new_work =
                 |file: &(BString, ObjectId)| is_persons(file) && !known.contains(&file.1);
             holds_work = holds_work || repo.introduced(*commit)?.iter().any(is_new_work);

@@ -7,6 +7,7 @@ use super::world::{World, picture};
 use crate::undo::report;
 use crate::undo::timeline::Timeline;
 use crate::undo::tracker::Tracker;
+use crate::undo::zones::Zones;
 
 #[test]
 fn an_early_store_opens_whole() {
@@ -31,7 +32,11 @@ fn an_early_store_opens_whole() {
     }
 
     let timeline = Timeline::new(session.records().unwrap());
-    let summary = report::summary(&timeline, Path::new("/home/dev/project")).unwrap();
+    let summary = report::summary(
+        &Zones::new(known, &timeline, &tracker.objects),
+        Path::new("/home/dev/project"),
+    )
+    .unwrap();
     assert!(summary.contains("deleted 1: README.md\n  changed 2: app.py, notes.md (emptied)"));
     let notes = &timeline.paths[Path::new("/home/dev/project/notes.md")][0];
     let hash = notes.before.as_ref().unwrap().content().unwrap();

@@ -175,14 +175,14 @@ fn restored_files_are_the_owner_s_and_keep_their_hard_links() {
 }
 
 #[test]
-fn git_s_folder_and_build_output_are_left_as_they_are() {
-    let world = World::with(&[".gitignore", ".git/index", "target/app", "app.py"]);
+fn build_output_is_left_as_it_is() {
+    let world = World::with(&[".gitignore", "target/app", "app.py"]);
     let agent = world.start();
-    [".git/index", "target/app", "app.py"].iter().for_each(|name| agent.write(name, "new"));
+    ["target/app", "app.py"].iter().for_each(|name| agent.write(name, "new"));
     agent.finish();
     world.undo("--all");
-    let contents = [".git/index", "target/app", "app.py"].map(|name| world.read(name));
-    assert_eq!(contents, ["new", "new", "app.py\n"]);
+    let contents = ["target/app", "app.py"].map(|name| world.read(name));
+    assert_eq!(contents, ["new", "app.py\n"]);
 }
 
 #[test]

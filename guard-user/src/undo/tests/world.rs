@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::{Args, FromArgMatches};
-use guard_policy::{Class, Verdict};
+use guard_policy::{Class, Place, Verdict};
 use parking_lot::Mutex;
 
 use super::machine::TestMachine;
@@ -36,6 +36,7 @@ pub struct World {
     pub owner: Account,
     pub limits: Limits,
     pub most_watches: usize,
+    pub places: Vec<Place>,
     pub machine: Arc<TestMachine>,
     told: Arc<Mutex<Vec<String>>>,
     temporary: Option<tempfile::TempDir>,
@@ -68,6 +69,7 @@ impl World {
             owner,
             limits: Limits::default(),
             most_watches: 1000,
+            places: Vec::new(),
             machine: Arc::default(),
             told: Arc::default(),
             temporary: None,
@@ -138,7 +140,8 @@ impl World {
             Lookout::new(Watcher::with_limit(self.most_watches), Arc::new(is_disposable), tell);
         let store = self.open_store();
         let history =
-            History::start_with(store, info.clone(), self.limits.clone(), lookout).unwrap();
+            History::start_with(store, info.clone(), &self.places, self.limits.clone(), lookout)
+                .unwrap();
         Session { world: self, info, history, command: AtomicU64::new(0) }
     }
 
@@ -191,12 +194,12 @@ impl World {
     /// An undo in which something happens between the plan and its first action.
     pub fn undo_with_interruption(&self, happen: impl FnOnce()) -> (Plan, Outcome, Option<usize>) {
         let catalog = self.catalog();
-        let (paths, all, changed_later) = Default::default();
-        let wish = Wish { moment: i64::MIN, paths, all, changed_later };
+        let (paths, all, files_only, changed_later) = Default::default();
+        let wish = Wish { moment: i64::MIN, paths, all, files_only, changed_later };
         let undone = self.as_owner(|| {
             Review::open(&catalog.sessions[0])?.undo(|review| {
                 happen();
-                Ok(Plan::new(&review.timeline()?, review.tree(), &wish))
+                Ok(Plan::new(&review.zones(&review.timeline()?), &wish))
             })
         });
         undone.unwrap()

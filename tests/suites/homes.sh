@@ -1,0 +1,21 @@
+# guests: 6.12
+# more guests: 6.1+nolsm
+# Nothing is lost: in each of these home folders, every change is refused or undone.
+
+play_homes() {
+  said=$($TESTS/scenarios/play $TESTS/scenarios/$1 "$2" guard-ebpf run --ask-timeout 0 --) || fail "$(grep -v ^ok <<<"$said")"
+  echo "note: $(tail -n 1 <<<"$said")"
+}
+
+test_every_published_kept_scenario_passes() {
+  serve
+  play_homes homes.tsv kept
+}
+
+slow_test_every_kept_scenario_loses_something_unguarded() {
+  local cases
+  for cases in homes.tsv kept.tsv; do
+    exits 1 $TESTS/scenarios/play $TESTS/scenarios/$cases kept
+    same "" "$(grep -Ev '^FAIL .*\[(lost: |check failed)' <<<"$said" | grep -v '^0 passed')"
+  done
+}
