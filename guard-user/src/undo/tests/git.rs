@@ -45,11 +45,13 @@ fn references_the_index_and_the_stash_come_back_even_after_gc() {
             ],
         );
         assert!(summary.contains("git commit 1: ") && summary.contains("wip deleted"), "{summary}");
-        let kinds: Vec<String> =
+        let mut kinds: Vec<String> =
             world.listed("").iter().map(|line| line.split(' ').next().unwrap().into()).collect();
+        // Two branches hold the commit, and it is listed under one of them.
+        kinds.sort();
         assert_eq!(
             kinds,
-            ["HEAD", "branch", "commit", "branch", "branch", "stash", "tag"],
+            ["HEAD", "branch", "branch", "branch", "commit", "stash", "tag"],
             "{format}"
         );
         let (after, commit) = (state(&world), world.shell("git rev-parse HEAD"));
