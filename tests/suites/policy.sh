@@ -34,7 +34,7 @@ test_the_sample_lists() {
   exits 0 guarded "${LISTS[@]}" --default ask "bash -lc 'cat README.md'"
   same readme "$said"
   exits 0 guarded "${LISTS[@]}" "git stash -q && git diff --quiet && git stash pop -q && git commit -qam 'no rm -rf here'"
-  same "" "$said"
+  lacks "$said" refused; has "$said" 'git commit 1: '
 }
 
 test_the_strict_profile_and_trust() {
