@@ -19,7 +19,7 @@ pub mod kind {
     pub const EXIT: u8 = 4;
     /// `number` is the signal, or zero for ptrace; `other_pid` is the target.
     pub const SIGNAL: u8 = 5;
-    /// `other_pid` was forked into a cgroup outside the session.
+    /// `other_pid` was forked into a cgroup outside the session. It is zero if that was refused.
     pub const ESCAPE: u8 = 6;
     pub const READ: u8 = 7;
     pub const CREATE: u8 = 8;

@@ -9,8 +9,8 @@ use crate::exec::FileId;
 pub enum Cell {
     /// The depths at which guarded cgroups lie, one in each byte, ended by a zero.
     Levels,
-    /// The kernel's id of the thread that answers fanotify; zero once it has ended.
-    GateThread,
+    /// The kernel's id of the controller's main thread; zero once it has ended.
+    ControllerThread,
     /// How deep the controller's pid namespace and its cgroup lie.
     PidLevel,
     CgroupLevel,
@@ -23,10 +23,13 @@ pub enum Cell {
     Probing,
     /// Starts the digest of a command's arguments.
     Seed,
+    /// Counts the claims of the buffers in which records are built.
     NextScratch,
+    /// Until this time since boot, the gate expects a controller to come back.
+    Lease,
 }
 
-pub const CELL_COUNT: u32 = Cell::NextScratch as u32 + 1;
+pub const CELL_COUNT: u32 = Cell::Lease as u32 + 1;
 pub const MAX_SESSIONS: u32 = 1024;
 pub const MAX_PATTERN_SHAPES: usize = 32;
 
@@ -38,7 +41,7 @@ pub struct Session {
     /// Starts the keys of its marks. A new seed swaps all of them at once.
     pub seed: u64,
     /// The same for sessions of one user and project, which may signal each other.
-    pub kin: u64,
+    pub signal_group: u64,
     /// The key of the phase's count of changed files; zero if it has no limit.
     pub quota: u64,
     pub flags: u32,
@@ -66,7 +69,7 @@ pub struct Process {
     /// Bits that open the marks that carry them, after an approval.
     pub grants: u32,
     /// Means something to the controller alone.
-    pub standing: u32,
+    pub trust: u32,
     /// In the controller's namespace. Only set while it is held.
     pub held_pid: u32,
 }
@@ -106,7 +109,7 @@ pub const TALLY_WINDOW: u64 = 15;
 /// A session's counts of deletes. Keyed like `Session`.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-pub struct Tally {
+pub struct DeleteCounts {
     /// In disposable places.
     pub churn: u64,
     /// Of the person's files: the bucket's time in the high half, the count in the low half.
@@ -117,7 +120,7 @@ pub struct Tally {
     pub free_until: u64,
 }
 
-impl Tally {
+impl DeleteCounts {
     /// A bucket's deletes, if they lie in the minute before `now`.
     #[inline(always)]
     pub fn if_recent(bucket: u64, now: u64) -> u64 {

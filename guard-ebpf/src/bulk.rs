@@ -3,7 +3,7 @@
 use guard_common::digest::{mix, tag};
 use guard_common::exec::FileId;
 use guard_common::record::refusal;
-use guard_common::session::{Process, Session, TALLY_BUCKETS, TALLY_SHIFT, Tally};
+use guard_common::session::{DeleteCounts, Process, Session, TALLY_BUCKETS, TALLY_SHIFT};
 
 use crate::helpers::{Step, add, now, opaque, unknown_zero};
 use crate::kernel::{Dentry, Inode, S_IFREG, is_spare};
@@ -16,7 +16,7 @@ const DELETED_AND_COUNTED: FileId = FileId { device: 0, inode: 1 };
 const DELETED: FileId = FileId { device: 0, inode: 0 };
 
 #[inline(always)]
-fn tally(session: &Session) -> Option<&'static mut Tally> {
+fn tally(session: &Session) -> Option<&'static mut DeleteCounts> {
     entry(TALLIES.get_ptr_mut(session.cgroup))
 }
 
@@ -32,18 +32,18 @@ fn is_persons(inode: Inode) -> bool {
 }
 
 #[inline(always)]
-fn bucket(tally: &mut Tally, time: u64) -> &mut u64 {
+fn bucket(tally: &mut DeleteCounts, time: u64) -> &mut u64 {
     &mut tally.buckets[opaque(time >> TALLY_SHIFT) as usize % TALLY_BUCKETS]
 }
 
 /// The deletes of the last minute. Unrolled, its branches would be too many for the verifier.
 #[inline(always)]
-fn recent(tally: &Tally, time: u64) -> u64 {
-    struct Sum<'a>(&'a Tally, u64, u64);
+fn recent(tally: &DeleteCounts, time: u64) -> u64 {
+    struct Sum<'a>(&'a DeleteCounts, u64, u64);
     impl Step for Sum<'_> {
         #[inline(always)]
         fn step(&mut self, turn: u32) -> bool {
-            self.2 += Tally::if_recent(
+            self.2 += DeleteCounts::if_recent(
                 self.0.buckets[opaque(turn.into()) as usize % TALLY_BUCKETS],
                 self.1,
             );

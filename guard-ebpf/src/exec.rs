@@ -7,7 +7,7 @@ use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
 use guard_common::record::{kind, part, refusal};
 use guard_common::session::{Cell, Process, Session};
 
-use crate::helpers::{Step, add, copy_from_user, copy_text_from_user, opaque, signal_self};
+use crate::helpers::{Step, add, copy_from_user, copy_text_from_user, now, opaque, signal_self};
 use crate::kernel::{DirectTask, Program, Registers, Task, is_spare};
 use crate::maps::{EXEMPT, NOTES, PROCESSES, TOKENS, WATCHED, cell, cell_mut, entry};
 use crate::process::{current_process, current_session, current_tgid, current_tid};
@@ -82,7 +82,7 @@ program! {
         if let Some(process) = entry(PROCESSES.get_ptr_mut(current_tgid())) {
             process.flags &= !Process::STARTED;
         }
-        cell(Cell::GateThread) != 0
+        has_judge()
             || runs_without_controller(session)
             || TOKENS.get_ptr(current_tid()).is_some()
             || {
@@ -90,6 +90,12 @@ program! {
                 is_exempt(inode.id(), inode.stamp())
             }
     }
+}
+
+/// Whether a controller runs, or the gate expects one back.
+#[inline(always)]
+fn has_judge() -> bool {
+    cell(Cell::ControllerThread) != 0 || now() < cell(Cell::Lease)
 }
 
 #[inline(always)]
@@ -175,7 +181,7 @@ fn has_watched_name(arguments_start: u64) -> bool {
 }
 
 checked_once! {
-    /// Reports an exempt program. Any other is held for the controller, or killed if there is none.
+    /// Reports an exempt program. Any other is held for the controller, or killed if none is to come.
     /// Returns whether the report was sent.
     fn started_unjudged(session: &Session, had_token: u64) -> bool {
         let task = DirectTask::current();
@@ -187,7 +193,7 @@ checked_once! {
         let (program, inode) = (program.dentry(), program.inode());
         let exempt = had_token == 0 && is_exempt(inode.id(), inode.stamp()) && !has_watched_name(next);
         let before = current_process(session);
-        let has_controller = cell(Cell::GateThread) != 0;
+        let has_controller = cell(Cell::ControllerThread) != 0;
         let audit = session.flags & Session::AUDIT != 0;
         let hold = !exempt && !audit && (has_controller || !runs_without_controller(session));
         let mut after = before;
@@ -198,7 +204,7 @@ checked_once! {
             after.held_pid = Task::current().visible_pid();
         }
         let _ = PROCESSES.insert(current_tgid(), &after, 0);
-        let doomed = hold && !(has_controller && signal_self(SIGSTOP));
+        let doomed = hold && !(has_judge() && signal_self(SIGSTOP));
 
         let mut sent = false;
         if let Some(report) = Report::begin(if exempt { kind::EXEC } else { kind::LATE }, &before) {

@@ -102,6 +102,13 @@ pub fn current_typed_task() -> *const u8 {
     unsafe { raw::bpf_get_current_task_btf().cast() }
 }
 
+/// The registers with which the current task made its system call.
+#[inline(always)]
+pub fn current_registers() -> *const u8 {
+    // SAFETY: the argument is a task whose type the verifier knows.
+    unsafe { raw::bpf_task_pt_regs(raw::bpf_get_current_task_btf()) as *const u8 }
+}
+
 #[inline(always)]
 pub fn signal_self(signal: u32) -> bool {
     // SAFETY: takes any number.

@@ -4,7 +4,7 @@ use guard_common::exec::{FileId, FileStamp};
 use guard_common::layout::{Field, Offsets, SOURCES};
 use guard_common::session::Cell;
 
-use crate::helpers::{current_task, current_typed_task, peek};
+use crate::helpers::{current_registers, current_task, current_typed_task, peek};
 use crate::maps::cell;
 
 #[unsafe(no_mangle)]
@@ -144,6 +144,12 @@ impl Task {
         fetch(fetch(self.0, Field::TaskSignal), Field::SignalLive)
     }
 
+    /// The first argument of the current task's 64-bit system call.
+    #[inline(always)]
+    pub fn first_argument() -> u64 {
+        fetch(current_registers(), Field::RegisterDi)
+    }
+
     /// True while the kernel acts for it with other credentials, as overlayfs does.
     #[inline(always)]
     pub fn has_borrowed_credentials(self) -> bool {
@@ -175,7 +181,7 @@ impl Task {
         Cgroup(fetch(fetch(self.0, Field::TaskCgroups), Field::SetCgroup))
     }
 
-    /// Descriptor `first` and the next. Only for low ones, for which every table has room.
+    /// Descriptor `first` and the next. Past the end of the table they are of no meaning.
     #[inline(always)]
     pub fn two_descriptors(self, first: usize) -> [Descriptor; 2] {
         let table = fetch(fetch(self.0, Field::TaskFiles), Field::FilesTable);
@@ -252,6 +258,11 @@ impl Descriptor {
         let inode = fetch(self.0, Field::FileInode);
         let is_pipe = fetch::<u16>(inode, Field::InodeMode) & S_IFMT == S_IFIFO;
         if is_pipe { fetch(inode, Field::InodeNumber) } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn dentry(self) -> Dentry {
+        fetch(self.0, Field::FileDentry)
     }
 
     #[inline(always)]

@@ -54,6 +54,7 @@ macro_rules! checked_once {
 
 mod bulk;
 mod coverage;
+mod escape;
 mod exec;
 mod fence;
 mod files;

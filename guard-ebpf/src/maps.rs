@@ -7,7 +7,9 @@ use guard_common::coverage::{Coverage, MAX_COVERAGE};
 use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
 use guard_common::fence::{MAX_MARKS, Mark};
 use guard_common::quota::{Charge, MAX_CHARGES};
-use guard_common::session::{CELL_COUNT, Cell, MAX_SESSIONS, Process, Session, SessionFile, Tally};
+use guard_common::session::{
+    CELL_COUNT, Cell, DeleteCounts, MAX_SESSIONS, Process, Session, SessionFile,
+};
 
 use crate::report::{SCRATCH_SLOTS, Scratch};
 
@@ -17,12 +19,12 @@ pub static CELLS: Array<u64> = Array::with_max_entries(CELL_COUNT, 0);
 pub static SESSIONS: HashMap<u64, Session> =
     HashMap::with_max_entries(MAX_SESSIONS, BPF_F_NO_PREALLOC);
 #[map]
-pub static TALLIES: HashMap<u64, Tally> = HashMap::with_max_entries(MAX_SESSIONS, 0);
+pub static TALLIES: HashMap<u64, DeleteCounts> = HashMap::with_max_entries(MAX_SESSIONS, 0);
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32_768, 0);
 
 #[map]
-pub static NOTES: HashMap<u32, Note> = HashMap::with_max_entries(8192, 0);
+pub static NOTES: HashMap<u32, Note> = HashMap::with_max_entries(16_384, 0);
 #[map]
 pub static TOKENS: HashMap<u32, Token> = HashMap::with_max_entries(8192, 0);
 /// Programs that no rule can match, and that the user cannot replace.

@@ -74,10 +74,10 @@ pub fn current_process(session: &Session) -> Process {
 }
 
 program! {
-    /// Run once by the gate thread, to tell the kernel programs who it is.
+    /// Run once by the controller's main thread, to tell the kernel programs who it is.
     fn introduce(_) {
         let task = Task::current();
-        set_cell(Cell::GateThread, current_tid().into());
+        set_cell(Cell::ControllerThread, current_tid().into());
         set_cell(Cell::PidLevel, task.pid_level().into());
         set_cell(Cell::CgroupLevel, task.cgroup().level().into());
         true
@@ -95,7 +95,7 @@ program! {
         let mut process = current_process(session);
         process.flags &= !Process::LEADS;
         let _ = PROCESSES.insert(child.tgid(), process, 0);
-        // clone3 can start a child in another cgroup without opening any file.
+        // Another thread can change the cgroup that clone3 names after `task_alloc` has looked.
         if child.any().cgroup_set() != Task::current().cgroup_set()
             && guarded_cgroup_of(child.any()) != session.cgroup
             && let Some(report) = Report::begin(kind::ESCAPE, &process)
@@ -108,11 +108,10 @@ program! {
 }
 
 program! {
-    /// `(struct task_struct *task)`. It runs before the task's descriptors close, and so before
-    /// fanotify lets the commands that wait for a dying controller go.
+    /// `(struct task_struct *task)`
     fn sched_process_exit(_) {
-        if u64::from(current_tid()) == cell(Cell::GateThread) {
-            set_cell(Cell::GateThread, 0);
+        if u64::from(current_tid()) == cell(Cell::ControllerThread) {
+            set_cell(Cell::ControllerThread, 0);
         }
         let Some(session) = current_session() else { return true };
         let task = DirectTask::current();

@@ -1,4 +1,4 @@
-//! Keeps signals and ptrace inside the session and its kin.
+//! Keeps signals and ptrace inside the session and its signal group.
 
 use guard_common::record::{kind, part, refusal};
 use guard_common::session::{Cell, Process, Session};
@@ -20,7 +20,7 @@ program! {
         let signal = arguments.get::<u64>(2) as u32;
         if signal == SIGURG {
             // The controller's test that this way of hooking can refuse at all.
-            return cell(Cell::Probing) == 0 || u64::from(current_tid()) != cell(Cell::GateThread);
+            return cell(Cell::Probing) == 0 || u64::from(current_tid()) != cell(Cell::ControllerThread);
         }
         matches!(signal, 0 | SIGCHLD | SIGWINCH) || may_reach(arguments.get(0), signal)
     }
@@ -44,7 +44,7 @@ fn may_reach(target: Task, signal: u32) -> bool {
         return false;
     }
     let theirs = entry(SESSIONS.get_ptr_mut(guarded_cgroup_of(target)));
-    if theirs.is_some_and(|theirs| theirs.kin == session.kin) {
+    if theirs.is_some_and(|theirs| theirs.signal_group == session.signal_group) {
         return true;
     }
     let process = current_process(session);

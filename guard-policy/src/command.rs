@@ -69,8 +69,8 @@ pub trait Caller {
         0
     }
 
-    fn standing(&self) -> Standing {
-        Standing::None
+    fn standing(&self) -> InheritedTrust {
+        InheritedTrust::None
     }
 
     /// The parents that run on a person's approval. A caller that kept no record of approvals, as
@@ -101,7 +101,7 @@ impl Caller for Terminal {}
 
 /// What a command passes down to its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum InheritedTrust {
     None,
     /// The agent itself, or a wrapper shell of it.
     Agent,
@@ -154,6 +154,40 @@ impl Decision {
             });
         }
         self.scope.merge(other.scope);
+    }
+
+    /// The weightier of two verdicts on one exec, such as those on a script and on its interpreter.
+    /// Two questions become one.
+    pub fn combine(mut self, other: Self) -> Self {
+        if other.verdict > self.verdict {
+            return other;
+        }
+        if (self.verdict, other.verdict) == (Verdict::Ask, Verdict::Ask) {
+            self.join(other);
+        }
+        self
+    }
+
+    /// The question itself, if an earlier approval had answered it. This is for when that approval
+    /// does not count.
+    pub fn reopen(mut self) -> Self {
+        match self.answered.take() {
+            Some(question) => Self { effects: self.effects, ..*question },
+            None => self,
+        }
+    }
+
+    /// What audit mode logs for a command that its phase would refuse, and that runs all the same.
+    pub fn audited_with(self, phase_refusal: Self) -> Self {
+        match self.verdict {
+            Verdict::Deny => self,
+            _ => Self { effects: self.effects, ..phase_refusal },
+        }
+    }
+
+    /// What an approval of it covers, also if an earlier one has answered it.
+    pub fn asked_scope(&self) -> &Scope {
+        &self.answered.as_deref().unwrap_or(self).scope
     }
 
     /// A verdict that no rule stands behind.

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The person's account cannot be looked up.
+    #[error(transparent)]
+    System(#[from] guard_sys::Error),
     #[error("{}: {message}", file.display())]
     File { file: PathBuf, message: String },
     #[error("{}:{line}: {message}", file.display())]

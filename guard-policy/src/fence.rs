@@ -11,7 +11,7 @@ use crate::{Class, Place, PlaceKind};
 
 /// The rights at one path.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Post {
+pub struct PathRights {
     pub own: u32,
     pub below: u32,
     /// The approvals that open it, one bit for each.
@@ -20,7 +20,7 @@ pub struct Post {
     pub explicit: bool,
 }
 
-impl Post {
+impl PathRights {
     const fn new(own: u32, below: u32) -> Self {
         Self { own, below, grants: 0, explicit: true }
     }
@@ -66,9 +66,9 @@ pub fn class_of(rights: u32) -> Class {
 
 /// The rights at every path. Each post's ancestors have posts too.
 pub struct Fence {
-    pub posts: BTreeMap<PathBuf, Post>,
+    pub posts: BTreeMap<PathBuf, PathRights>,
     /// For the names that start with the path's last name.
-    pub prefixes: BTreeMap<PathBuf, Post>,
+    pub prefixes: BTreeMap<PathBuf, PathRights>,
     pub names: Vec<(String, bool)>,
 }
 
@@ -77,14 +77,14 @@ impl Fence {
     pub fn new(places: &[Place], cgroup: &Path, opened: &[(PathBuf, u32)], locks: &Locks) -> Self {
         let mut fence =
             Self { posts: BTreeMap::new(), prefixes: BTreeMap::new(), names: locks.names.clone() };
-        fence.posts.insert("/".into(), Post::uniform(OUTSIDE | REPORT_READS));
-        fence.posts.extend(SYSTEM.map(|folder| (folder.into(), Post::uniform(OUTSIDE))));
-        fence
-            .posts
-            .extend(["/dev/shm", "/dev/mqueue"].map(|it| (it.into(), Post::uniform(DISPOSABLE))));
+        fence.posts.insert("/".into(), PathRights::uniform(OUTSIDE | REPORT_READS));
+        fence.posts.extend(SYSTEM.map(|folder| (folder.into(), PathRights::uniform(OUTSIDE))));
+        fence.posts.extend(
+            ["/dev/shm", "/dev/mqueue"].map(|it| (it.into(), PathRights::uniform(DISPOSABLE))),
+        );
         // A session may divide its own cgroup, but not thaw it.
-        fence.posts.insert(cgroup.to_owned(), Post::new(OUTSIDE, DISPOSABLE));
-        fence.posts.insert(cgroup.join("cgroup.freeze"), Post::uniform(PROTECTED | SEALED));
+        fence.posts.insert(cgroup.to_owned(), PathRights::new(OUTSIDE, DISPOSABLE));
+        fence.posts.insert(cgroup.join("cgroup.freeze"), PathRights::uniform(PROTECTED | SEALED));
         let (git, others): (Vec<&Place>, _) =
             places.iter().partition(|it| it.kind == PlaceKind::GitFolder);
         git.into_iter().chain(others).for_each(|place| fence.add(place));
@@ -109,23 +109,25 @@ impl Fence {
 
     fn add(&mut self, place: &Place) {
         let post = match place.kind {
-            PlaceKind::Project => Post::new(PROTECTED | WRITE | MKDIR | GIT_MAY | SAVED, PROJECT),
-            PlaceKind::GitFolder => return self.add_git_folder(&place.path),
-            PlaceKind::Disposable => Post::uniform(DISPOSABLE),
-            PlaceKind::Scratch => Post::uniform(SCRATCH),
-            PlaceKind::Unsaved => return,
-            PlaceKind::Writable => Post::uniform(WRITABLE),
-            PlaceKind::ToolState => Post::new(TOOL_STATE & STAYS, TOOL_STATE),
-            PlaceKind::AgentSettings => {
-                Post::new(TOOL_STATE & STAYS | REPORT_CHANGES, TOOL_STATE | REPORT_CHANGES)
+            PlaceKind::Project => {
+                PathRights::new(PROTECTED | WRITE | MKDIR | GIT_MAY | SAVED, PROJECT)
             }
-            PlaceKind::Protected => Post::uniform(PROTECTED | SEALED),
-            PlaceKind::Hidden => Post::uniform(HIDDEN),
-            PlaceKind::Readable => Post::uniform(OUTSIDE),
+            PlaceKind::GitFolder => return self.add_git_folder(&place.path),
+            PlaceKind::Disposable => PathRights::uniform(DISPOSABLE),
+            PlaceKind::Scratch => PathRights::uniform(SCRATCH),
+            PlaceKind::Unsaved => return,
+            PlaceKind::Writable => PathRights::uniform(WRITABLE),
+            PlaceKind::ToolState => PathRights::new(TOOL_STATE & STAYS, TOOL_STATE),
+            PlaceKind::AgentSettings => {
+                PathRights::new(TOOL_STATE & STAYS | REPORT_CHANGES, TOOL_STATE | REPORT_CHANGES)
+            }
+            PlaceKind::Protected => PathRights::uniform(PROTECTED | SEALED),
+            PlaceKind::Hidden => PathRights::uniform(HIDDEN),
+            PlaceKind::Readable => PathRights::uniform(OUTSIDE),
         };
         if place.prefix {
             // Its temporary files and locks come and go.
-            self.prefixes.insert(place.path.clone(), Post::uniform(post.below));
+            self.prefixes.insert(place.path.clone(), PathRights::uniform(post.below));
         }
         self.posts.insert(place.path.clone(), post);
     }
@@ -133,7 +135,7 @@ impl Fence {
     fn add_git_folder(&mut self, folder: &Path) {
         let by_git = PROTECTED | GIT_MAY;
         let mut add =
-            |name: &str, rights| self.posts.insert(folder.join(name), Post::uniform(rights));
+            |name: &str, rights| self.posts.insert(folder.join(name), PathRights::uniform(rights));
         for name in GIT_HISTORY.split(' ') {
             // Objects never change, so undo need not hear of them.
             add(name, if name == "objects" { by_git } else { by_git | SAVED });
@@ -144,7 +146,7 @@ impl Fence {
         for name in GIT_ATTACHMENTS {
             add(name, PROTECTED | CHANGE | KEPT);
         }
-        let post = Post::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
+        let post = PathRights::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
         self.posts.insert(folder.to_owned(), post);
     }
 
@@ -215,11 +217,11 @@ impl Fence {
         }
     }
 
-    pub fn at(&self, path: &Path) -> Post {
+    pub fn at(&self, path: &Path) -> PathRights {
         if let Some(post) = self.posts.get(path) {
             return *post;
         }
-        let Some(parent) = path.parent() else { return Post::uniform(OUTSIDE) };
+        let Some(parent) = path.parent() else { return PathRights::uniform(OUTSIDE) };
         let bytes = path.as_os_str().as_encoded_bytes();
         let begins = |prefix: &Path| {
             prefix.parent() == Some(parent)
@@ -231,13 +233,13 @@ impl Fence {
 
     /// The fences of filesystems that are known by their type, with its magic number: those of
     /// which each sandbox has its own. Any other that the host has not mounted is only readable.
-    pub fn by_filesystem_type() -> [(u32, Vec<(&'static str, Post)>); 5] {
+    pub fn by_filesystem_type() -> [(u32, Vec<(&'static str, PathRights)>); 5] {
         const PROC: u32 = 0x9fa0;
         const TMPFS: u32 = 0x0102_1994;
         const RAMFS: u32 = 0x8584_58f6;
         const DEVPTS: u32 = 0x1cd1;
         const MQUEUE: u32 = 0x1980_0202;
-        let (open, closed) = (Post::uniform(DISPOSABLE), Post::uniform(OUTSIDE));
+        let (open, closed) = (PathRights::uniform(DISPOSABLE), PathRights::uniform(OUTSIDE));
         // The limits in sys/user belong to the writer's user namespace.
         let proc =
             vec![("/", open), ("/sys", closed), ("/sys/user", open), ("/sysrq-trigger", closed)];

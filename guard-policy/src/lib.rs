@@ -4,6 +4,7 @@
 //! are in `packs/*.toml`; what they can ask about files, repositories and processes is in `checks`.
 #![forbid(unsafe_code)]
 
+pub mod approval;
 mod bytes;
 mod checks;
 mod command;
@@ -12,11 +13,15 @@ mod error;
 mod fence;
 mod file_refusal;
 mod hook_files;
+pub mod hook_settings;
 mod judge;
 mod pack;
 pub mod phase;
 mod policy;
+pub mod process_refusal;
 mod processes;
+pub mod program;
+pub mod redact;
 pub mod repeats;
 pub mod repo;
 mod scope;
@@ -28,15 +33,17 @@ mod workspace;
 
 pub use bytes::{as_path, base_name, read_start, real_path};
 pub use checks::{LARGEST_SCRIPT, LossKind, all as checks};
-pub use command::{ApprovedParent, Caller, Command, Decision, Effect, Standing, Terminal};
+pub use command::{ApprovedParent, Caller, Command, Decision, Effect, InheritedTrust, Terminal};
+pub use config::account_rights::PolicyRights;
 pub use config::kept::KeptPolicy;
+pub use config::local::{load, projects_around, read_sources};
 pub use config::options::{Options, Person, Profile, find_project};
 pub use config::rights::{Reader, Rights};
 pub use config::settings::Settings;
 pub use config::sources::{PROJECT_FILE, Sources};
 pub use config::trust::{Repair, TrustStore, Untrusted, remember_approval};
 pub use error::Error;
-pub use fence::{Fence, GIT_ATTACHMENTS, Post, class_of};
+pub use fence::{Fence, GIT_ATTACHMENTS, PathRights, class_of};
 pub use file_refusal::FileRefusal;
 pub use judge::{Access, Forecast, Step};
 pub use pack::reference::{PackInfo, RuleInfo};

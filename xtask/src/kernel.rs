@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 
 use crate::process::{cargo, root, succeed, target};
 
-const OBJECT: &str = "guard-user/kernel/guard.bpf.o";
+const OBJECT: &str = "guard-kernel/object/guard.bpf.o";
 /// Holds the digest of the sources that the object was built from, and of the object.
-const STAMP: &str = "guard-user/kernel/guard.bpf.sum";
+const STAMP: &str = "guard-kernel/object/guard.bpf.sum";
 const SOURCES: &str = "guard-ebpf/Cargo.* guard-ebpf/src guard-common/src xtask/src/kernel.rs";
 
 #[derive(clap::Args)]

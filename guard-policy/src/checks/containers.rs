@@ -6,7 +6,7 @@ use serde_norway::Value;
 
 use super::{Loss, LossKind};
 use crate::bytes::{as_path, read_start};
-use crate::judge::{Case, Mount, Scene, mounts, volume};
+use crate::judge::{Case, ExecContext, Mount, mounts, volume};
 use crate::workspace::Area;
 
 const COMPOSE_FILES: &str = "compose.yaml compose.yml docker-compose.yaml docker-compose.yml \
@@ -43,7 +43,7 @@ pub fn compose_exposes(case: &Case) -> Vec<Loss> {
         let file = case.scene.cwd.join(as_path(name));
         let mut document: Value = serde_norway::from_slice(&written_by_agent(case, name)?).ok()?;
         document.apply_merge().ok()?;
-        let scene = Scene { cwd: file.parent().unwrap_or(Path::new("/")), ..*case.scene };
+        let scene = ExecContext { cwd: file.parent().unwrap_or(Path::new("/")), ..*case.scene };
         let services = document.get("services")?.as_mapping()?.values();
         Some(services.flat_map(|it| service_exposes(case, &scene, it)).collect::<Vec<_>>())
     };
@@ -63,7 +63,7 @@ fn written_by_agent(case: &Case, name: &[u8]) -> Option<Vec<u8>> {
     })
 }
 
-fn service_exposes(case: &Case, scene: &Scene, service: &Value) -> Vec<Loss> {
+fn service_exposes(case: &Case, scene: &ExecContext, service: &Value) -> Vec<Loss> {
     let home = case.workspace().person().home.display().to_string();
     let mount = |entry: &Value| {
         let long_form = || {

@@ -1,7 +1,7 @@
 //! Changes the files that the guard keeps in a person's settings folder.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde::Serialize;
@@ -22,13 +22,9 @@ pub fn lock(person: &Person) -> Result<File, Error> {
 
 /// Replaces a file with JSON in one step, which outlasts a crash.
 pub fn replace(path: &Path, content: &impl Serialize) -> Result<(), Error> {
-    let folder = path.parent().unwrap_or(path);
     let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(content)?)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
+        let text = serde_json::to_string_pretty(content)? + "\n";
+        guard_sys::files::replace(path, text.as_bytes(), 0o600)
     };
     write().map_err(|error| Error::file(path, error))
 }

@@ -70,7 +70,7 @@ pub fn yaml_pack(text: &Text) -> Result<TextPack, Error> {
         let at = offset_of(text, &["schema_version"]);
         return Err(text.error(at, "this program reads only schema_version 1"));
     }
-    let compile = |name: &str, pattern: &str| {
+    let compile = |name: &str, pattern: &str| -> Result<_, Error> {
         let at = offset_of(text, &[pattern, name]);
         Ok((Expression::new(pattern).map_err(|why| text.error(at, why))?, text.place(at)))
     };

@@ -1,5 +1,6 @@
 //! From files to a policy: finding them, reading them, and layering them.
 
+pub mod account_rights;
 pub mod draft;
 mod folder;
 pub mod imported;
@@ -7,6 +8,7 @@ pub mod kept;
 pub mod layer;
 pub mod lists;
 mod loader;
+pub mod local;
 pub mod options;
 pub mod rights;
 pub mod settings;

@@ -35,6 +35,11 @@ pub struct Person {
 }
 
 impl Person {
+    /// The person who has this account.
+    pub fn of(account: &guard_sys::account::Account) -> Self {
+        Self { uid: account.uid, home: account.home.clone() }
+    }
+
     /// Not `XDG_CONFIG_HOME`: the guard must find the same folder whatever an agent exports.
     pub fn config_folder(&self) -> PathBuf {
         self.home.join(".config/guard-ebpf")

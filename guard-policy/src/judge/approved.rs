@@ -3,11 +3,11 @@
 use bstr::{BString, ByteSlice};
 
 use super::scene::Nobody;
-use super::{DEEPEST, Judge, Scene};
+use super::{DEEPEST, ExecContext, Judge};
 use crate::bytes::{base_name, read_start};
 use crate::pack::catalog::Catalog;
 use crate::pack::grammar::{Arguments, Runs};
-use crate::{ApprovedParent, Class, Command, Decision, Scope, Standing, Verdict};
+use crate::{ApprovedParent, Class, Command, Decision, InheritedTrust, Scope, Verdict};
 
 /// An approval is bound to this much of a script.
 const LARGEST_SCRIPT: u64 = 8 << 20;
@@ -17,7 +17,7 @@ impl Judge<'_> {
     pub(super) fn unless_approved(
         &self,
         command: &Command,
-        scene: &Scene,
+        scene: &ExecContext,
         mut question: Decision,
     ) -> Decision {
         for script in self.scripts_of(command, scene) {
@@ -43,16 +43,16 @@ impl Judge<'_> {
         }
     }
 
-    fn approvals_above(&self, scene: &Scene) -> Vec<ApprovedParent> {
+    fn approvals_above(&self, scene: &ExecContext) -> Vec<ApprovedParent> {
         if let Some(recorded) = &self.approved_parents {
             return recorded.clone();
         }
-        if scene.caller.standing() != Standing::Approved {
+        if scene.caller.standing() != InheritedTrust::Approved {
             return Vec::new();
         }
         let as_approved = |(distance, parent): (usize, &Command)| {
             let judge = Judge::new(self.policy, self.workspace);
-            let decision = judge.decide(parent, &Scene::new(&Nobody, &parent.cwd, false));
+            let decision = judge.decide(parent, &ExecContext::new(&Nobody, &parent.cwd, false));
             let scope = decision.answered.map_or(decision.scope, |question| question.scope);
             ApprovedParent { scope, is_direct: distance == 0 }
         };
@@ -61,7 +61,7 @@ impl Judge<'_> {
 
     /// The contents of the scripts that a command names, also behind launchers, if a session could
     /// have changed them.
-    fn scripts_of(&self, command: &Command, scene: &Scene) -> Vec<Vec<u8>> {
+    fn scripts_of(&self, command: &Command, scene: &ExecContext) -> Vec<Vec<u8>> {
         let read = |word: &[u8]| {
             let path = scene.target(word, true).real()?;
             let is_writable = matches!(

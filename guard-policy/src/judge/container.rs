@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bstr::{BString, ByteSlice};
 
 use super::scene::Mount;
-use super::{Case, Scene};
+use super::{Case, ExecContext};
 use crate::bytes::{UNKNOWN, among, as_path, normalize};
 
 pub fn mounts(case: &Case) -> Vec<Mount> {
@@ -15,21 +15,21 @@ pub fn mounts(case: &Case) -> Vec<Mount> {
         .collect()
 }
 
-fn bind(scene: &Scene, host: &[u8], inside: &[u8], writable: bool) -> Option<Mount> {
+fn bind(scene: &ExecContext, host: &[u8], inside: &[u8], writable: bool) -> Option<Mount> {
     let is_path = host.starts_with(b"/") || host.starts_with(b".");
     let host = if is_path { scene.target(host, true).real()? } else { as_path(&[UNKNOWN]).into() };
     Some(Mount { inside: normalize(as_path(inside)), host, writable })
 }
 
 /// `HOST:INSIDE:ro`
-pub fn volume(scene: &Scene, text: &[u8]) -> Option<Mount> {
+pub fn volume(scene: &ExecContext, text: &[u8]) -> Option<Mount> {
     let mut parts = text.split_str(":");
     let (host, inside) = (parts.next()?, parts.next()?);
     bind(scene, host, inside, !parts.flat_map(|it| it.split_str(",")).any(|it| among(it, "ro O")))
 }
 
 /// `src=HOST,dst=INSIDE,ro`
-fn mount(scene: &Scene, text: &[u8]) -> Option<Mount> {
+fn mount(scene: &ExecContext, text: &[u8]) -> Option<Mount> {
     let field = |names: &str| {
         let mut pairs =
             text.split_str(",").map(|it| it.split_once_str("=").unwrap_or((it, b"true")));

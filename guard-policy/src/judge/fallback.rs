@@ -1,24 +1,24 @@
 //! The verdict for a command that no rule and no list matches.
 
-use super::{Judge, Scene};
+use super::{ExecContext, Judge};
 use crate::bytes::{among, base_name};
 use crate::pack::grammar::{Arguments, Runs};
-use crate::{Command, Decision, Standing, Verdict};
+use crate::{Command, Decision, InheritedTrust, Verdict};
 
 /// What the start-up files of a distribution's login shell run. None of them changes anything.
 const START_UP: &str =
     "id dircolors lesspipe locale locale-check tput tty uname basename dirname getent";
 
 impl Judge<'_> {
-    pub(super) fn fall_back(&self, command: &Command, scene: &Scene) -> Decision {
+    pub(super) fn fall_back(&self, command: &Command, scene: &ExecContext) -> Decision {
         let verdict = self.policy.settings().default_verdict();
         let exempt = verdict == Verdict::Allow
             || scene.caller.is_agent()
             || is_guard_client(command)
             || match scene.caller.standing() {
-                Standing::Covered | Standing::Approved => true,
-                Standing::Agent => self.is_agent_again(command, scene),
-                Standing::None => false,
+                InheritedTrust::Covered | InheritedTrust::Approved => true,
+                InheritedTrust::Agent => self.is_agent_again(command, scene),
+                InheritedTrust::None => false,
             }
             || self.is_shell_starting_up(command, scene);
         if exempt {
@@ -31,7 +31,7 @@ impl Judge<'_> {
     }
 
     /// Agents wrap each command in `bash -lc`, or keep an interactive shell.
-    fn is_shell_starting_up(&self, command: &Command, scene: &Scene) -> bool {
+    fn is_shell_starting_up(&self, command: &Command, scene: &ExecContext) -> bool {
         let reads_start_up_files = |shell: &Command| {
             let tool = shell.names.iter().find_map(|name| self.policy.catalog.tool(name));
             let args = shell.argv.get(1..).unwrap_or_default();
@@ -44,7 +44,7 @@ impl Judge<'_> {
     }
 
     /// An agent starts its interpreter, and copies of itself as helpers.
-    fn is_agent_again(&self, command: &Command, scene: &Scene) -> bool {
+    fn is_agent_again(&self, command: &Command, scene: &ExecContext) -> bool {
         let Some(agent) = scene.caller.parents().pop() else { return false };
         let args = command.argv.get(1..).unwrap_or_default();
         command.names.iter().any(|name| {

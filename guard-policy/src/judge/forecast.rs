@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 use super::scene::Nobody;
-use super::{Judge, Scene, Site, Target};
+use super::{ExecContext, Judge, Site, Target};
 use crate::bytes::{UNKNOWN, normalize, path_bytes};
 use crate::pack::Rule;
 use crate::workspace::Area;
@@ -94,14 +94,14 @@ impl Policy {
         workspace: &Workspace,
     ) -> Result<Forecast, Error> {
         let judge = Judge::new(self, workspace);
-        shell::walk(&judge, text.as_bytes(), &[], &Scene::new(caller, cwd, true))?;
+        shell::walk(&judge, text.as_bytes(), &[], &ExecContext::new(caller, cwd, true))?;
         Ok(judge.forecast.into_inner())
     }
 
     /// One step for a command, and one for each that it wraps.
     pub fn forecast_argv(&self, argv: Vec<BString>, cwd: &Path, workspace: &Workspace) -> Forecast {
         let judge = Judge::new(self, workspace);
-        judge.step(Command::typed(argv, cwd), &Scene::new(&Terminal, cwd, true));
+        judge.step(Command::typed(argv, cwd), &ExecContext::new(&Terminal, cwd, true));
         judge.forecast.into_inner()
     }
 
@@ -147,7 +147,7 @@ impl Policy {
             &judge,
             example.as_bytes(),
             &[],
-            &Scene::new(&Nobody, Path::new("/project"), true),
+            &ExecContext::new(&Nobody, Path::new("/project"), true),
         )
         .ok()?;
         Some(judge.probe?.into_inner())
@@ -156,7 +156,7 @@ impl Policy {
 
 impl Judge<'_> {
     /// Judges a command that has not started, and records it.
-    pub(crate) fn step(&self, mut command: Command, scene: &Scene) -> Decision {
+    pub(crate) fn step(&self, mut command: Command, scene: &ExecContext) -> Decision {
         if let Some(Target::Real(file)) =
             command.argv.first().filter(|it| it.contains(&b'/')).map(|it| scene.target(it, true))
         {
@@ -175,7 +175,7 @@ impl Judge<'_> {
     }
 
     /// Records a builtin that changes only the shell itself.
-    pub(crate) fn builtin(&self, argv: Vec<BString>, scene: &Scene) {
+    pub(crate) fn builtin(&self, argv: Vec<BString>, scene: &ExecContext) {
         let (command, decision) =
             (Command::typed(argv, scene.cwd), Decision::plain(Verdict::Allow));
         self.record(
@@ -185,7 +185,7 @@ impl Judge<'_> {
         );
     }
 
-    pub(crate) fn redirection(&self, access: Access, word: &[u8], scene: &Scene) -> Decision {
+    pub(crate) fn redirection(&self, access: Access, word: &[u8], scene: &ExecContext) -> Decision {
         let (mut decision, mut writes) = (Decision::plain(Verdict::Allow), None);
         let written = normalize(&scene.cwd.join(crate::bytes::as_path(word)));
         if !scene.is_own_stream(word)
@@ -214,7 +214,7 @@ impl Judge<'_> {
     }
 
     /// What runs in a container or on another machine is part of its launcher's step.
-    fn record(&self, at: usize, mut step: Step, scene: &Scene) {
+    fn record(&self, at: usize, mut step: Step, scene: &ExecContext) {
         if scene.launched {
             return;
         }

@@ -2,7 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::{Case, Findings, Judge, Scene, Site};
+use super::{Case, ExecContext, Findings, Judge, Site};
 use crate::Effect;
 use crate::bytes::among;
 use crate::checks::git::refs::{named_stash, persons_files};
@@ -87,7 +87,8 @@ impl Judge<'_> {
     /// The commands that `rebase --exec` and `bisect run` start.
     fn follow_git(&self, case: &Case, found: &mut Findings) {
         let cwd = crate::checks::git::working_folder(case);
-        let scene = Scene { cwd: &cwd, launched: true, depth: case.scene.depth + 1, ..*case.scene };
+        let scene =
+            ExecContext { cwd: &cwd, launched: true, depth: case.scene.depth + 1, ..*case.scene };
         match case.arguments.operands[..] {
             [verb, ..] if verb.text == b"rebase" => case
                 .arguments
@@ -103,10 +104,10 @@ impl Judge<'_> {
     fn expand_alias(&self, case: &Case, verb: &[u8], found: &mut Findings) {
         let Some(alias) = setting(case, &format!("alias.{}", verb.as_bstr())) else { return };
         let at = case.arguments.operands.first().map_or(0, |operand| operand.index);
-        let deeper = Scene { depth: case.scene.depth + 1, ..*case.scene };
+        let deeper = ExecContext { depth: case.scene.depth + 1, ..*case.scene };
         if let Some(text) = alias.strip_prefix(b"!") {
             let cwd = crate::checks::git::working_folder(case);
-            let scene = Scene { cwd: &cwd, launched: true, ..deeper };
+            let scene = ExecContext { cwd: &cwd, launched: true, ..deeper };
             let args = [&["git".into()], &case.args[at + 1..]].concat();
             return self.follow_text(&[text, br#" "$@""#].concat(), &args, &scene, found);
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Altered, Case, Findings, Judge, Scene, Site, container};
+use super::{Altered, Case, ExecContext, Findings, Judge, Site, container};
 use crate::bytes::{DOWNLOADED, UNKNOWN, among, as_path, base_name};
 use crate::checks::find::Expression;
 use crate::pack::grammar::{Runs, Syntax};
@@ -12,8 +12,8 @@ use crate::{Command, Decision, Verdict, shell};
 
 impl Judge<'_> {
     pub(super) fn follow(&self, case: &Case, found: &mut Findings) {
-        let scene = &Scene { depth: case.scene.depth + 1, ..*case.scene };
-        let launched = &Scene { launched: true, ..*scene };
+        let scene = &ExecContext { depth: case.scene.depth + 1, ..*case.scene };
+        let launched = &ExecContext { launched: true, ..*scene };
         if case.program == "find" && scene.foresee {
             return self.follow_find(case, launched, found);
         }
@@ -41,8 +41,13 @@ impl Judge<'_> {
             Some(Runs::Remote) => {
                 let caller = Altered { mounts: Some(Vec::new()), ..Altered::new(scene.caller) };
                 let cwd = Path::new("/~");
-                let scene =
-                    Scene { caller: &caller, cwd, site: Site::Remote, foresee: true, ..*launched };
+                let scene = ExecContext {
+                    caller: &caller,
+                    cwd,
+                    site: Site::Remote,
+                    foresee: true,
+                    ..*launched
+                };
                 let code = launcher.code.iter().find_map(|name| case.arguments.value(name));
                 let text = if let Some(code) = code {
                     Some(code.into())
@@ -57,7 +62,7 @@ impl Judge<'_> {
         }
     }
 
-    fn follow_command(&self, argv: Vec<BString>, scene: &Scene, found: &mut Findings) {
+    fn follow_command(&self, argv: Vec<BString>, scene: &ExecContext, found: &mut Findings) {
         if argv.is_empty() {
             return;
         }
@@ -71,7 +76,7 @@ impl Judge<'_> {
         &self,
         text: &[u8],
         args: &[BString],
-        scene: &Scene,
+        scene: &ExecContext,
         found: &mut Findings,
     ) {
         match shell::walk(self, text, args, scene) {
@@ -91,7 +96,7 @@ impl Judge<'_> {
         case: &Case,
         launcher: &Syntax,
         mut words: Vec<BString>,
-        scene: &Scene,
+        scene: &ExecContext,
         found: &mut Findings,
     ) {
         let (arguments, mut caller) = (case.arguments, Altered::new(scene.caller));
@@ -105,7 +110,7 @@ impl Judge<'_> {
                 .extend(word.split_once_str("=").map(|(name, it)| (name.into(), Some(it.into()))));
         }
         let cwd = scene.cwd.join(as_path(arguments.value("chdir").unwrap_or(b".")));
-        let scene = &Scene { caller: &caller, cwd: &crate::bytes::normalize(&cwd), ..*scene };
+        let scene = &ExecContext { caller: &caller, cwd: &crate::bytes::normalize(&cwd), ..*scene };
         let code = launcher.code.iter().find_map(|name| arguments.value(name));
         if code.is_some() || case.program == "watch" {
             let text =
@@ -121,7 +126,13 @@ impl Judge<'_> {
         self.follow_command(words, scene, found);
     }
 
-    fn follow_shell(&self, case: &Case, words: &[BString], scene: &Scene, found: &mut Findings) {
+    fn follow_shell(
+        &self,
+        case: &Case,
+        words: &[BString],
+        scene: &ExecContext,
+        found: &mut Findings,
+    ) {
         let (has_text, reads_stdin) =
             (case.arguments.has("c"), words.is_empty() || case.arguments.has("s"));
         found.is_wrapper = has_text || reads_stdin;
@@ -137,11 +148,11 @@ impl Judge<'_> {
                     Altered { input: Some(BString::default()), ..Altered::new(scene.caller) };
                 let text = scene.caller.input().unwrap_or_default();
                 if !text.starts_with(DOWNLOADED) {
-                    self.follow_text(&text, &[], &Scene { caller: &caller, ..*scene }, found);
+                    self.follow_text(&text, &[], &ExecContext { caller: &caller, ..*scene }, found);
                 }
             }
             Some((script, _)) if !reads_stdin => {
-                let launched = &Scene { launched: true, ..*scene };
+                let launched = &ExecContext { launched: true, ..*scene };
                 let written = self.forecast.borrow().written(&scene.cwd.join(as_path(script)));
                 match written {
                     Some(text) => self.follow_text(&text, words, launched, found),
@@ -157,7 +168,7 @@ impl Judge<'_> {
         case: &Case,
         launcher: &Syntax,
         words: &[BString],
-        scene: &Scene,
+        scene: &ExecContext,
         found: &mut Findings,
     ) {
         let Some((script, args)) = words.split_first() else { return };
@@ -177,7 +188,7 @@ impl Judge<'_> {
         case: &Case,
         launcher: &Syntax,
         mut words: Vec<BString>,
-        scene: &Scene,
+        scene: &ExecContext,
         found: &mut Findings,
     ) {
         let is_new = launcher.runs == Some(Runs::NewContainer) && scene.site == Site::Here;
@@ -194,7 +205,7 @@ impl Judge<'_> {
         }
         let site = if is_new { Site::NewContainer } else { Site::RunningContainer };
         let cwd = container::working_folder(case);
-        let scene = &Scene { caller: &caller, cwd: &cwd, site, foresee: true, ..*scene };
+        let scene = &ExecContext { caller: &caller, cwd: &cwd, site, foresee: true, ..*scene };
         // An image such as hashicorp/terraform starts the tool that it is named after.
         if let Some(image) =
             case.arguments.operands.get(launcher.subcommand.len()).filter(|_| is_new)
@@ -210,7 +221,7 @@ impl Judge<'_> {
         self.follow_command(words, scene, found);
     }
 
-    fn follow_find(&self, case: &Case, scene: &Scene, found: &mut Findings) {
+    fn follow_find(&self, case: &Case, scene: &ExecContext, found: &mut Findings) {
         for command in Expression::parse(case.args).commands() {
             // What happens to the found files is for the rule about find to say.
             let argv = command.iter().map(|word| word.replace("{}", "/tmp/\0").into());

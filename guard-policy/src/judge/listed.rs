@@ -2,7 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::{Findings, Judge, Scene};
+use super::{ExecContext, Findings, Judge};
 use crate::bytes::base_name;
 use crate::checks::git::edits::is_step_of_git;
 use crate::config::lists::View;
@@ -17,7 +17,7 @@ impl Judge<'_> {
         &self,
         name: &[u8],
         command: &Command,
-        scene: &Scene,
+        scene: &ExecContext,
         found: &mut Findings,
     ) {
         let (lists, overrides) = (&self.policy.lists, &self.policy.overrides);

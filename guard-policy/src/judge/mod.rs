@@ -9,9 +9,9 @@ mod doubt;
 mod fallback;
 mod forecast;
 mod git;
-mod hindsight;
 mod launch;
 mod listed;
+mod replay;
 mod scene;
 mod trusted;
 
@@ -21,7 +21,7 @@ use bstr::{BString, ByteSlice};
 
 pub use self::container::{mounts, volume};
 pub use self::forecast::{Access, Forecast, Step};
-pub use self::scene::{Altered, Case, Mount, Scene, Site, Target};
+pub use self::scene::{Altered, Case, ExecContext, Mount, Site, Target};
 use crate::bytes::base_name;
 use crate::checks::Loss;
 use crate::pack::Rule;
@@ -29,7 +29,8 @@ use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
 use crate::{
-    ApprovedParent, Caller, Command, Decision, Effect, Policy, Scope, Standing, Verdict, Workspace,
+    ApprovedParent, Caller, Command, Decision, Effect, InheritedTrust, Policy, Scope, Verdict,
+    Workspace,
 };
 
 /// Launchers, aliases and shells may nest this deeply.
@@ -98,7 +99,7 @@ impl Policy {
     pub fn judge(&self, command: &Command, caller: &dyn Caller, workspace: &Workspace) -> Decision {
         let judge =
             Judge { approved_parents: caller.approved_parents(), ..Judge::new(self, workspace) };
-        judge.decide(command, &Scene::new(caller, &command.cwd, false))
+        judge.decide(command, &ExecContext::new(caller, &command.cwd, false))
     }
 }
 
@@ -121,14 +122,16 @@ impl<'a> Judge<'a> {
         Self { probe: Some(RefCell::default()), ..Self::new(policy, workspace) }
     }
 
-    fn decide(&self, command: &Command, scene: &Scene) -> Decision {
+    fn decide(&self, command: &Command, scene: &ExecContext) -> Decision {
         self.weigh(command, scene).0
     }
 
     /// The decision, and whether the command is only a wrapper.
-    fn weigh(&self, command: &Command, scene: &Scene) -> (Decision, bool) {
-        let scene =
-            &Scene { typed: if scene.launched { scene.typed } else { &command.argv }, ..*scene };
+    fn weigh(&self, command: &Command, scene: &ExecContext) -> (Decision, bool) {
+        let scene = &ExecContext {
+            typed: if scene.launched { scene.typed } else { &command.argv },
+            ..*scene
+        };
         let args = command.argv.get(1..).unwrap_or_default();
         let called =
             command.argv.first().map(|it| base_name(it).trim_start_with(|first| first == '-'));
@@ -177,7 +180,7 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn conclude(&self, command: &Command, scene: &Scene, found: Findings) -> Decision {
+    fn conclude(&self, command: &Command, scene: &ExecContext, found: Findings) -> Decision {
         let decision = match (found.objection, found.consent) {
             (Some(objection), _) => objection,
             (None, Some(consent)) => return Decision { covers_children: true, ..consent },
@@ -192,7 +195,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Takes one name of a program through the rules, and on to what it launches.
-    fn examine(&self, name: &[u8], args: &[BString], scene: &Scene, found: &mut Findings) {
+    fn examine(&self, name: &[u8], args: &[BString], scene: &ExecContext, found: &mut Findings) {
         self.examined.set(self.examined.get() + 1);
         if scene.depth > DEEPEST || self.examined.get() > MOST_EXAMINED {
             let why = format!(
@@ -211,7 +214,7 @@ impl<'a> Judge<'a> {
         catalog.tools(name).for_each(|tool| self.examine_as(tool, args, scene, found));
     }
 
-    fn examine_as(&self, tool: &Tool, args: &[BString], scene: &Scene, found: &mut Findings) {
+    fn examine_as(&self, tool: &Tool, args: &[BString], scene: &ExecContext, found: &mut Findings) {
         let (arguments, effects) = (Arguments::read(&tool.grammar, args), RefCell::default());
         let case = Case {
             judge: self,
@@ -234,7 +237,7 @@ impl<'a> Judge<'a> {
         if scene.site == Site::Here {
             found.effects.get_mut().extend(effects.take());
         }
-        self.follow(&Case { scene: &Scene { unfenced, ..*scene }, ..case }, found);
+        self.follow(&Case { scene: &ExecContext { unfenced, ..*scene }, ..case }, found);
         if let Some((other, first)) = tool.alias.as_ref().and_then(|words| words.split_first()) {
             let first = first.iter().map(|word| word.as_str().into());
             let args: Vec<BString> = first.chain(args.iter().cloned()).collect();
@@ -294,14 +297,14 @@ impl<'a> Judge<'a> {
     }
 
     /// Whether a person has let, or will be asked to let, this command change the machine.
-    pub fn is_unfenced(&self, scene: &Scene) -> bool {
+    pub fn is_unfenced(&self, scene: &ExecContext) -> bool {
         let opens = |parent: &Command| {
             let decision = Judge::new(self.policy, self.workspace)
-                .decide(parent, &Scene::new(&scene::Nobody, &parent.cwd, false));
+                .decide(parent, &ExecContext::new(&scene::Nobody, &parent.cwd, false));
             decision.effects.contains(&Effect::OpensMachine)
         };
         scene.unfenced
-            || scene.caller.standing() == Standing::Approved
+            || scene.caller.standing() == InheritedTrust::Approved
                 && scene.caller.parents().iter().any(opens)
     }
 }

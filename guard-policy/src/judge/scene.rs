@@ -8,7 +8,7 @@ use bstr::BString;
 use super::Judge;
 use crate::bytes::{UNKNOWN, among, as_path, file_name, normalize, path_bytes};
 use crate::pack::grammar::Arguments;
-use crate::{Caller, Command, Effect, Standing, Workspace};
+use crate::{Caller, Command, Effect, InheritedTrust, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Site {
@@ -20,7 +20,7 @@ pub enum Site {
 }
 
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct ExecContext<'a> {
     pub caller: &'a dyn Caller,
     pub cwd: &'a Path,
     pub site: Site,
@@ -49,7 +49,7 @@ impl Target {
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> ExecContext<'a> {
     pub fn new(caller: &'a dyn Caller, cwd: &'a Path, foresee: bool) -> Self {
         Self {
             caller,
@@ -105,7 +105,7 @@ impl<'a> Scene<'a> {
 /// One program with its arguments read, as a check sees it.
 pub struct Case<'a> {
     pub judge: &'a Judge<'a>,
-    pub scene: &'a Scene<'a>,
+    pub scene: &'a ExecContext<'a>,
     pub program: &'a str,
     pub args: &'a [BString],
     pub arguments: &'a Arguments<'a>,
@@ -210,7 +210,7 @@ impl Caller for Altered<'_> {
         self.outer.recent_deletes()
     }
 
-    fn standing(&self) -> Standing {
+    fn standing(&self) -> InheritedTrust {
         self.outer.standing()
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::scene::Nobody;
-use super::{Forecast, Judge, Scene};
+use super::{ExecContext, Forecast, Judge};
 use crate::bytes::real_path;
 use crate::workflow::{Template, Workflow, split};
 use crate::{Command, Decision, Policy, Verdict, Workspace};
@@ -14,7 +14,7 @@ impl Judge<'_> {
     pub(super) fn unless_trusted(
         &self,
         command: &Command,
-        scene: &Scene,
+        scene: &ExecContext,
         decision: Decision,
     ) -> Decision {
         if decision.verdict == Verdict::Deny || scene.launched || self.probe.is_some() {
@@ -51,7 +51,7 @@ impl Judge<'_> {
     /// placeholder's value, or on running the step in another folder, is still asked.
     fn was_reviewed(&self, decision: &Decision, step: &Template, cwd: &Path) -> bool {
         let asked_of_any_value = || {
-            let scene = Scene { launched: true, ..Scene::new(&Nobody, cwd, false) };
+            let scene = ExecContext { launched: true, ..ExecContext::new(&Nobody, cwd, false) };
             let asked = Judge::new(self.policy, self.workspace)
                 .decide(&Command::typed(step.example(), cwd), &scene);
             asked.verdict == Verdict::Ask

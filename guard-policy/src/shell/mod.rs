@@ -20,7 +20,7 @@ use bstr::{BString, ByteSlice};
 pub use self::budget::Budget;
 pub use self::parse::{guarded, tokens};
 use crate::bytes::UNKNOWN;
-use crate::judge::{Judge, Scene};
+use crate::judge::{ExecContext, Judge};
 use crate::{Command, Decision, Error, Verdict};
 
 /// Functions, `eval` and substitutions may nest this deeply.
@@ -55,7 +55,7 @@ struct State {
 
 struct Shell<'a> {
     judge: &'a Judge<'a>,
-    scene: &'a Scene<'a>,
+    scene: &'a ExecContext<'a>,
     state: State,
     weightiest: Decision,
     /// The commands in the substitutions of the command that is being expanded.
@@ -70,7 +70,7 @@ pub fn walk(
     judge: &Judge,
     text: &[u8],
     args: &[BString],
-    scene: &Scene,
+    scene: &ExecContext,
 ) -> Result<Decision, Error> {
     let state = State { cwd: scene.cwd.to_owned(), positional: args.to_vec(), ..State::default() };
     let weightiest = Decision::plain(Verdict::Allow);
@@ -89,8 +89,8 @@ pub fn walk(
 }
 
 impl Shell<'_> {
-    fn scene(&self) -> Scene<'_> {
-        Scene { cwd: &self.state.cwd, depth: self.depth, ..*self.scene }
+    fn scene(&self) -> ExecContext<'_> {
+        ExecContext { cwd: &self.state.cwd, depth: self.depth, ..*self.scene }
     }
 
     fn note(&mut self, decision: Decision) {

@@ -4,20 +4,20 @@ use bstr::{BString, ByteSlice};
 
 use super::words::unescape;
 use crate::bytes::{DOWNLOADED, as_path, base_name, path_bytes, read_start};
-use crate::judge::{Judge, Scene, Target};
+use crate::judge::{ExecContext, Judge, Target};
 use crate::repo::folders;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-pub fn file(judge: &Judge, word: &[u8], scene: &Scene) -> Option<BString> {
+pub fn file(judge: &Judge, word: &[u8], scene: &ExecContext) -> Option<BString> {
     judge.budget.output(|| read(judge, word, scene))
 }
 
-pub fn of(judge: &Judge, argv: &[BString], scene: &Scene) -> Option<BString> {
+pub fn of(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BString> {
     judge.budget.output(|| printed(judge, argv, scene))
 }
 
-fn read(judge: &Judge, word: &[u8], scene: &Scene) -> Option<BString> {
+fn read(judge: &Judge, word: &[u8], scene: &ExecContext) -> Option<BString> {
     let written = judge.forecast.borrow().written(&scene.cwd.join(as_path(word)));
     written.or_else(|| {
         let Target::Real(path) = scene.target(word, true) else { return None };
@@ -27,7 +27,7 @@ fn read(judge: &Judge, word: &[u8], scene: &Scene) -> Option<BString> {
     })
 }
 
-fn printed(judge: &Judge, argv: &[BString], scene: &Scene) -> Option<BString> {
+fn printed(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BString> {
     let (program, args) = argv.split_first()?;
     let operands: Vec<&[u8]> =
         args.iter().map(|it| it.as_slice()).filter(|it| !it.starts_with(b"-")).collect();

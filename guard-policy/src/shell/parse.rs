@@ -17,8 +17,8 @@ pub fn options() -> ParserOptions {
 pub fn guarded<T, E: ToString>(
     parse: impl FnOnce() -> Result<T, E> + std::panic::UnwindSafe,
 ) -> Result<T, Error> {
-    let result =
-        std::panic::catch_unwind(parse).map_err(|_| Error::Shell("the parser gave up".into()))?;
+    let result = guard_sys::process::own::survive_panic(parse)
+        .ok_or_else(|| Error::Shell("the parser gave up".into()))?;
     result.map_err(|error| Error::Shell(error.to_string()))
 }
 

@@ -13,7 +13,7 @@ use super::{Flow, MOST_WRITERS, Shell, output};
 use crate::bytes::{
     DOWNLOADED, UNKNOWN, among, as_path, base_name, file_name, normalize, path_bytes,
 };
-use crate::judge::{Access, Altered, Scene, Step};
+use crate::judge::{Access, Altered, ExecContext, Step};
 use crate::{Command, Error};
 
 /// They change nothing outside the shell.
@@ -218,7 +218,7 @@ impl Shell<'_> {
                 input: argv[0].starts_with(DOWNLOADED).then(|| DOWNLOADED.into()),
                 ..Altered::new(self.scene.caller)
             };
-            let scene = Scene { caller: &caller, ..self.scene() };
+            let scene = ExecContext { caller: &caller, ..self.scene() };
             let decision = self.judge.step(Command::typed(vec!["sh".into()], scene.cwd), &scene);
             self.note(decision);
         }
@@ -243,7 +243,7 @@ impl Shell<'_> {
             upstream: flow.writers.clone(),
             ..Altered::new(self.scene.caller)
         };
-        let scene = Scene { caller: &caller, ..self.scene() };
+        let scene = ExecContext { caller: &caller, ..self.scene() };
         let content = self.wants_output.then(|| output::of(self.judge, &argv, &scene)).flatten();
         let mut command = Command::typed(argv, scene.cwd);
         command.argv[0] = called.unwrap_or_else(|| command.argv[0].clone());

@@ -17,19 +17,38 @@ const VERSION: u32 = 1;
 const MOST_ENTRIES: usize = 200_000;
 
 /// What a guarded session is about to do. The operation may still fail.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
-    Created(PathBuf),
+    Created(#[serde(with = "any_path")] PathBuf),
     /// Also sent for a file that is about to be removed, or replaced by a rename.
     Wrote {
+        #[serde(with = "any_path")]
         path: PathBuf,
         before: Option<Stamp>,
     },
-    Removed(PathBuf),
+    Removed(#[serde(with = "any_path")] PathBuf),
     Renamed {
+        #[serde(with = "any_path")]
         from: PathBuf,
+        #[serde(with = "any_path")]
         to: PathBuf,
     },
+}
+
+/// Serde's own form of a path must be UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use bstr::BString;
-use guard_policy::{Caller, Command, Options, Standing, Verdict};
+use guard_policy::{Caller, Command, InheritedTrust, Options, Verdict};
 
 use crate::home::{Guard, Home};
 
 struct Child {
     parents: Vec<Command>,
-    standing: Standing,
+    standing: InheritedTrust,
 }
 
 impl Caller for Child {
@@ -21,7 +21,7 @@ impl Caller for Child {
         self.parents.clone()
     }
 
-    fn standing(&self) -> Standing {
+    fn standing(&self) -> InheritedTrust {
         self.standing
     }
 }
@@ -32,7 +32,7 @@ fn command(text: &str, cwd: &Path) -> Command {
 
 /// Each line is a verdict and a chain of commands, outermost first.
 #[track_caller]
-fn expect(guard: &Guard, standing: Standing, table: &str) {
+fn expect(guard: &Guard, standing: InheritedTrust, table: &str) {
     for line in table.lines().map(str::trim) {
         let (verdict, chain) = line.split_once(' ').unwrap();
         let mut chain = chain.rsplit(" > ").map(|text| command(text, &guard.home.project));
@@ -52,10 +52,10 @@ fn steps_that_follow_a_save_lose_nothing() {
         ask git commit > .git/hooks/pre-commit > git checkout -- .
         ask git stash > .git/hooks/reference-transaction > git reset --hard
         ask git rebase -x > git reset --hard";
-    expect(&home.guard(), Standing::None, table);
+    expect(&home.guard(), InheritedTrust::None, table);
     let guard = home.with_policy("p.toml", r"lists.deny = ['git\s+reset\s+--hard']").unwrap();
     let table = "allow git stash > git reset --hard -q\ndeny make > git reset --hard -q";
-    expect(&guard, Standing::None, table);
+    expect(&guard, InheritedTrust::None, table);
 }
 
 #[test]
@@ -71,9 +71,9 @@ fn a_default_of_ask_spares_the_agent_and_its_wrappers() {
         ask claude > bash -c id > id
         ask claude > bash script.sh
         ask claude > node script.js";
-    expect(&guard, Standing::Agent, table);
+    expect(&guard, InheritedTrust::Agent, table);
     let table = "allow make > cc a.c\nask make > git reset --hard\ndeny make > rm -r ../Documents";
-    expect(&guard, Standing::Covered, table);
+    expect(&guard, InheritedTrust::Covered, table);
 }
 
 #[test]
@@ -85,5 +85,5 @@ fn an_approval_covers_the_same_question_further_down() {
         deny sudo apt-get upgrade > dpkg > rm -r /usr/lib
         deny sudo sh > rm ../.bashrc
         deny npm publish > rm /etc/passwd";
-    expect(&home.guard(), Standing::Approved, table);
+    expect(&home.guard(), InheritedTrust::Approved, table);
 }

@@ -6,9 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-
-use crate::account::Account;
-use crate::process::{self, launch::runtime_folder};
+use guard_sys::account::Account;
+use guard_sys::process::{self, launch::runtime_folder};
 
 /// Where installers put agents, below the home folder.
 const PROGRAM_FOLDERS: [&str; 7] = [

@@ -7,11 +7,10 @@ use std::io::{self, ErrorKind};
 use std::process::Command;
 
 use anyhow::Result;
-
-use crate::control::{Client, Follower, Plan, Request, ensure_controller};
-use crate::process::launch::start_as;
-use crate::state::is_guarded;
-use crate::text::{inert, say};
+use guard_protocol::{Client, Follower, Request, SessionPlan, ensure_controller};
+use guard_sys::process::launch::start_as;
+use guard_sys::state::is_guarded;
+use guard_sys::text::{inert, say};
 
 /// As shells report them.
 const NOT_FOUND: u8 = 127;
@@ -19,7 +18,7 @@ const CANNOT_RUN: u8 = 126;
 const LAST_NOTICES: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// Returns the command's exit status. The caller must have only one thread.
-pub fn run(plan: Plan, mut command: Command) -> Result<u8> {
+pub fn run(plan: SessionPlan, mut command: Command) -> Result<u8> {
     let account = plan.account.clone();
     let follower = Follower::start(plan)?;
     let (session, cgroup) = (follower.session.clone(), follower.cgroup.clone());

@@ -5,13 +5,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use guard_sys::process;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigSet, kill, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use rustix::process::{WaitOptions, waitpid};
-
-use crate::process;
 
 const PASSED_ON: [Signal; 9] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP];

@@ -6,15 +6,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use guard_log::intake::Intake;
+use guard_protocol::event::Event;
+use guard_protocol::{Client, Follower, Mode, SessionOrigin, SessionPlan};
+use guard_sys::account::Account;
+use guard_sys::cgroup::{Cgroup, Name};
+use guard_sys::text::{inert_path, say};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
 use super::session_args::SessionArgs;
-use crate::account::Account;
 use crate::agent::environment::Environment;
-use crate::cgroup::{Cgroup, Name};
-use crate::control::{Client, Follower, Line, Mode, NEEDS_ROOT, Origin, Plan};
-use crate::text::{inert_path, say};
+use crate::live::Line;
 
 /// Guard a cgroup and all below it; Ctrl-C detaches
 #[derive(clap::Args)]
@@ -36,9 +39,12 @@ pub struct Args {
 const ENDED: Signal = Signal::SIGUSR1;
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(rustix::process::geteuid().is_root() || Client::find().is_some(), NEEDS_ROOT);
+    ensure!(
+        rustix::process::geteuid().is_root() || Client::find().is_some(),
+        guard_protocol::Error::NeedsRoot
+    );
     let (folder, account) = (Name::parse(&args.cgroup)?.folder()?, account(&args)?);
-    let origin = if args.background { Origin::Background } else { Origin::Attach };
+    let origin = if args.background { SessionOrigin::Background } else { SessionOrigin::Attach };
     let plan = args.session.plan(origin, account.clone(), &Environment::of(&account))?;
     let projects: Vec<String> =
         plan.sources.options().projects.iter().map(|it| inert_path(it)).collect();
@@ -47,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let existed = folder.exists();
     let cgroup = Cgroup::create(&folder)?;
-    let started = Follower::start(Plan { cgroup: Some(folder), ..plan });
+    let started = Follower::start(SessionPlan { cgroup: Some(folder), ..plan });
     let follower = started.inspect_err(|_| {
         if !existed {
             cgroup.remove();
@@ -64,14 +70,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     std::thread::Builder::new().spawn(|| {
-        follower.follow(Some(show));
+        let mut intake = Intake::default();
+        follower.follow(Some(&mut |event| show(event, &mut intake)));
         kill(Pid::this(), ENDED)
     })?;
     let signal = signals.wait()?;
     // A second Ctrl-C gives up on detaching.
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_unblock()?;
     match signal {
-        ENDED if crate::state::is_guarded(&cgroup.folder) => {
+        ENDED if guard_sys::state::is_guarded(&cgroup.folder) => {
             say(&format!("{name} stays guarded, but not by this session: see `guard-ebpf status`"));
         }
         ENDED => say(&format!("{name} is no longer guarded")),
@@ -85,12 +92,17 @@ fn account(args: &Args) -> Result<Account> {
     if args.user.is_some() || invoking.uid != 0 {
         return Ok(invoking);
     }
-    let options = args.session.policy.options(&std::env::current_dir()?, &invoking.person())?;
+    let options = args
+        .session
+        .policy
+        .options(&std::env::current_dir()?, &guard_policy::Person::of(&invoking))?;
     let owner = options.projects[0].metadata()?.uid();
     Ok(Account::with_uid(owner).ok().filter(|_| owner != 0).unwrap_or(invoking))
 }
 
-fn show(line: &Line) {
-    // Guarding goes on when nobody reads.
-    let _ = writeln!(std::io::stdout(), "{line}");
+fn show(event: &Event, intake: &mut Intake) {
+    if let Some(line) = Line::of(event, intake) {
+        // Guarding goes on when nobody reads.
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
 }

@@ -9,12 +9,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
+use guard_policy::load;
 use guard_policy::{Forecast, Policy, Verdict, Workspace};
+use guard_sys::account::Account;
+use guard_sys::text::{command_line, inert, say, shorten};
 use serde::Serialize;
 
-use super::policy_args::{PolicyArgs, load};
-use crate::account::Account;
-use crate::text::{command_line, inert, say, shorten};
+use super::policy_args::PolicyArgs;
 
 const LONGEST_LINE: u64 = 4 << 20;
 const LONGEST_SHOWN: usize = 400;
@@ -106,7 +107,7 @@ impl Answer {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let account = Account::invoking()?;
-    let person = account.person();
+    let person = guard_policy::Person::of(&account);
     let cwd = args.cwd.canonicalize().with_context(|| format!("--cwd {}", args.cwd.display()))?;
     ensure!(cwd.is_dir(), "--cwd {} is not a folder", args.cwd.display());
     let (policy, workspace) = load(&args.policy.options_anywhere(&cwd, &person)?, &person)?;

@@ -2,17 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
-
-use crate::cgroup::Name;
-use crate::control::{Request, ask_or_act_alone};
-use crate::event::{Event, Observer, What};
-use crate::kernel::pins::Pins;
-use crate::log::Writer;
-use crate::session::{Record, Stranded, release};
-use crate::text::{inert_path, say};
+use guard_protocol::{Request, ask_or_act_alone};
+use guard_sys::cgroup::Name;
+use guard_sys::text::{inert_path, say};
 
 /// Stop guarding a cgroup, and leave its processes running
 #[derive(clap::Args)]
@@ -27,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    crate::state::refuse_if_guarded("detach")?;
+    guard_sys::state::refuse_if_guarded("detach")?;
     detach(args.cgroup.map(|name| Name::parse(&name)?.folder()).transpose()?)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -41,33 +35,12 @@ pub fn detach(cgroup: Option<PathBuf>) -> Result<()> {
 }
 
 fn clear_up(cgroup: Option<PathBuf>) -> Result<()> {
-    let released = release(cgroup.as_deref(), |_| true);
-    let stranded = Stranded::release_unreadable(cgroup.as_deref(), |_| true)?;
-    Stranded::forget_ended()?;
-    for freed in &stranded {
-        say(&format!("{} is no longer guarded", inert_path(&freed.folder)));
+    let freed = guard_daemon::offline::detach(cgroup.as_deref())?;
+    for cgroup in &freed {
+        say(&format!("{} is no longer guarded", inert_path(&cgroup.folder)));
     }
-    if Record::all().is_empty() && Stranded::unreadable().is_empty() {
-        Pins::all().iter().for_each(Pins::remove);
+    if let Some(folder) = cgroup.filter(|_| freed.is_empty()) {
+        say(&format!("{} was not guarded", inert_path(&folder)));
     }
-    let log = Writer::start(crate::config::Config::read().unwrap_or_default().log);
-    for record in &released {
-        for what in [
-            What::Gap { lost: 0, cause: "no controller was running".into() },
-            What::Ended { status: record.status },
-        ] {
-            log.observe(&Event {
-                time: jiff::Timestamp::now(),
-                session: record.info().into(),
-                what,
-            });
-        }
-        say(&format!("{} is no longer guarded", inert_path(&record.cgroup.folder)));
-    }
-    log.flush(Duration::from_secs(2));
-    cgroup
-        .filter(|_| released.is_empty() && stranded.is_empty())
-        .iter()
-        .for_each(|it| say(&format!("{} was not guarded", inert_path(it))));
     Ok(())
 }

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use guard_daemon::config::{self, Config};
+use guard_kernel::{BTF_FILE, gate};
 use guard_policy::{Options, Person, Policy, Response, Sources, Verdict, find_project};
-
-use crate::account::Account;
-use crate::control::{Client, ControllerStatus, Mode, NEEDS_ROOT, Origin, Plan, ensure_controller};
-use crate::gate::Gate;
-use crate::kernel::hooks::Way;
-use crate::kernel::types::BTF_FILE;
-use crate::text::inert;
+use guard_protocol::{
+    AttachMethod, Client, ControllerStatus, Mode, SessionOrigin, SessionPlan, ensure_controller,
+};
+use guard_sys::account::Account;
+use guard_sys::text::inert;
 
 /// Everything that it touches is in its own temporary folder.
 const CANARY: &str = "touch allowed; touch guard-ebpf-canary; true >sealed";
@@ -22,7 +22,7 @@ const CANARY_POLICY: &str = "[files]\nprotected = [\"sealed\"]\n";
 struct Report(bool);
 
 impl Report {
-    fn add(&mut self, what: &str, outcome: Result<String>) {
+    fn add(&mut self, what: &str, outcome: Result<String, impl std::fmt::Display>) {
         self.0 &= outcome.is_ok();
         let (mark, text) =
             outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |text| ("ok", text));
@@ -36,15 +36,15 @@ impl Report {
 }
 
 pub fn run() -> Result<ExitCode> {
-    crate::state::refuse_if_guarded("run the doctor")?;
+    guard_sys::state::refuse_if_guarded("run the doctor")?;
     let (mut report, is_root) = (Report(true), rustix::process::geteuid().is_root());
     report.add("BTF", btf());
-    report.add("cgroup v2", crate::cgroup::root().map(|root| root.display().to_string()));
+    report.add("cgroup v2", guard_sys::cgroup::root().map(|root| root.display().to_string()));
     report.add("privileges", privileges(is_root));
     if is_root {
-        report.add("fanotify", Gate::probe().map(|()| "permission events work".into()));
+        report.add("fanotify", gate::probe().map(|()| "permission events work".into()));
     }
-    report.add("config", crate::config::Config::read().map(|_| crate::config::FILE.into()));
+    report.add("config", Config::read().map(|_| config::FILE.into()));
     if report.0
         && let Err(error) = prove(&mut report)
     {
@@ -63,15 +63,17 @@ fn btf() -> Result<String> {
 }
 
 fn privileges(is_root: bool) -> Result<String> {
-    ensure!(is_root || super::status::fetch()?.controller.is_some_and(|it| it.service), NEEDS_ROOT);
+    ensure!(
+        is_root || super::status::fetch()?.controller.is_some_and(|it| it.service),
+        guard_protocol::Error::NeedsRoot
+    );
     Ok(if is_root { "root" } else { "through the service" }.into())
 }
 
 fn policy() -> Result<String> {
-    let person = Account::invoking()?.person();
+    let person = guard_policy::Person::of(&Account::invoking()?);
     let projects = find_project(&std::env::current_dir()?, &person).into_iter().collect();
-    let sources =
-        super::policy_args::read_sources(&Options { projects, ..Options::default() }, &person)?;
+    let sources = guard_policy::read_sources(&Options { projects, ..Options::default() }, &person)?;
     let files = sources.files().into_iter().map(|file| file.display().to_string());
     let warnings = Policy::new(&sources)?.warnings().to_vec();
     Ok(["the built-in packs".to_owned()]
@@ -111,8 +113,8 @@ fn held(was_refused: bool, what: &str) -> Result<String> {
 }
 
 fn advise(controller: &ControllerStatus) -> String {
-    if controller.file_guard == Way::BpfLsm {
-        return controller.way();
+    if controller.file_guard == AttachMethod::BpfLsm {
+        return controller.attach_method();
     }
     let active = fs::read_to_string("/sys/kernel/security/lsm")
         .unwrap_or("landlock,lockdown,yama,integrity,apparmor".into());
@@ -123,12 +125,12 @@ fn advise(controller: &ControllerStatus) -> String {
     };
     format!(
         "{}\n{risk}, but never BPF LSM. For that, boot with lsm={},bpf",
-        controller.way(),
+        controller.attach_method(),
         active.trim()
     )
 }
 
-fn canary_plan(project: &Path) -> Result<Plan> {
+fn canary_plan(project: &Path) -> Result<SessionPlan> {
     fs::create_dir(project)?;
     let (policy, list) = (project.join("canary.toml"), project.join("canary.txt"));
     fs::write(&policy, CANARY_POLICY)?;
@@ -142,8 +144,8 @@ fn canary_plan(project: &Path) -> Result<Plan> {
         ..Options::default()
     };
     let (uid, home) = (rustix::process::geteuid().as_raw(), project.with_file_name("home"));
-    Ok(Plan {
-        origin: Origin::Canary,
+    Ok(SessionPlan {
+        origin: SessionOrigin::Canary,
         cgroup: None,
         sources: Sources::read(&options, &Person { uid, home: home.clone() })?,
         account: Account { home, ..Account::with_uid(uid)? },

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
+use guard_agents::hook::{Agent, Answer, Call, DEADLINE, Hook, crash, reply};
 use guard_policy::{Error, find_project};
+use guard_sys::account::Account;
+use guard_sys::text::{inert, say};
 
 use super::policy_args::PolicyArgs;
-use crate::account::Account;
-use crate::hook::{Agent, Answer, Call, DEADLINE, Hook, crash, reply};
-use crate::text::{inert, say};
 
 const LARGEST_INPUT: u64 = 64 << 20;
 /// The shell parser recurses.
@@ -74,7 +74,7 @@ impl Args {
             for anchor in call.anchors(self.agent, &folder) {
                 // The agent may have removed the folder that it stands in.
                 let anchor = anchor.ancestors().find(|it| it.exists()).unwrap_or(&anchor);
-                match find_project(anchor, &account.person()) {
+                match find_project(anchor, &guard_policy::Person::of(&account)) {
                     Err(Error::NotAProject(_)) => {}
                     project => options.projects.push(project?),
                 }

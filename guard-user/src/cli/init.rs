@@ -5,15 +5,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use guard_agents::hook::Agent;
+use guard_agents::init::{self, Change, Plan, Setup};
 use guard_policy::{Options, Person, Policy, Sources};
+use guard_protocol::{Client, Request};
+use guard_sys::account::Account;
+use guard_sys::state::refuse_if_guarded;
+use guard_sys::text::{inert, say};
 
 use super::policy_args::PolicyArgs;
-use crate::account::Account;
-use crate::control::{Client, Request};
-use crate::hook::Agent;
-use crate::init::{self, Change, Plan, Setup};
-use crate::state::refuse_if_guarded;
-use crate::text::{inert, say};
 
 /// Set a project up: a policy file, instructions for agents, and their hooks
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         refuse_if_guarded("change the agents' hooks")?;
     }
     let account = Account::invoking()?;
-    let status = account.act(|| args.set_up(&account.person()))??;
+    let status = account.act(|| args.set_up(&guard_policy::Person::of(&account)))??;
     // A running session would otherwise put its agent's hooks back.
     if args.remove
         && !args.dry_run

@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use guard_protocol::{Choice, Follower, Reply, Request, SessionOrigin, ensure_controller};
+use guard_sys::account::Account;
 
 use super::session_args::SessionArgs;
-use crate::account::Account;
 use crate::agent::environment::Environment;
-use crate::control::{Choice, Follower, Origin, Reply, Request, ensure_controller};
 
 /// Move the calling shell into its project's session, and start one if there is none
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    if crate::state::inside_session() {
+    if guard_sys::state::inside_session() {
         return Ok(ExitCode::SUCCESS);
     }
     let (account, here) = (Account::invoking()?, std::env::current_dir()?);
@@ -26,7 +26,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let join = |choice| ensure_controller()?.call(&Request::Join(choice));
     if let Reply::Done = join(choice.clone())? {
         let environment = Environment::of(&account);
-        let follower = Follower::start(args.session.plan(Origin::Run, account, &environment)?)?;
+        let follower =
+            Follower::start(args.session.plan(SessionOrigin::Run, account, &environment)?)?;
         join(Choice { session: Some(follower.session), ..choice })?;
     }
     Ok(ExitCode::SUCCESS)

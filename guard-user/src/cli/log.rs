@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use guard_log::describe::Wording;
+use guard_log::json;
+use guard_log::query::LONGEST_CHAIN;
+use guard_log::record::Kind;
+use guard_log::stream::{Cursor, Stream};
+use guard_log::table::{self, Style, Table};
+use guard_log::tree::Tree;
+use guard_sys::text::say;
 
 use super::log_select::{Filters, Scope, Selection, Unless};
 use super::{log_follow, log_replay, log_suggest, log_verify};
-use crate::log::describe::Wording;
-use crate::log::json;
-use crate::log::query::LONGEST_CHAIN;
-use crate::log::record::Kind;
-use crate::log::stream::{Cursor, Stream};
-use crate::log::table::{self, Style, Table};
-use crate::log::tree::Tree;
-use crate::text::say;
 
 /// In characters, for a command on a terminal.
 const LONGEST_SHOWN: usize = 300;

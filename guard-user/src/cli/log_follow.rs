@@ -6,13 +6,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use guard_log::reader::{self, Log};
+use guard_log::stream::Cursor;
+use guard_sys::text::inert_path;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
 use super::log_select::Selection;
-use crate::log::reader::{self, Log};
-use crate::log::stream::Cursor;
-use crate::text::inert_path;
 
 /// How often to look for logs that did not exist before.
 const LOOK_AROUND_MS: u16 = 1000;

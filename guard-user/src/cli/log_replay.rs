@@ -3,15 +3,15 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
+use guard_log::json;
+use guard_log::query::LONGEST_CHAIN;
+use guard_log::replay::Courts;
+use guard_log::replay::judging::{Difference, Replay};
+use guard_sys::text::count;
+use guard_sys::text::{command_line, inert, say, shorten};
 
 use super::log_select::{Scope, Unless};
 use super::policy_args::PolicyArgs;
-use crate::log::describe::count;
-use crate::log::hindsight::Courts;
-use crate::log::hindsight::replay::{Difference, Replay};
-use crate::log::json;
-use crate::log::query::LONGEST_CHAIN;
-use crate::text::{command_line, inert, say, shorten};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,17 +5,16 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use guard_log::filter::{Filter, Pattern};
+use guard_log::query::Entry;
+use guard_log::reader::{self, Log};
+use guard_log::record::Kind;
+use guard_log::session::Session;
+use guard_log::stream::{Cursor, Stream};
+use guard_log::{Locations, parse_time};
 use guard_policy::Verdict;
+use guard_sys::text::inert_path;
 use jiff::{Timestamp, Zoned};
-
-use crate::log::filter::{Filter, Pattern};
-use crate::log::query::Entry;
-use crate::log::reader::{self, Log};
-use crate::log::record::Kind;
-use crate::log::session::Session;
-use crate::log::stream::{Cursor, Stream};
-use crate::log::{Locations, parse_time};
-use crate::text::inert_path;
 
 #[derive(Default, clap::Args)]
 pub struct Source {

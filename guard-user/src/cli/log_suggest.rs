@@ -3,16 +3,16 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
+use guard_log::json;
+use guard_log::record::Kind;
+use guard_log::replay::Courts;
+use guard_log::replay::suggest::{Answers, Permit, Suggestion};
 use guard_policy::Verdict;
+use guard_sys::text::count;
+use guard_sys::text::{inert, say};
 
 use super::log_select::{Scope, Unless};
 use super::policy_args::PolicyArgs;
-use crate::log::describe::count;
-use crate::log::hindsight::Courts;
-use crate::log::hindsight::suggest::{Answers, Permit, Suggestion};
-use crate::log::json;
-use crate::log::record::Kind;
-use crate::text::{inert, say};
 
 #[derive(clap::Args)]
 pub struct Args {

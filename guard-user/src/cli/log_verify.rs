@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
+use guard_log::verify::{self, Findings, Heads};
+use guard_log::{journal, json, table};
+use guard_sys::text::count;
+use guard_sys::text::{inert_path, say};
 use jiff::Timestamp;
 
 use super::log_select::{self, Source};
-use crate::log::describe::count;
-use crate::log::verify::{self, Findings, Heads};
-use crate::log::{journal, json, table};
-use crate::text::{inert_path, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,7 +1,6 @@
 //! The command line: one file per subcommand.
 
 mod attach;
-pub(crate) mod changes;
 mod check;
 mod daemon;
 mod detach;
@@ -27,14 +26,13 @@ mod status;
 mod steer;
 mod trust;
 mod trust_workflows;
-pub(crate) mod undo;
-mod undo_text;
 mod watch;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use guard_undo::commands::{changes, undo};
 
 /// Stops an AI coding agent's destructive commands before they run.
 #[derive(Parser)]
@@ -57,6 +55,11 @@ enum Command {
     /// Check this machine, and prove with a canary that the guard refuses
     Doctor,
     Daemon(daemon::Args),
+    /// Run the exec gate, as the controller does
+    #[command(hide = true)]
+    Gate,
+    #[command(hide = true)]
+    WhilePaused(daemon::WhilePausedArgs),
     Watch(watch::Args),
     Pending(questions::PendingArgs),
     Approve(questions::ApproveArgs),
@@ -101,6 +104,8 @@ impl Command {
             Self::Status(args) => status::run(args),
             Self::Doctor => doctor::run(),
             Self::Daemon(args) => daemon::run(args),
+            Self::Gate => daemon::gate(),
+            Self::WhilePaused(args) => daemon::while_paused(args),
             Self::Watch(args) => watch::run(args),
             Self::Pending(args) => questions::pending(args),
             Self::Approve(args) => questions::approve(args),
@@ -114,10 +119,10 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Hook(args) => hook::run(args),
             Self::Changes(args) => changes::run(args),
-            Self::Undo(args) => undo::run(args),
+            Self::Undo(args) => undo::run(args, confirm),
             Self::Report(args) => report::run(args),
             Self::Phase(args) => phase::run(args),
-            Self::Mcp => crate::phase::mcp::serve().map(|()| ExitCode::SUCCESS),
+            Self::Mcp => guard_agents::mcp::serve().map(|()| ExitCode::SUCCESS),
         }
     }
 }
@@ -141,7 +146,7 @@ pub fn main() -> ExitCode {
         if io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        crate::text::say(&format!("{error:#}"));
+        guard_sys::text::say(&format!("{error:#}"));
         ExitCode::from(FAILED)
     })
 }

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use guard_policy::read_sources;
 use guard_policy::{PackInfo, Policy, RuleInfo};
+use guard_sys::account::Account;
+use guard_sys::text::{inert, say};
 
-use super::policy_args::{PolicyArgs, read_sources};
-use crate::account::Account;
-use crate::text::{inert, say};
+use super::policy_args::PolicyArgs;
 
 /// List the packs of rules that are in force, or show one
 #[derive(clap::Args)]
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(Action::Show { id, common }) => (Some(id), common),
         None => (None, args.common),
     };
-    let person = Account::invoking()?.person();
+    let person = guard_policy::Person::of(&Account::invoking()?);
     let options = common.policy.options_anywhere(&std::env::current_dir()?, &person)?;
     let policy = Policy::new(&read_sources(&options, &person)?)?;
     policy.warnings().iter().for_each(|warning| say(warning));

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use guard_log::PhaseHistory;
+use guard_log::json::write_line;
 use guard_policy::phase::Definition;
+use guard_protocol::phase::{Reply, Request};
+use guard_sys::text::{inert, say};
 use serde_json::{Map, Value, json};
 
 use super::log_select::{Scope, Source, Unless};
-use crate::log::json::write_line;
-use crate::phase::{History, Reply, Request};
-use crate::text::{inert, say};
 
 /// Show the current phase, or change it
 #[derive(clap::Args)]
@@ -82,7 +83,7 @@ pub fn run(Args { action, session, json }: Args) -> Result<ExitCode> {
 }
 
 fn graph_of(name: &Path) -> Result<Reply> {
-    let definition = crate::account::Account::invoking()?.act(|| Definition::load(name))??;
+    let definition = guard_sys::account::Account::invoking()?.act(|| Definition::load(name))??;
     definition.warnings.iter().for_each(|warning| say(warning));
     Ok(Reply::Graph { graph: definition.graph(), current: None })
 }
@@ -109,9 +110,9 @@ fn show(reply: Reply, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn histories(session: Option<String>, source: Source) -> Result<Vec<History>> {
+fn histories(session: Option<String>, source: Source) -> Result<Vec<PhaseHistory>> {
     let selection = Scope { session, since: None, until: None, source }.select(Unless::Latest)?;
-    History::all(&selection.sessions, |_| true)
+    PhaseHistory::all(&selection.sessions, |_| true)
 }
 
 fn show_history(session: Option<String>, source: Source, json: bool) -> Result<ExitCode> {

@@ -4,13 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use guard_policy::{
-    Error, Options, Person, Policy, Profile, Sources, Verdict, Workspace, find_project,
-};
-
-use crate::account::Account;
-use crate::session::PolicyRights;
-use crate::state::read_ledger;
+use guard_policy::{Options, Person, Profile, Verdict, find_project, projects_around};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -82,30 +76,8 @@ impl PolicyArgs {
     pub fn options_anywhere(&self, cwd: &Path, person: &Person) -> Result<Options> {
         let mut options = self.given_options(&std::env::current_dir()?)?;
         if options.projects.is_empty() {
-            match find_project(cwd, person) {
-                Err(Error::NotAProject(_)) => {}
-                project => options.projects.push(project?),
-            }
+            options.projects = projects_around(cwd, person)?;
         }
         Ok(options)
     }
-}
-
-/// The policy files of the person at the keyboard. Under sudo they are read with that person's rights.
-pub fn read_sources(options: &Options, person: &Person) -> Result<Sources> {
-    // Without root there are no rights to give up, and a hook is spared a look-up of its user.
-    if !rustix::process::geteuid().is_root() {
-        return Ok(Sources::read(options, person)?);
-    }
-    Ok(Sources::read_with(options, person, &PolicyRights::own(&Account::invoking()?))?)
-}
-
-/// A policy with its workspace, for judging outside a session.
-pub fn load(options: &Options, person: &Person) -> Result<(Policy, Workspace)> {
-    let policy = Policy::new(&read_sources(options, person)?)?;
-    let workspace = Workspace::new(&policy);
-    for project in &options.projects {
-        workspace.load_ledger(&read_ledger(person.uid, project));
-    }
-    Ok((policy, workspace))
 }

@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-
-use crate::control::{Client, Reply, Request, ask_or_act_alone};
-use crate::event::Answer;
-use crate::questions::{Desk, Question, Shelf};
-use crate::state::refuse_if_guarded;
-use crate::text::{command_line, say, shorten};
+use anyhow::Result;
+use guard_daemon::offline;
+use guard_protocol::Question;
+use guard_protocol::event::Answer;
+use guard_protocol::{Client, Reply, Request, ask_or_act_alone};
+use guard_sys::state::refuse_if_guarded;
+use guard_sys::text::{command_line, say, shorten};
 
 /// List the questions that wait for you
 #[derive(clap::Args)]
@@ -49,11 +49,11 @@ pub struct RejectArgs {
 }
 
 pub fn pending(args: PendingArgs) -> Result<ExitCode> {
-    let questions = exchange(&Request::Pending, |desk| Ok(desk.open()))?;
+    let questions = exchange(&Request::Pending, offline::questions)?;
     let mut out = std::io::stdout().lock();
     for question in &questions {
         if args.json {
-            crate::log::json::write_line(&mut out, question)?;
+            guard_log::json::write_line(&mut out, question)?;
             continue;
         }
         writeln!(out, "Question {} (session {})", question.id, question.session)?;
@@ -82,9 +82,7 @@ pub fn reject(args: RejectArgs) -> Result<ExitCode> {
 
 fn give(id: u32, answer: Answer) -> Result<ExitCode> {
     let request = Request::Answer { question: id, answer: answer.clone() };
-    for question in
-        exchange(&request, |desk| Ok(vec![desk.answer(id, answer.clone(), 0, |_| true)?]))?
-    {
+    for question in exchange(&request, || Ok(vec![offline::answer(id, answer.clone())?]))? {
         let outcome = match (answer.approves(), question.waiting) {
             (true, true) => "approved",
             (true, false) => "approved for its next attempt",
@@ -97,15 +95,12 @@ fn give(id: u32, answer: Answer) -> Result<ExitCode> {
 
 fn exchange(
     request: &Request,
-    alone: impl Fn(&Desk) -> Result<Vec<Question>>,
+    alone: impl FnOnce() -> Result<Vec<Question>, guard_daemon::Error>,
 ) -> Result<Vec<Question>> {
     refuse_if_guarded("see or answer questions")?;
     let ask = |mut client: Client| match client.call(request)? {
         Reply::Questions(questions) => Ok(questions),
-        _ => bail!("the controller is from another release"),
+        _ => Err(guard_protocol::Error::UnexpectedReply),
     };
-    ask_or_act_alone(ask, || {
-        let desk = Desk::new(Shelf::read()?)?;
-        alone(&desk).inspect(|_| desk.save())
-    })
+    Ok(ask_or_act_alone(ask, alone)?)
 }

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use guard_log::PhaseHistory;
+use guard_log::query::LONGEST_CHAIN;
+use guard_log::report::Report;
+use guard_log::stream::{Cursor, Stream};
+use guard_sys::account::Account;
+use guard_sys::text::inert_path;
 
 use super::log_select::{Scope, Unless};
-use crate::account::Account;
-use crate::log::query::LONGEST_CHAIN;
-use crate::log::stream::{Cursor, Stream};
-use crate::phase::History;
-use crate::report::Report;
-use crate::text::inert_path;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     while let Some(entry) = stream.take()? {
         report.add(&entry)?;
     }
-    let phases = History::all(&selection.sessions, |session| args.scope.overlaps(session))?;
+    let phases = PhaseHistory::all(&selection.sessions, |session| args.scope.overlaps(session))?;
     let mut out = BufWriter::new(create(&args.html)?);
     report.write(&mut out, &phases)?;
     out.flush()?;

@@ -5,12 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use guard_protocol::{SessionOrigin, SessionPlan};
+use guard_sys::account::Account;
+use guard_sys::text::say;
 
 use super::session_args::SessionArgs;
-use crate::account::Account;
 use crate::agent::{self, environment::Environment};
-use crate::control::{Origin, Plan};
-use crate::text::say;
 
 /// Run an agent in a guarded session of its own, and pass its exit status on
 #[derive(clap::Args)]
@@ -28,12 +28,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let account = args.user.as_deref().map_or_else(Account::invoking, Account::named)?;
     let environment = Environment::of(&account);
-    let plan = args.session.plan(Origin::Run, account, &environment)?;
+    let plan = args.session.plan(SessionOrigin::Run, account, &environment)?;
     if plan.account.uid == 0 {
         say("the agent will run as root, which can switch the guard off: add --user NAME");
     }
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).env_clear().envs(environment.0);
     let words = args.command.iter().map(|word| word.as_bytes().into()).collect();
-    agent::run(Plan { command: words, ..plan }, command).map(ExitCode::from)
+    agent::run(SessionPlan { command: words, ..plan }, command).map(ExitCode::from)
 }

@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use guard_policy::PolicyRights;
 use guard_policy::phase::Definition;
 use guard_policy::{Policy, Response, Sources};
+use guard_protocol::{Mode, SessionOrigin, SessionPlan};
+use guard_sys::account::Account;
+use guard_sys::text::say;
 
 use super::policy_args::{PolicyArgs, one_of};
-use crate::account::Account;
 use crate::agent::environment::Environment;
-use crate::control::{Mode, Origin, Plan};
-use crate::session::PolicyRights;
-use crate::text::say;
 
 #[derive(Default, clap::Args)]
 pub struct SessionArgs {
-    /// Whether to refuse, or only to record
-    #[arg(long, value_enum, default_value_t)]
+    /// Whether to refuse, or with `audit` only to record what would be refused
+    #[arg(long, default_value = "enforce")]
+    #[arg(value_parser = one_of([("enforce", Mode::Enforce), ("audit", Mode::Audit)]))]
     mode: Mode,
     /// What a refusal does, unless its rule says otherwise [default: block]
     #[arg(long, value_name = "RESPONSE")]
@@ -36,13 +37,13 @@ impl SessionArgs {
     /// Reads the policy, so that a broken one stops the command before anything is set up.
     pub fn plan(
         &self,
-        origin: Origin,
+        origin: SessionOrigin,
         account: Account,
         environment: &Environment,
-    ) -> Result<Plan> {
-        crate::state::refuse_if_guarded("start a session")?;
-        crate::cgroup::root()?;
-        let person = account.person();
+    ) -> Result<SessionPlan> {
+        guard_sys::state::refuse_if_guarded("start a session")?;
+        guard_sys::cgroup::root()?;
+        let person = guard_policy::Person::of(&account);
         let mut options = self.policy.options(&std::env::current_dir()?, &person)?;
         for project in &options.projects {
             ensure!(
@@ -62,7 +63,7 @@ impl SessionArgs {
         let policy = Policy::new(&sources)?;
         let of_phases = account.act(|| policy.start_phases())?.map(|run| run.warnings());
         policy.warnings().iter().chain(of_phases.iter().flatten()).for_each(|warning| say(warning));
-        Ok(Plan {
+        Ok(SessionPlan {
             origin,
             cgroup: None,
             account,

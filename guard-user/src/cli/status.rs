@@ -4,11 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-
-use crate::control::{Client, ControllerStatus, Mode, Reply, Request, SessionStatus, Status};
-use crate::log::describe::count;
-use crate::session::{Record, Stranded};
-use crate::text::{inert, inert_path};
+use guard_protocol::{Client, ControllerStatus, Mode, Reply, Request, SessionStatus, Status};
+use guard_sys::text::count;
+use guard_sys::text::{inert, inert_path};
 
 const SHOWN_UNCOVERED: usize = 10;
 
@@ -21,15 +19,7 @@ pub struct Args {
 }
 
 pub fn fetch() -> Result<Status> {
-    let Some(mut client) = Client::find() else {
-        let sessions = Record::all().iter().map(Record::status).collect();
-        return Ok(Status {
-            version: Status::VERSION,
-            controller: None,
-            sessions,
-            stranded: Stranded::unreadable(),
-        });
-    };
+    let Some(mut client) = Client::find() else { return Ok(guard_daemon::offline::status()) };
     let Reply::Status(status) = client.call(&Request::Status)? else {
         bail!("the controller is from another release")
     };
@@ -39,16 +29,15 @@ pub fn fetch() -> Result<Status> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (status, mut out) = (fetch()?, std::io::stdout().lock());
     if args.json {
-        crate::log::json::write_line(&mut out, &status)?;
+        guard_log::json::write_line(&mut out, &status)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let has_pinned =
-        crate::state::guarded_cgroups().read_dir().is_ok_and(|mut it| it.next().is_some());
+    let has_pinned = !guard_sys::state::guarded_cgroup_ids().is_empty();
     match &status.controller {
         Some(controller) => write_controller(&mut out, controller)?,
         None if has_pinned => writeln!(
             out,
-            "No controller is running. Sessions keep their file guard, and refuse commands that need judging.\n\
+            "No controller is running. Sessions keep their file guard, and their commands wait for one.\n\
              Start the service, attach again, or run `sudo guard-ebpf detach --all`."
         )?,
         None => writeln!(out, "No guard is running.")?,
@@ -66,7 +55,7 @@ fn write_controller(out: &mut impl Write, controller: &ControllerStatus) -> std:
     writeln!(
         out,
         "File guard:   {}, {}",
-        controller.way(),
+        controller.attach_method(),
         count(controller.missed_runs, "missed run")
     )?;
     writeln!(out, "Lost events:  {}", controller.lost_events)?;

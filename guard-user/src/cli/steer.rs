@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use crate::cgroup::Name;
-use crate::control::{Choice, Client, Request};
-use crate::text::say;
+use guard_protocol::{Choice, Client, Request};
+use guard_sys::cgroup::Name;
+use guard_sys::text::say;
 
 #[derive(clap::Args)]
 pub struct ChoiceArgs {
@@ -40,7 +39,8 @@ pub struct GrantArgs {
 }
 
 fn send(request: &Request) -> Result<ExitCode> {
-    Client::connect()?.call(request).map(|_| ExitCode::SUCCESS)
+    Client::connect()?.call(request)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn grant(args: GrantArgs) -> Result<ExitCode> {

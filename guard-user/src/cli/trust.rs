@@ -5,14 +5,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use guard_policy::PolicyRights;
 use guard_policy::{KeptPolicy, Options, Person, Policy, Repair, Sources, TrustStore, Untrusted};
+use guard_protocol::{Client, Request};
+use guard_sys::account::Account;
+use guard_sys::text::count;
+use guard_sys::text::{inert, inert_path, say};
 
 use super::policy_args::PolicyArgs;
-use crate::account::Account;
-use crate::control::{Client, Request};
-use crate::log::describe::count;
-use crate::session::PolicyRights;
-use crate::text::{inert, inert_path, say};
 
 /// Pin the project's policy file and workflows as they are now, so that they may loosen the rules
 #[derive(clap::Args)]
@@ -28,9 +28,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    crate::state::refuse_if_guarded("trust a file")?;
+    guard_sys::state::refuse_if_guarded("trust a file")?;
     let account = Account::invoking()?;
-    let person = account.person();
+    let person = guard_policy::Person::of(&account);
     let options = args.policy.options(&std::env::current_dir()?, &person)?;
     account.act(|| repair_store(&person))??;
     let status = if args.forget {

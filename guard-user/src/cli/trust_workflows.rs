@@ -7,8 +7,7 @@ use guard_policy::{
     Policy, Sources, Template, TrustStore, Untrusted, Verdict, Workflow, WorkflowFile, Workspace,
     workflow_paths,
 };
-
-use crate::text::say;
+use guard_sys::text::say;
 
 /// A file that cannot be read is reported, and does not hold up the others.
 pub fn waiting(sources: &Sources) -> Result<Vec<Untrusted>> {

@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    crate::state::refuse_if_guarded("watch")?;
+    guard_sys::state::refuse_if_guarded("watch")?;
     let is_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     ensure!(is_terminal, "`watch` needs a terminal: in a script, use `log --follow` and `pending`");
     let outcome = crate::watch::run(ratatui::try_init()?, args.session);

@@ -7,12 +7,14 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use guard_log::intake::Intake;
+use guard_protocol::Question;
+use guard_protocol::event::Answer;
+use guard_protocol::{Client, Reply, Request};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
-use crate::control::{Client, Line, Reply, Request};
-use crate::event::Answer;
-use crate::questions::Question;
+use crate::live::Line;
 
 const KEPT_LINES: usize = 500;
 const REFRESH: Duration = Duration::from_millis(500);
@@ -66,13 +68,17 @@ pub fn run(mut terminal: DefaultTerminal, session: Option<String>) -> Result<()>
 
 fn follow(session: Option<String>, lines: &SyncSender<News>) {
     let request = Request::Watch { session, events: true };
+    let mut intake = Intake::default();
     loop {
         if let Some(mut client) = Client::find()
             && client.call(&request).is_ok()
         {
             while let Some(reply) = client.next_reply() {
-                if let Reply::Live(line) = reply {
-                    let _ = lines.send(News::Line(line));
+                if let Reply::Event { event, .. } = reply
+                    && let Some(line) = Line::of(&event, &mut intake)
+                    && lines.send(News::Line(line)).is_err()
+                {
+                    return;
                 }
             }
         }
@@ -157,7 +163,7 @@ impl View {
         let sent = Client::connect()
             .and_then(|mut client| client.call(&Request::Answer { question, answer }));
         self.outcome = sent.map_or_else(
-            |error| crate::text::inert(format!("{error:#}")),
+            |error| guard_sys::text::inert(format!("{error:#}")),
             |_| format!("Question {question} is {verb}."),
         );
         self.refresh();

@@ -1,5 +1,7 @@
 //! Draws `watch`. Every text is inert by the time it gets here.
 
+use guard_protocol::Question;
+use guard_sys::text::inert;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Stylize};
@@ -7,8 +9,6 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Paragraph, Wrap};
 
 use super::View;
-use crate::questions::Question;
-use crate::text::inert;
 
 const QUESTION_KEYS: &str = "y once  s session  A always  n reject  m message  ↑↓ next  q quit";
 const OTHER_KEYS: &str = "f show or hide routine lines  q quit";
@@ -57,8 +57,8 @@ fn draw_decisions(frame: &mut Frame, view: &View, area: Rect) {
     let title = if view.questions.is_some() { " Decisions " } else { " No guard is running " };
     let block = Block::bordered().title(title.bold()).title_bottom(view.outcome.as_str());
     let lines = if view.hides_routine { &view.notable } else { &view.lines };
-    let paint = |line: &crate::control::Line| {
-        let color = match line.label.as_str() {
+    let paint = |line: &crate::live::Line| {
+        let color = match line.label {
             _ if line.is_routine => Color::Reset,
             label if label.contains("deny") || label.contains("refused") => Color::Red,
             _ => Color::Yellow,

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use guard_log::{Locations, Retention, Writer};
 use guard_policy::Verdict;
 use guard_policy::phase::Definition;
-use guard_user::event::{FileOperation, What};
-use guard_user::log::{Locations, Retention, Writer};
+use guard_protocol::event::{FileOperation, What};
 use jiff::{SignedDuration, Timestamp};
 use script::{Script, ruling};
 use tempfile::TempDir;

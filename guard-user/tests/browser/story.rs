@@ -1,8 +1,8 @@
 //! A made-up afternoon of an agent, for the report's test and for the benchmark.
 
 use guard_policy::Verdict;
-use guard_user::event::FileOperation::{Create, Unlink, Write};
-use guard_user::event::{Answer, CommandId, FileEvent, What};
+use guard_protocol::event::FileOperation::{Create, Unlink, Write};
+use guard_protocol::event::{Answer, CommandId, FileEvent, What};
 
 use crate::script::{Script, ruling, words};
 

@@ -1,8 +1,8 @@
 use std::fs::{self, File};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use guard_user::log::reader::Log;
-use guard_user::log::{Retention, Writer};
+use guard_log::reader::Log;
+use guard_log::{Retention, Writer};
 use jiff::Timestamp;
 use rustix::fs::{FlockOperation, fcntl_lock};
 

@@ -1,8 +1,8 @@
 //! The log, written from made-up events into temporary folders and read with the real binary.
 
 mod faults;
-mod hindsight;
 mod queries;
+mod replay;
 mod report;
 mod rig;
 mod script;

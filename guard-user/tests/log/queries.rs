@@ -2,12 +2,12 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use bstr::{BString, ByteSlice};
+use guard_log::filter::{Filter, Pattern};
+use guard_log::reader::Log;
+use guard_log::stream::{Cursor, Stream};
 use guard_policy::Verdict;
-use guard_user::event::FileOperation::{Unlink, Write};
-use guard_user::event::{Answer, What};
-use guard_user::log::filter::{Filter, Pattern};
-use guard_user::log::reader::Log;
-use guard_user::log::stream::{Cursor, Stream};
+use guard_protocol::event::FileOperation::{Unlink, Write};
+use guard_protocol::event::{Answer, What};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use guard_user::log::{Locations, Retention, Writer};
+use guard_log::{Locations, Retention, Writer};
 use jiff::Timestamp;
 use serde_json::Value;
 use tempfile::TempDir;

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::BString;
+use guard_log::Writer;
 use guard_policy::{Class, Response, Verdict};
-use guard_user::account::Account;
-use guard_user::event::{
+use guard_protocol::event::{
     Actor, Answer, CommandId, Event, FileEvent, FileOperation, Observer, Ruling, SessionInfo, What,
 };
-use guard_user::log::Writer;
+use guard_sys::account::Account;
 use jiff::{SignedDuration, Timestamp};
 
 pub fn words(line: &str) -> Vec<BString> {

@@ -1,6 +1,6 @@
 use std::os::unix::net::UnixDatagram;
 
-use guard_user::log::Retention;
+use guard_log::Retention;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::rig::*;

@@ -11,7 +11,7 @@ use self::expression::{File, Outcome};
 use super::Loss;
 use super::tally::Tally;
 use crate::bytes::{among, base_name};
-use crate::judge::{Case, Scene, Target};
+use crate::judge::{Case, ExecContext, Target};
 
 /// A forecast does not list more entries than this.
 const MOST_LISTED: usize = 20_000;
@@ -41,7 +41,7 @@ fn walk(
     expression: &Expression,
     start: &[u8],
     top: PathBuf,
-    scene: &Scene,
+    scene: &ExecContext,
     mut visit: impl FnMut(&File, Outcome) -> Next,
 ) {
     let (least, most) = (expression.number("-mindepth"), expression.number("-maxdepth"));
@@ -103,7 +103,7 @@ pub fn deletes(case: &Case) -> Vec<Loss> {
 }
 
 /// The names that the command would print, if that can be told.
-pub fn listing(args: &[BString], scene: &Scene) -> Option<Vec<BString>> {
+pub fn listing(args: &[BString], scene: &ExecContext) -> Option<Vec<BString>> {
     let expression = Expression::parse(args);
     if expression.commands().next().is_some() || expression.has("-printf -ls -delete") {
         return None;

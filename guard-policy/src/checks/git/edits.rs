@@ -14,7 +14,7 @@ use crate::bytes::{UNKNOWN, among, base_name};
 use crate::checks::loss::ENOUGH;
 use crate::checks::tally::{Tally, is_replaceable};
 use crate::checks::{Loss, LossKind};
-use crate::judge::{Case, Judge, Scene};
+use crate::judge::{Case, ExecContext, Judge};
 use crate::pack::grammar::Arguments;
 use crate::repo::{Pathspec, Reading, blob_ids};
 
@@ -253,12 +253,12 @@ pub fn by_itself(case: &Case) -> Vec<Loss> {
     Loss::when(!is_step_of_git(case.judge, case.scene), LossKind::Unknown, "edits or commits")
 }
 
-pub fn is_step_of_git(judge: &Judge, scene: &Scene) -> bool {
+pub fn is_step_of_git(judge: &Judge, scene: &ExecContext) -> bool {
     parent_verb(judge, scene).is_some_and(|verb| among(&verb, "stash merge pull worktree"))
 }
 
 /// The subcommand of the git that started this command.
-fn parent_verb(judge: &Judge, scene: &Scene) -> Option<BString> {
+fn parent_verb(judge: &Judge, scene: &ExecContext) -> Option<BString> {
     let parent = scene.caller.parents().into_iter().next()?;
     let is_git = parent.names.iter().any(|name| base_name(name) == b"git");
     let tool = judge.policy.catalog.tool(b"git").filter(|_| is_git)?;

@@ -1,0 +1,133 @@
+//! Rules on a tool call under a session's policy.
+//!
+//! The judging happens in this process: root's controller does not parse an agent's shell text.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use guard_policy::hook_settings::hook_files;
+use guard_policy::tool_call::{Bench, Finding, Objection};
+use guard_policy::{Caller, Decision, Policy, Verdict, Workspace};
+use guard_protocol::{Client, HookCall, HookQuery, HookRefusal, Reply, Request, SessionContext};
+use guard_sys::text::shorten;
+
+use super::edits::weakens_hooks;
+use super::phase::ask_phase;
+use super::tools::Tool;
+use super::wording::describe;
+use super::{Agent, Answer};
+
+/// The older ones are in the log.
+const MOST_PASSED_ON: usize = 10;
+
+/// The session that the hook runs in, or that its editor's terminals have joined.
+pub struct Guard<'a> {
+    pub agent: Agent,
+    /// The tool's folder, or after a tool the agent's.
+    pub cwd: &'a Path,
+    pub projects: &'a [PathBuf],
+}
+
+/// Only the session knows which processes it started, so signals are left to it.
+struct Member;
+
+impl Caller for Member {
+    fn started_by_sessions(&self, _pid: u32) -> bool {
+        true
+    }
+}
+
+impl Guard<'_> {
+    /// `Done` says that no session is guarding.
+    fn ask(&self, query: HookQuery) -> Result<Reply> {
+        let marker = self.agent.terminal_marker().map(str::to_owned);
+        let may_be_guarded = marker.is_some() || guard_sys::state::inside_session();
+        let Some(mut client) = may_be_guarded.then(Client::find).flatten() else {
+            return Ok(Reply::Done);
+        };
+        // A command that starts in a project without a session is not guarded by another's.
+        let others = self.projects.iter().filter(|_| matches!(query, HookQuery::Unseen)).cloned();
+        let folders = [guard_policy::real_path(self.cwd, true)].into_iter().chain(others).collect();
+        Ok(client.call(&Request::Hook(Box::new(HookCall { marker, folders, query })))?)
+    }
+
+    /// `None` if no session is guarding.
+    /// The phase sees a call only while it `is_new`, so that it counts once.
+    pub fn rule_on(&self, tool: &Tool, is_new: bool) -> Result<Option<Answer>> {
+        let Reply::SessionContext(Some(session)) = self.ask(HookQuery::SessionContext)? else {
+            return Ok(None);
+        };
+        let (policy, workspace) = load(&session)?;
+        let bench = Bench {
+            policy: &policy,
+            workspace: &workspace,
+            caller: &Member,
+            gated: true,
+            hook_files: &hook_files(policy.projects(), &policy.person().home),
+            weakens_hooks: &|path| weakens_hooks(path, &tool.input),
+        };
+        let mut finding = bench.judge(&tool.name, &tool.actions, self.cwd);
+        let is_denied =
+            matches!(&finding, Finding::Objection(it) if it.decision.verdict == Verdict::Deny);
+        if session.has_phases
+            && is_new
+            && !is_denied
+            && let Some(objection) = ask_phase(&bench, tool, self.cwd, &session.id)?
+        {
+            finding = Finding::Objection(objection.into());
+        }
+        Ok(Some(match finding {
+            Finding::Trusted => Answer::Trusted,
+            Finding::Clear => Answer::NoObjection,
+            Finding::Objection(_) if session.audit => Answer::NoObjection,
+            Finding::Objection(it) if it.decision.verdict == Verdict::Ask => {
+                Answer::Ask(describe(&it))
+            }
+            Finding::Objection(it) => Answer::Deny(self.report(*it)?),
+        }))
+    }
+
+    /// Has the session log and count the refusal. Returns the message for the agent.
+    fn report(&self, Objection { argv, decision }: Objection) -> Result<String> {
+        const MOST_WORDS: usize = 64;
+        const LONGEST_WORD: usize = 1000;
+        let argv = guard_policy::redact::argv(&argv);
+        let argv = argv
+            .iter()
+            .take(MOST_WORDS)
+            .map(|word| shorten(&word.to_string(), LONGEST_WORD).into());
+        let Decision { rule, reason, loss, instead, response, .. } = decision;
+        let (argv, cwd) = (argv.collect(), self.cwd.to_owned());
+        match self.ask(HookQuery::Refused(HookRefusal {
+            argv,
+            cwd,
+            rule,
+            reason,
+            loss,
+            instead,
+            response,
+        }))? {
+            Reply::Told(message) => Ok(message),
+            _ => bail!("the session has ended"),
+        }
+    }
+
+    /// What the kernel has refused since a hook last asked.
+    pub fn news(&self) -> Result<Option<String>> {
+        let Reply::Refusals(refusals) = self.ask(HookQuery::Unseen)? else { return Ok(None) };
+        let older = refusals.len().saturating_sub(MOST_PASSED_ON);
+        let more =
+            (older > 0).then(|| format!("guard-ebpf: {older} earlier refusals are left out."));
+        let lines: Vec<String> =
+            more.into_iter().chain(refusals.into_iter().skip(older).map(|it| it.message)).collect();
+        Ok((!lines.is_empty()).then(|| lines.join("\n")))
+    }
+}
+
+pub fn load(session: &SessionContext) -> Result<(Policy, Workspace)> {
+    let policy = Policy::new(&session.sources)?;
+    let workspace = Workspace::new(&policy);
+    workspace.load_ledger(session.ledger.as_bytes());
+    session.added.iter().for_each(|place| workspace.add_place(place.clone()));
+    Ok((policy, workspace))
+}

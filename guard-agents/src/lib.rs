@@ -1,0 +1,5 @@
+//! What the guard offers agents: hooks that answer before a tool runs, their set-up, and MCP.
+
+pub mod hook;
+pub mod init;
+pub mod mcp;

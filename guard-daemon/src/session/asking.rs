@@ -1,0 +1,55 @@
+//! Puts a session's question to a person.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use guard_policy::{Command, redact};
+use guard_protocol::Question;
+use guard_protocol::event::What;
+use guard_sys::process::Handle;
+use guard_sys::text::{command_line, inert, shorten};
+
+use super::core::Core;
+use crate::questions::{Settlement, Waiter};
+
+const SHOWN_PARENTS: usize = 8;
+
+/// A question about a command, which has no rule yet.
+pub fn about(core: &Core, command: &Command, parents: &[Command]) -> Question {
+    let show = |parent: &Command| shorten(&command_line(&redact::argv(&parent.argv)), 100);
+    let parents = parents.iter().take(SHOWN_PARENTS).map(show).collect();
+    Question { parents, ..Question::about(&core.info, &command.argv, &command.cwd) }
+}
+
+/// A wait of `seconds` at most, which also ends with `process`.
+pub fn waiter(
+    process: Option<Handle>,
+    seconds: u64,
+    then: impl FnOnce(Settlement) + Send + 'static,
+) -> Waiter {
+    let deadline = Instant::now().checked_add(Duration::from_secs(seconds));
+    Waiter { process: process.map(Arc::new), deadline, then: Box::new(then) }
+}
+
+/// Logs the question, tells the person, and logs the answer before `waiter` gets it. Returns its id.
+pub fn put(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 {
+    let (argv, rule, loss) = (question.words(), question.rule.clone(), question.loss.clone());
+    let detail = loss.as_ref().or(question.reason.as_ref()).map(inert).unwrap_or_default();
+    let mut text = format!("{}\n{detail}", shorten(&command_line(&argv), 200));
+    if question.no_undo.is_some() {
+        text += "\nThis cannot be undone.";
+    }
+    let waiter = waiter.map(|waiter| {
+        let (core, argv) = (core.clone(), argv.clone());
+        let then = move |settlement: Settlement| {
+            let Settlement { question, by, .. } = settlement;
+            core.emit(What::Answered { question, argv, answer: settlement.answer.clone(), by });
+            (waiter.then)(settlement);
+        };
+        Waiter { then: Box::new(then), ..waiter }
+    });
+    let asked = |question| core.emit(What::Asked { question, argv, rule, loss });
+    let id = core.host.questions().ask(question, &core.info.account.home, waiter, asked);
+    core.notify(format!("Question {id}: guard-ebpf approve {id}, or reject {id}"), text);
+    id
+}

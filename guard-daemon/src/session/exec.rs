@@ -1,0 +1,358 @@
+//! The story of one exec, from top to bottom.
+//!
+//! 1. A process in a guarded cgroup calls `execve`. A kernel program leaves a note of where its
+//!    arguments are (guard-ebpf/src/exec.rs).
+//! 2. The kernel opens the program, and fanotify holds the call. The gate finds the note, and sends
+//!    the exec down the session's lane (guard-kernel/src/gate), where one of the `judges` waits.
+//! 3. [`Execs::judge`] reads the arguments and names the program.
+//! 4. [`Execs::decide`] gets the policy's verdict.
+//! 5. [`Execs::carry_out`] lets it run, refuses it, or looks for an approval. Without one,
+//!    [`Execs::ask`] keeps it waiting for a person, and [`Execs::end_wait`] follows the answer.
+//! 6. [`Execs::let_run`] answers with a token. Once the new program is loaded, a kernel program
+//!    checks that it has the arguments of that token.
+//!
+//! An exec can miss steps 2 to 6, and then [`Execs::started`] hears of it. A program that no rule
+//! names is only logged. Any other has been stopped before its first instruction, and goes on at step 3.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use guard_common::session::Process;
+use guard_kernel::events::{Fate, Start, Subject};
+use guard_policy::phase::Role;
+use guard_policy::process_refusal::unjudged;
+use guard_policy::program::{Identifier, InstalledGit, Invocation};
+use guard_policy::{Command, Decision, Effect, FileRefusal, InheritedTrust, Response, Verdict};
+use guard_protocol::Question;
+use guard_protocol::event::{Answer, Ruling, What};
+use guard_sys::process::streams::pipe_of;
+use guard_sys::process::{self, Handle};
+use guard_sys::rights::UserRights;
+use guard_sys::text::inert;
+use jiff::Timestamp;
+
+use super::approvals::{self, Approval};
+use super::asking;
+use super::attempt::Attempt;
+use super::caller::HeldProcess;
+use super::commands::{Approved, Commands, KnownCommand, actor};
+use super::core::Core;
+use super::deletes::DeleteCounter;
+use super::fence::SessionFence;
+use super::hook_watch::HookWatch;
+use super::judged::JudgedExec;
+use super::phases::Phases;
+use super::refusals::Refusals;
+use super::rules::Rules;
+use super::trust::{raise_trust, set_role};
+use crate::questions::Settlement;
+
+/// Past this many waiting commands, a session's further questions are refused at once and kept.
+const MOST_WAITING: usize = 2048;
+
+/// The parts that an exec passes.
+pub struct Execs {
+    pub core: Arc<Core>,
+    pub commands: Arc<Commands>,
+    pub refusals: Arc<Refusals>,
+    pub phases: Option<Arc<Phases>>,
+    pub fence: Arc<SessionFence>,
+    pub deletes: Arc<DeleteCounter>,
+    pub hook_watch: Arc<HookWatch>,
+    pub installed_git: InstalledGit,
+}
+
+impl Execs {
+    /// Takes an exec from the gate, or one that the kernel has stopped.
+    pub fn judge(self: &Arc<Self>, mut attempt: Attempt, rights: &UserRights) {
+        // What the process and its parents did before must be known first.
+        self.core.host.collect_events();
+        let Some(invocation) = attempt.invocation() else { return attempt.pass_on() };
+        if self.refusals.is_search_after_refusal(&attempt, &invocation) {
+            return drop(attempt);
+        }
+        // In `bash <(curl …)` the input is not stdin.
+        let descriptor = invocation.argv.get(1).and_then(|word| word.strip_prefix(b"/dev/fd/"));
+        if let Some(number) =
+            descriptor.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok())
+        {
+            attempt.pipes[0] = pipe_of(attempt.subject.pid, number);
+        }
+        let rules = self.core.rules();
+        let command = identifier(&rules, &self.process_of(&attempt), rights).command(&invocation);
+        // This comes before the verdict, so that of two ends of a pipe at least one sees the other.
+        let parent = attempt.subject.process.command;
+        let known = self.commands.add(attempt.command, command, parent, attempt.pipes);
+        self.carry_out(self.decide(attempt, invocation, known, rights), rights);
+    }
+
+    /// Judges the exec by the policy and the files as they are now.
+    fn decide(
+        &self,
+        attempt: Attempt,
+        invocation: Invocation,
+        known: Arc<KnownCommand>,
+        rights: &UserRights,
+    ) -> JudgedExec {
+        let (rules, workspace) = (self.core.rules(), &self.core.workspace);
+        let mut process = self.process_of(&attempt);
+        let mut decision = rules.policy.judge(&known.command, &process, workspace);
+        let interpreter =
+            identifier(&rules, &process, rights).interpreter(&invocation, &known.command);
+        if let Some(interpreter) = interpreter {
+            // The script has met the default verdict already.
+            process.trust = InheritedTrust::Covered;
+            decision = decision.combine(rules.policy.judge(&interpreter, &process, workspace));
+        }
+        let mut exec = JudgedExec { attempt, invocation, known, decision };
+        // Nobody is asked about what the phase would refuse after all.
+        if exec.decision.verdict == Verdict::Ask
+            && let Some(refusal) = self.phases.as_ref().and_then(|phases| phases.refusal_of(&exec))
+        {
+            exec.decision = refusal;
+        }
+        exec
+    }
+
+    /// Lets the exec run, refuses it, or takes it to a person.
+    fn carry_out(self: &Arc<Self>, mut exec: JudgedExec, rights: &UserRights) {
+        match exec.decision.verdict {
+            _ if self.core.info.audit => self.let_run(exec, rights),
+            Verdict::Allow if !exec.decision.stands_approved() => self.let_run(exec, rights),
+            Verdict::Allow | Verdict::Ask => {
+                let approval = approvals::find(&self.core, &self.commands, &mut exec);
+                self.follow(exec, approval, rights);
+            }
+            Verdict::Deny => self.refuse(exec, None),
+        }
+    }
+
+    fn follow(self: &Arc<Self>, exec: JudgedExec, approval: Approval, rights: &UserRights) {
+        match approval {
+            Approval::Given { without_undo } => {
+                let scope = exec.decision.asked_scope().clone();
+                exec.known.approved.get_or_init(|| Approved { scope, without_undo });
+                self.let_run(exec, rights);
+            }
+            Approval::Denied { question, answer } => self.refuse_unapproved(exec, question, answer),
+            Approval::Missing { no_undo } => self.ask(exec, no_undo),
+        }
+    }
+
+    /// Puts the command's question, and keeps it waiting if the session does that. `no_undo` says
+    /// why the files cannot be saved first.
+    fn ask(self: &Arc<Self>, exec: JudgedExec, no_undo: Option<String>) {
+        let (core, subject) = (&self.core, exec.attempt.subject);
+        let question = exec.question(core, &self.commands.parents_of(core, &subject), no_undo);
+        let Some(process) = Handle::open(subject.pid) else { return };
+        let seconds = core.rules().ask_timeout;
+        let is_waiting = |open: &Question| open.waiting && open.session == core.info.id;
+        if seconds == 0
+            || core.has_ended()
+            || core.host.questions().count(is_waiting) >= MOST_WAITING
+        {
+            let id = asking::put(core, question, None);
+            return self.refuse_unapproved(exec, id, Answer::TimedOut);
+        }
+        let (explanation, shown, execs) = (exec.explanation(), question.clone(), self.clone());
+        let then = move |settlement: Settlement| {
+            let question = Question { id: settlement.question, ..shown };
+            let core = execs.core.clone();
+            core.post(move |rights| execs.end_wait(exec, &question, settlement.answer, rights));
+        };
+        let id = asking::put(core, question, Some(asking::waiter(Some(process), seconds, then)));
+        let text = format!(
+            "waiting up to {seconds} s for a person to approve {explanation}\n  A person answers \
+             outside this session with `guard-ebpf approve {id}` or `guard-ebpf reject {id}`."
+        );
+        self.refusals.tell(self.refusals.stderr_of(&subject), &text);
+    }
+
+    /// Follows the answer for which a command has waited. Its script and what it would lose may
+    /// have changed meanwhile, so an approved command is judged again.
+    fn end_wait(
+        self: &Arc<Self>,
+        exec: JudgedExec,
+        question: &Question,
+        answer: Answer,
+        rights: &UserRights,
+    ) {
+        if !answer.approves() {
+            return self.refuse_unapproved(exec, question.id, answer);
+        }
+        let mut exec = self.decide(exec.attempt, exec.invocation, exec.known, rights);
+        match approvals::accept(&self.core, &mut exec, question, &answer) {
+            Some(approval) => self.follow(exec, approval, rights),
+            None => self.carry_out(exec, rights),
+        }
+    }
+
+    /// The phase and undo have the last word. Then the kernel learns what the new program may do.
+    fn let_run(&self, mut exec: JudgedExec, rights: &UserRights) {
+        let (is_approved, audits) = (exec.known.approved.get().is_some(), self.core.info.audit);
+        let admission =
+            self.phases.as_ref().map_or(Ok(Role::default()), |phases| phases.admit(&exec));
+        let mut after = exec.attempt.subject.process;
+        match admission {
+            Ok(role) => set_role(&mut after, role),
+            Err(refusal) if audits => exec.decision = exec.decision.audited_with(*refusal),
+            Err(refusal) => return self.refuse(JudgedExec { decision: *refusal, ..exec }, None),
+        }
+        let is_git = exec.decision.effects.contains(&Effect::IsGit) && {
+            let (rules, process) = (self.core.rules(), self.process_of(&exec.attempt));
+            identifier(&rules, &process, rights)
+                .is_installed_git(&self.installed_git, &exec.invocation)
+        };
+        if is_git
+            && let Err(why) = self.pin_before(&exec.decision.effects)
+            && !is_approved
+            && !audits
+        {
+            return self.refuse(JudgedExec { decision: FileRefusal::unpinned(&why), ..exec }, None);
+        }
+
+        (after.command, after.held_pid) = (exec.attempt.command, 0);
+        after.flags = after.flags & Process::LASTING | Process::LEADS;
+        if self.commands.is_agent(&exec.attempt.subject) {
+            raise_trust(&mut after, InheritedTrust::Agent);
+        } else if exec.decision.covers_children {
+            raise_trust(&mut after, InheritedTrust::Covered);
+        }
+        if is_approved {
+            raise_trust(&mut after, InheritedTrust::Approved);
+            after.flags |= Process::APPROVED;
+        }
+        self.hook_watch.make_way_for(&exec.known.command, rights);
+        self.apply(&exec.decision.effects, is_git, &mut after, rights);
+        self.log(&exec, Ruling::of(exec.decision.clone(), true));
+        exec.attempt.allow(self.core.host, &exec.invocation, after);
+    }
+
+    /// Keeps what an undo would need from a command that drops git's unreachable objects.
+    fn pin_before(&self, effects: &[Effect]) -> Result<(), String> {
+        match &self.core.history {
+            Some(history) if effects.contains(&Effect::DropsObjects) => {
+                self.core.host.collect_events();
+                history.pin()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells the file guard and undo what the command is going to do.
+    fn apply(&self, effects: &[Effect], is_git: bool, after: &mut Process, rights: &UserRights) {
+        let mut opened: Vec<PathBuf> = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::IsGit if is_git => after.flags |= Process::GIT,
+                Effect::Pushes if let Some(history) = &self.core.history => {
+                    history.expect_push(after.command);
+                }
+                Effect::AddsProject(root) if is_git => self.fence.add_new_worktree(root, rights),
+                Effect::IsGit | Effect::Pushes | Effect::DropsObjects | Effect::AddsProject(_) => {}
+                Effect::DeletesJudged(deletes) => {
+                    after.flags |= Process::PREJUDGED;
+                    if *deletes > 0 && after.flags & Process::APPROVED == 0 {
+                        self.deletes.add(*deletes);
+                    }
+                }
+                Effect::Opens(path) => opened.push(path.clone()),
+                Effect::OpensMachine => after.flags |= Process::UNFENCED,
+            }
+        }
+        if !opened.is_empty() {
+            after.grants |= self.fence.open_paths(opened, rights);
+        }
+    }
+
+    /// Refuses a command whose question got anything but an approval.
+    fn refuse_unapproved(&self, exec: JudgedExec, question: u32, answer: Answer) {
+        let last_line = match answer {
+            // There is nobody left to tell.
+            Answer::Withdrawn => return self.log_refusal(exec, None),
+            Answer::TimedOut => format!(
+                "It needs a person's approval. After the user runs `guard-ebpf approve {question}`, \
+                 run it again unchanged."
+            ),
+            Answer::Rejected { message: Some(why) } => {
+                format!("A person rejected it: {}", inert(why))
+            }
+            _ => "A person rejected it.".to_owned(),
+        };
+        self.refuse(exec, Some(last_line));
+    }
+
+    /// Tells the agent why, and kills or freezes if the rule says so.
+    fn refuse(&self, exec: JudgedExec, last_line: Option<String>) {
+        let response = self.refusals.refuse_exec(&exec, last_line);
+        self.log_refusal(exec, Some(response));
+    }
+
+    /// The exec fails when this drops it.
+    fn log_refusal(&self, exec: JudgedExec, response: Option<Response>) {
+        self.log(&exec, Ruling { response, ..Ruling::of(exec.decision.clone(), false) });
+    }
+
+    fn log(&self, JudgedExec { attempt, invocation, known, .. }: &JudgedExec, ruling: Ruling) {
+        self.commands.count_one();
+        self.core.emit(What::Exec {
+            actor: actor(&attempt.subject, known.command.cwd.clone()),
+            id: attempt.command,
+            program: invocation.program.path.clone(),
+            argv: invocation.argv.clone(),
+            ruling,
+        });
+    }
+
+    /// Takes the kernel's report of an exec that did not wait at the gate. It does no I/O.
+    pub fn started(
+        self: &Arc<Self>,
+        subject: Subject,
+        time: Timestamp,
+        cwd: PathBuf,
+        start: Start,
+    ) {
+        let Start { command: id, pipes, program, arguments, fate } = start;
+        let ruling = match fate {
+            Fate::Exempt => Ruling::of(Decision::plain(Verdict::Allow), true),
+            Fate::Unjudged => Ruling::of(unjudged(false), true),
+            Fate::Killed => {
+                Ruling { response: Some(Response::Kill), ..Ruling::of(unjudged(true), false) }
+            }
+            Fate::Held(key) => {
+                if let Some(attempt) = Attempt::stopped(self.core.host, subject, id, pipes, key) {
+                    self.judge_late(attempt);
+                }
+                return;
+            }
+        };
+        let argv = process::words(&self.commands.take_pieces(id).unwrap_or(arguments));
+        self.commands.add(id, Command::typed(argv.clone(), &cwd), subject.process.command, pipes);
+        self.commands.count_one();
+        let program = program.map(|location| self.core.path_of(location)).unwrap_or_default();
+        self.core
+            .emit_at(time, What::Exec { actor: actor(&subject, cwd), id, program, argv, ruling });
+    }
+
+    /// Has a worker judge a program that the kernel has stopped.
+    pub fn judge_late(self: &Arc<Self>, attempt: Attempt) {
+        let execs = self.clone();
+        self.core.post(move |rights| {
+            // A gate that ends, or makes way for a suspend, lets go of the execs that wait for a person.
+            execs.core.host.questions().abandon_wait_of(attempt.subject.pid);
+            execs.judge(attempt, rights);
+        });
+    }
+
+    fn process_of<'a>(&'a self, attempt: &'a Attempt) -> HeldProcess<'a> {
+        HeldProcess::new(&self.core, &self.commands, attempt)
+    }
+}
+
+fn identifier<'a>(
+    rules: &'a Rules,
+    process: &'a HeldProcess<'a>,
+    rights: &'a UserRights,
+) -> Identifier<'a> {
+    Identifier { policy: &rules.policy, installed: &rules.installed, view: &process.view, rights }
+}

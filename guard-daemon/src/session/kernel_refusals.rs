@@ -1,0 +1,254 @@
+//! Follows up what the kernel has refused by itself: file operations, signals, ptrace and escapes.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use guard_common::fence::MAX_DEPTH;
+use guard_kernel::events::{FileAccess, FileCall, RefusalCause, Subject};
+use guard_policy::process_refusal::{ProcessRefusal, Target};
+use guard_policy::{Class, Decision, FileRefusal, Response};
+use guard_protocol::event::{FileEvent, FileOperation, Ruling, What};
+use guard_sys::process::Handle;
+use guard_sys::rights::UserRights;
+use guard_sys::text::{inert_path, shorten};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, getpgid};
+
+use super::commands::actor;
+use super::core::Core;
+use super::delete_questions::DeleteQuestions;
+use super::phases::Phases;
+use super::refusals::Refusals;
+use super::throttle::{Admission, Likeness, RefusalThrottle};
+
+/// In each turn of the housekeeping, a process is told of this many refusals.
+const MOST_TOLD: u32 = 3;
+
+pub struct KernelRefusals {
+    core: Arc<Core>,
+    refusals: Arc<Refusals>,
+    questions: Arc<DeleteQuestions>,
+    phases: Option<Arc<Phases>>,
+    throttle: Mutex<RefusalThrottle>,
+}
+
+impl KernelRefusals {
+    pub fn new(
+        core: Arc<Core>,
+        refusals: Arc<Refusals>,
+        questions: Arc<DeleteQuestions>,
+        phases: Option<Arc<Phases>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { core, refusals, questions, phases, throttle: Mutex::default() })
+    }
+
+    /// Takes a refused file operation. It does no I/O.
+    pub fn receive_file(
+        self: &Arc<Self>,
+        subject: Subject,
+        time: Timestamp,
+        access: FileAccess,
+        mut event: FileEvent,
+    ) {
+        let is_incidental = |phases: &Arc<Phases>| phases.is_incidental(&subject, &event.path);
+        if access.refusal == Some(RefusalCause::Phase)
+            && self.phases.as_ref().is_some_and(is_incidental)
+        {
+            return;
+        }
+        let likeness = Likeness::File(access.call, event.path.clone());
+        if !self.is_news(&likeness, subject.pid) {
+            return;
+        }
+        let (this, stderr) = (self.clone(), self.refusals.stderr_of(&subject));
+        self.core.post_in_order(move |rights| {
+            if let Some((decision, last_line)) =
+                this.explain_file(&subject, &access, &event, rights)
+            {
+                event.refusal = Some(this.follow_up(
+                    subject.pid,
+                    stderr,
+                    &describe(&event),
+                    decision,
+                    &last_line,
+                ));
+                this.throttle.lock().keep_for_repeats(&likeness, &event);
+                this.core.emit_at(time, What::File(event));
+            }
+        });
+    }
+
+    /// Returns the reason, with a last line that names the question if there is one. Returns `None`
+    /// if the refusal made no difference.
+    fn explain_file(
+        &self,
+        subject: &Subject,
+        access: &FileAccess,
+        event: &FileEvent,
+        rights: &UserRights,
+    ) -> Option<(Decision, String)> {
+        let (info, cause) = (&self.core.info, access.refusal?);
+        let at_fault =
+            event.to.as_ref().filter(|_| access.is_target_at_fault).unwrap_or(&event.path);
+        // `O_CREAT` is refused before the kernel knows that the file is there, to no effect.
+        let was_there = || access.call == FileCall::Create && at_fault.symlink_metadata().is_ok();
+        if subject.uid == info.account.uid && would_fail_anyway(event, at_fault)
+            || !info.audit && was_there()
+        {
+            return None;
+        }
+        let decision = self.file_decision(cause, event.class, at_fault);
+        let question = match cause {
+            _ if info.audit => None,
+            RefusalCause::Bulk => self.questions.ask_about_bulk(subject, &decision),
+            RefusalCause::Uncovered => {
+                self.questions.ask_about_file(at_fault, subject, &decision, rights)
+            }
+            _ => None,
+        };
+        let retry =
+            |id| format!("\n  After the user runs `guard-ebpf approve {id}`, try it again.");
+        Some((decision, question.map(retry).unwrap_or_default()))
+    }
+
+    fn file_decision(&self, cause: RefusalCause, class: Class, path: &Path) -> Decision {
+        let refusal = match (cause, &self.phases) {
+            (RefusalCause::Phase, Some(phases)) => return phases.run().refusal_of_change(path),
+            (RefusalCause::Quota, Some(phases)) => return phases.run().refusal_of_further_file(),
+            (RefusalCause::TooDeep, _) => FileRefusal::TooDeep { deepest: MAX_DEPTH },
+            (RefusalCause::Bulk, _) => {
+                FileRefusal::Bulk { limit: self.core.rules().policy.settings().bulk_delete }
+            }
+            (RefusalCause::Uncovered, _) => FileRefusal::Uncovered(self.core.workspace.class(path)),
+            _ => FileRefusal::Place(class),
+        };
+        let is_grantable =
+            |folder: &&Path| !path.is_dir() && !self.core.info.account.home.starts_with(folder);
+        let to_grant =
+            shorten(&inert_path(path.parent().filter(is_grantable).unwrap_or(path)), 200);
+        refusal.decision(&inert_path(path), &to_grant)
+    }
+
+    /// Takes a refusal that concerns the process `target_pid`. It does no I/O.
+    pub fn receive_process(
+        self: &Arc<Self>,
+        subject: Subject,
+        time: Timestamp,
+        cwd: PathBuf,
+        refusal: ProcessRefusal,
+        target_pid: u32,
+    ) {
+        // The kernel refuses nearly every escape. A child that has got out all the same is killed.
+        let has_escaped =
+            refusal == ProcessRefusal::Escape && target_pid != 0 && !self.core.info.audit;
+        if has_escaped && let Some(child) = Handle::open(target_pid) {
+            child.signal(Signal::KILL);
+        }
+        let signal = if let ProcessRefusal::Signal(number) = refusal { number } else { 0 };
+        let likeness = Likeness::Process { pid: subject.pid, target_pid, signal };
+        if refusal.is_incidental(self.relation_of(target_pid))
+            || !self.is_news(&likeness, subject.pid)
+        {
+            return;
+        }
+        let (this, stderr) = (self.clone(), self.refusals.stderr_of(&subject));
+        self.core.post_in_order(move |_| {
+            let what = refusal.describe(target_pid);
+            let mut ruling = this.follow_up(subject.pid, stderr, &what, refusal.decision(), "");
+            if has_escaped {
+                ruling.response = Some(Response::Kill);
+            }
+            this.core.emit_at(
+                time,
+                What::Signal { actor: actor(&subject, cwd), target_pid, signal, ruling },
+            );
+        });
+    }
+
+    fn relation_of(&self, target_pid: u32) -> Target {
+        let group = |pid: u32| getpgid(Some(Pid::from_raw(pid as i32)?)).ok();
+        match self.core.owner.as_ref().filter(|_| self.core.origin.owns_cgroup()) {
+            Some(owner) if owner.pid == target_pid => Target::Owner,
+            Some(owner) if group(owner.pid).is_some_and(|own| group(target_pid) == Some(own)) => {
+                Target::InOwnersGroup
+            }
+            _ => Target::Other,
+        }
+    }
+
+    fn is_news(&self, likeness: &Likeness, pid: u32) -> bool {
+        let admission = self.throttle.lock().admit(likeness, pid);
+        if admission == Admission::NoRoom {
+            self.core.count_dropped();
+        }
+        admission == Admission::News
+    }
+
+    /// Tells the process, unless it has heard enough, and responds.
+    fn follow_up(
+        &self,
+        pid: u32,
+        stderr: Option<OwnedFd>,
+        what: &str,
+        decision: Decision,
+        last_line: &str,
+    ) -> Ruling {
+        let (wanted, ruling) = (decision.response, Ruling::of(decision, self.core.info.audit));
+        if self.core.info.audit {
+            return ruling;
+        }
+        let told = self.throttle.lock().count_told(pid);
+        // One command that meets the fence many times is one try.
+        if told > 1 {
+            if told <= MOST_TOLD {
+                self.refusals.tell(stderr, &format!("refused {what}"));
+            }
+            return Ruling {
+                response: Some(wanted.unwrap_or(self.core.rules().on_deny)),
+                ..ruling
+            };
+        }
+        let text = format!("refused {}{last_line}", ruling.explain(what, None));
+        let (message, response) = self.refusals.announce(ruling.rule.as_deref(), text, wanted);
+        self.refusals.tell(stderr, &message);
+        self.refusals.respond(pid, response);
+        Ruling { response: Some(response), ..ruling }
+    }
+
+    /// Logs the repeats of this turn, and begins the next.
+    pub fn end_turn(&self) {
+        let repeated = self.throttle.lock().end_turn();
+        for event in repeated {
+            self.core.emit(What::File(event));
+        }
+    }
+}
+
+/// Completes "refused".
+fn describe(event: &FileEvent) -> String {
+    let verb = match event.operation {
+        FileOperation::Create => "create",
+        FileOperation::Write => "write",
+        FileOperation::Unlink | FileOperation::Rmdir => "delete",
+        FileOperation::Rename => "move",
+        FileOperation::Link => "link",
+        FileOperation::Attributes => "change the mode or owner of",
+        FileOperation::Read => "read",
+    };
+    let show = |path: &Path| shorten(&inert_path(path), 400);
+    let to = event.to.as_deref().map(|to| format!(" to {}", show(to))).unwrap_or_default();
+    format!("to {verb} {}{to}", show(&event.path))
+}
+
+/// The hooks run before the kernel's own checks. Tools try system folders all the time, such as
+/// Python for its caches, and being turned away there is no news.
+fn would_fail_anyway(event: &FileEvent, path: &Path) -> bool {
+    let may_create =
+        || accessat(CWD, path.parent().unwrap_or(path), Access::WRITE_OK, AtFlags::EACCESS);
+    event.operation == FileOperation::Create
+        && matches!(may_create(), Err(Errno::ACCESS | Errno::ROFS))
+}

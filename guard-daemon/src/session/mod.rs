@@ -1,0 +1,426 @@
+//! One guarded cgroup, from `attach` or `run` to its end.
+//!
+//! A session is made of parts. Each owns its state, and holds the [`Core`] and the parts that it
+//! needs. [`Session`] puts them together, begins and ends them, and hands each of the kernel's
+//! events to the right one.
+
+mod alarm;
+mod approvals;
+mod asking;
+mod attempt;
+mod caller;
+mod change_journal;
+mod commands;
+mod core;
+mod coverage;
+mod delete_questions;
+mod deletes;
+mod exec;
+mod fence;
+mod files;
+pub mod hook_calls;
+mod hook_watch;
+mod housekeeping;
+mod judged;
+mod judges;
+mod kernel_refusals;
+mod ledger;
+mod phases;
+mod policy_changes;
+mod refusals;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod throttle;
+mod transitions;
+mod trust;
+mod workers;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use guard_common::session::Process;
+use guard_kernel::events::{EventKind, KernelEvent, wall_time};
+use guard_kernel::gate::Lane;
+use guard_policy::program::{InstalledGit, Program};
+use guard_policy::{Place, PlaceKind, Protection, Workspace};
+use guard_protocol::event::{SessionInfo, What};
+use guard_protocol::{Question, SessionContext, SessionStatus, phase};
+use guard_sys::clock::{nanoseconds, since_boot};
+use guard_sys::rights::{UserRights, as_user};
+use guard_sys::text::inert_path;
+use guard_undo::{History, Limits};
+use parking_lot::Mutex;
+
+use self::attempt::Attempt;
+use self::commands::Commands;
+use self::core::Core;
+use self::coverage::CoverageMarks;
+use self::delete_questions::DeleteQuestions;
+use self::deletes::DeleteCounter;
+use self::exec::Execs;
+use self::fence::SessionFence;
+use self::files::FileTracker;
+use self::hook_watch::HookWatch;
+use self::housekeeping::Housekeeping;
+use self::judges::Judges;
+use self::kernel_refusals::KernelRefusals;
+use self::ledger::LedgerKeeper;
+use self::phases::Phases;
+pub use self::policy_changes::ONLY_BUILT_IN;
+use self::policy_changes::PolicyChanges;
+use self::refusals::Refusals;
+pub use self::rules::Rules;
+pub use self::transitions::Asker;
+use self::transitions::PhaseCall;
+use crate::Error;
+use crate::host::Host;
+use crate::saved::SavedSession;
+
+/// How long the execs that are being judged get when the session or the controller ends.
+const LAST_VERDICTS: Duration = Duration::from_secs(2);
+
+pub struct Session {
+    pub core: Arc<Core>,
+    pub refusals: Arc<Refusals>,
+    pub policy: PolicyChanges,
+    execs: Arc<Execs>,
+    files: Arc<FileTracker>,
+    housekeeping: Arc<Housekeeping>,
+    serving: Mutex<Serving>,
+}
+
+#[derive(Default)]
+struct Serving {
+    wants_lane: bool,
+    /// The readers of the present lane.
+    judges: Option<Arc<Judges>>,
+}
+
+impl Session {
+    /// Does all that is slow, such as the baseline for undo. Without `undo`, it has no history and
+    /// no log. Nothing is guarded until `arm`.
+    pub fn prepare(
+        host: &'static dyn Host,
+        saved: SavedSession,
+        undo: Option<Limits>,
+    ) -> Result<Arc<Self>, Error> {
+        let (info, rules) = (Arc::new(saved.info()), Rules::new(&saved.plan)?);
+        check_projects(host, &info.projects)?;
+        let workspace = Arc::new(Workspace::new(&rules.policy));
+        if let Some(program) = std::env::current_exe().ok().filter(|path| path.exists()) {
+            workspace.add_place(Place::new(program, PlaceKind::Protected));
+        }
+        for path in &saved.grants {
+            workspace.add_place(Place::new(path.clone(), PlaceKind::Writable));
+        }
+        let history =
+            undo.map(|limits| start_history(host, info, &workspace, limits)).transpose()?;
+        Self::assemble(Arc::new(Core::new(host, saved, rules, workspace, history)?)).map(Arc::new)
+    }
+
+    /// Each part holds only parts that come before it.
+    fn assemble(core: Arc<Core>) -> Result<Self, Error> {
+        let commands = Arc::new(Commands::default());
+        let fence = Arc::new(SessionFence::new(core.clone()));
+        let deletes = Arc::new(DeleteCounter::new(core.clone()));
+        let ledger = Arc::new(LedgerKeeper::new(core.clone()));
+        let refusals = Arc::new(Refusals::new(core.clone()));
+        let coverage = Arc::new(CoverageMarks::new(core.clone(), fence.clone()));
+        let hook_watch = Arc::new(HookWatch::new(core.clone(), commands.clone()));
+        let phases = Phases::new(core.clone(), commands.clone(), fence.clone())?;
+        let questions =
+            DeleteQuestions::new(core.clone(), commands.clone(), deletes.clone(), coverage.clone());
+        let kernel_refusals =
+            KernelRefusals::new(core.clone(), refusals.clone(), questions, phases.clone());
+        let policy = PolicyChanges::new(core.clone(), fence.clone(), hook_watch.clone());
+        let files = Arc::new(FileTracker {
+            core: core.clone(),
+            fence: fence.clone(),
+            ledger: ledger.clone(),
+            hook_watch: hook_watch.clone(),
+            refusals: kernel_refusals.clone(),
+            phases: phases.clone(),
+            visited: Mutex::default(),
+        });
+        let execs = Arc::new(Execs {
+            core: core.clone(),
+            commands,
+            refusals: refusals.clone(),
+            phases: phases.clone(),
+            fence,
+            deletes: deletes.clone(),
+            hook_watch: hook_watch.clone(),
+            installed_git: InstalledGit::new(core.info.account.uid, core.info.started),
+        });
+        let housekeeping = Housekeeping {
+            core: core.clone(),
+            kernel_refusals,
+            phases,
+            coverage,
+            hook_watch,
+            deletes,
+            ledger,
+        };
+        let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
+        Ok(Self { core, refusals, policy, execs, files, housekeeping, serving })
+    }
+
+    /// Saves and logs the session, and reads what it must know before the kernel guards it.
+    pub fn begin(&self, resumed: bool) -> Result<(), Error> {
+        let (core, chores) = (&self.core, &self.housekeeping);
+        core.saved(|saved| core.host.save(saved))?;
+        let policy_files = core.saved(|saved| saved.plan.sources.files());
+        core.emit(What::Started { resumed, policy_files });
+        if resumed {
+            core.emit(What::Gap { lost: 0, cause: "no controller was running".into() });
+        }
+        self.policy.keep_copy();
+        core.host.respect_policy(core.cgroup.id);
+        as_user(&core.info.account, |rights| {
+            chores.ledger.load(rights);
+            chores.hook_watch.accept_all(rights);
+            chores.coverage.follow_undo(rights);
+            chores.coverage.release_approved_files(rights);
+            self.execs.fence.find_output(rights);
+            chores.phases.as_ref().map_or(Ok(()), |phases| phases.begin(resumed, rights))
+        })?
+    }
+
+    /// Makes the kernel guard the cgroup. Its events must be able to reach the session by now.
+    /// Returns the time since boot from which it does.
+    pub fn arm(&self) -> Result<u64, Error> {
+        self.execs.deletes.open()?;
+        as_user(&self.core.info.account, |rights| self.execs.fence.arm(rights))??;
+        let armed = since_boot();
+        // The person can add a repository or a large file while the housekeeping sleeps.
+        if let Some(history) = &self.core.history {
+            let housekeeping = Arc::downgrade(&self.housekeeping);
+            history.on_new_holdings(move || {
+                if let Some(housekeeping) = housekeeping.upgrade() {
+                    let coverage = housekeeping.coverage.clone();
+                    housekeeping.core.post_in_order(move |rights| coverage.follow_undo(rights));
+                }
+            });
+        }
+        self.housekeeping.start()?;
+        Ok(armed)
+    }
+
+    /// Starts to judge the execs that come down a lane. `open` returns `None` if the gate has
+    /// ended, and then `serve_again` is to follow.
+    pub fn serve(&self, open: impl FnOnce() -> Result<Option<Lane>, Error>) -> Result<(), Error> {
+        let serving = &mut *self.serving.lock();
+        serving.wants_lane = true;
+        self.start_judges(serving, open()?)
+    }
+
+    /// Goes on with a new gate's lane, if it has been serving.
+    pub fn serve_again(
+        &self,
+        open: impl FnOnce() -> Result<Option<Lane>, Error>,
+    ) -> Result<(), Error> {
+        let serving = &mut *self.serving.lock();
+        if serving.wants_lane { self.start_judges(serving, open()?) } else { Ok(()) }
+    }
+
+    fn start_judges(&self, serving: &mut Serving, lane: Option<Lane>) -> Result<(), Error> {
+        let Some(lane) = lane else { return Ok(()) };
+        let execs = self.execs.clone();
+        let judge = Box::new(move |attempt, rights: &UserRights| execs.judge(attempt, rights));
+        let judges = Judges::start(lane, self.core.info.account.clone(), judge)?;
+        if let Some(earlier) = serving.judges.replace(judges) {
+            earlier.stop();
+        }
+        Ok(())
+    }
+
+    /// Has the gate keep further execs for a successor, and finishes those that are being judged.
+    pub fn stop_serving(&self) {
+        let Serving { judges, .. } = std::mem::take(&mut *self.serving.lock());
+        if let Some(judges) = judges {
+            judges.stop();
+            judges.await_end(LAST_VERDICTS);
+        }
+    }
+
+    /// Takes one of the kernel's events. It runs under the collector's lock, so it waits for no disk.
+    pub fn receive(&self, KernelEvent { subject, time, cwd, kind }: KernelEvent) {
+        let cwd = cwd.map(|location| self.core.path_of(location)).unwrap_or_default();
+        match kind {
+            EventKind::Arguments(command, piece) => self.execs.commands.add_piece(command, &piece),
+            EventKind::Started(start) => self.execs.started(subject, wall_time(time), cwd, start),
+            EventKind::Exited(status) => {
+                let (id, time) = (subject.process.command, wall_time(time));
+                if let Some(phases) = &self.execs.phases {
+                    phases.run().exited(id, status, nanoseconds(time));
+                }
+                self.core.emit_at(time, What::Exit { id, status });
+            }
+            EventKind::Process(refusal, target) => {
+                self.files.refusals.receive_process(subject, wall_time(time), cwd, refusal, target);
+            }
+            EventKind::File(access) => self.files.receive(subject, time, cwd, access),
+        }
+    }
+
+    /// Judges an exec that an earlier controller's programs have stopped.
+    pub fn judge_left_stopped(&self, key: u32, held: Process) {
+        if let Some(attempt) = Attempt::left_stopped(self.core.host, key, held) {
+            self.execs.judge_late(attempt);
+        }
+    }
+
+    /// Moves the command of `run` into the session.
+    pub fn admit_agent(&self, pid: u32) -> Result<(), Error> {
+        self.execs.commands.set_agent(pid);
+        Ok(self.core.cgroup.admit(pid)?)
+    }
+
+    /// Brings the kernel's marks up to date, such as after a change of mounts. It returns at once.
+    pub fn refresh_fence(&self) {
+        let fence = self.execs.fence.clone();
+        self.core.post(move |rights| fence.refresh(rights));
+    }
+
+    /// Whether a program of this name can get a verdict other than allow.
+    pub fn watches(&self, name: &[u8]) -> bool {
+        let phases = self.execs.phases.as_ref();
+        phases.is_some_and(|phases| phases.watches_commands)
+            || self.core.rules().policy.watches(name)
+    }
+
+    /// Whether a watched program, under whatever name, has this content.
+    pub fn knows_content(&self, program: &Program) -> bool {
+        let rules = self.core.rules();
+        let hold = |rights: &UserRights| rules.installed.hold(program, &rules.policy, rights);
+        as_user(&self.core.info.account, hold).unwrap_or(true)
+    }
+
+    pub fn has_phases(&self) -> bool {
+        self.execs.phases.is_some()
+    }
+
+    /// It can wait for a person.
+    pub fn answer_about_phase(
+        &self,
+        request: phase::Request,
+        asker: Asker,
+    ) -> Result<phase::Reply, Error> {
+        match &self.execs.phases {
+            Some(phases) => PhaseCall { core: &self.core, phases, asker }.answer(request),
+            None => Ok(phase::Reply::None("this session has no phases".into())),
+        }
+    }
+
+    /// What a client needs to judge a command as the session would.
+    pub fn context(&self) -> SessionContext {
+        let core = &self.core;
+        core.catch_up();
+        SessionContext {
+            id: core.info.id.clone(),
+            audit: core.info.audit,
+            has_phases: self.has_phases(),
+            sources: core.saved(|saved| saved.plan.sources.clone()),
+            ledger: String::from_utf8_lossy(&core.workspace.ledger()).into_owned(),
+            added: core.workspace.added_places(),
+        }
+    }
+
+    pub fn status(&self) -> SessionStatus {
+        let core = &self.core;
+        let uncovered = core.history.as_ref().map(History::uncovered).unwrap_or_default();
+        SessionStatus {
+            commands: self.execs.commands.count(),
+            refusals: self.refusals.count(),
+            questions: core.host.questions().count(|open: &Question| open.session == core.info.id),
+            uncovered: uncovered.iter().map(|path| inert_path(path)).collect(),
+            policy_error: self.policy.error(),
+            ..core.saved(SavedSession::clone).status()
+        }
+    }
+
+    /// Stores what the next controller will need.
+    pub fn put_aside(&self) {
+        self.core.catch_up();
+        let housekeeping = self.housekeeping.clone();
+        self.core.post(move |rights| {
+            housekeeping.do_chores(rights);
+            housekeeping.ledger.save(rights);
+        });
+        self.core.catch_up();
+    }
+
+    /// Stops guarding, unless the cgroup `has_successor`. Returns false if it had ended already.
+    pub fn halt(&self, has_successor: bool) -> bool {
+        let core = &self.core;
+        core.catch_up();
+        if !core.mark_ended() {
+            return false;
+        }
+        self.execs.fence.disarm(has_successor);
+        self.stop_serving();
+        core.host.questions().withdraw_all(&core.info.id);
+        core.catch_up();
+        if !has_successor {
+            self.housekeeping.coverage.clear();
+        }
+        true
+    }
+
+    /// Brings the log and the history up to date. Returns a summary of what has changed so far.
+    pub fn flush(&self) -> Option<String> {
+        self.finish_chores();
+        self.core.host.flush_log();
+        self.core.history.as_ref().and_then(History::summary)
+    }
+
+    /// After `halt`, completes the log and the history. Returns a summary of what changed.
+    pub fn close(&self) -> Option<String> {
+        self.finish_chores();
+        self.housekeeping.ledger.close();
+        self.core.emit(What::Ended { status: self.core.saved(|saved| saved.status) });
+        let summary = self.core.history.as_ref().and_then(History::finish);
+        self.core.host.flush_log();
+        summary
+    }
+
+    fn finish_chores(&self) {
+        let done = as_user(&self.core.info.account, |rights| {
+            self.housekeeping.do_chores(rights);
+            self.housekeeping.ledger.save(rights);
+            self.housekeeping.hook_watch.restore(true, rights);
+        });
+        if let Err(error) = done {
+            log::warn!("session {}: {error}", self.core.info.id);
+        }
+    }
+}
+
+fn check_projects(host: &dyn Host, projects: &[PathBuf]) -> Result<(), Error> {
+    // NFS names its files from a root that is not the filesystem's, so no mark would be found.
+    let mounts = host.mounts();
+    let is_on_nfs =
+        |path: &&PathBuf| mounts.holding(path).is_some_and(|mount| mount.kind.starts_with("nfs"));
+    match projects.iter().find(is_on_nfs) {
+        Some(project) => Err(Error::ProjectOnNfs(project.clone())),
+        None if projects.is_empty() => Err(Error::NoProject),
+        None => Ok(()),
+    }
+}
+
+fn start_history(
+    host: &'static dyn Host,
+    info: Arc<SessionInfo>,
+    workspace: &Arc<Workspace>,
+    limits: Limits,
+) -> Result<History, Error> {
+    let (workspace, id) = (workspace.clone(), info.id.clone());
+    let places = as_user(&info.account, |_| workspace.places())?;
+    let is_disposable =
+        Arc::new(move |path: &Path| workspace.protection(path) == Protection::Regenerable);
+    let tell = Arc::new(move |text| host.notice(&id, text));
+    History::start(info, &places, limits, is_disposable, tell)
+        .map_err(|error| Error::Undo(format!("{error:#}")))
+}

@@ -1,0 +1,79 @@
+//! The user side of the kernel programs: loading them, their maps, their events, and the gate.
+//!
+//! Nothing here knows what a session is, beyond the id of a guarded cgroup.
+#![deny(missing_docs)]
+
+mod bpf;
+mod error;
+pub mod events;
+pub mod gate;
+mod hooks;
+pub mod marks;
+mod object;
+mod pins;
+pub mod quota;
+mod rings;
+mod tables;
+mod types;
+
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+
+use aya_log::EbpfLogger;
+use guard_common::exec::FileId;
+use guard_common::session::Cell;
+use guard_sys::clock::since_boot;
+
+pub use self::error::Error;
+pub use self::hooks::Hooks;
+use self::object::Programs;
+pub use self::pins::Pins;
+pub use self::rings::Rings;
+pub use self::tables::{Cells, Table, Tables};
+pub use self::types::BTF_FILE;
+use self::types::KernelTypes;
+
+/// The loaded programs.
+pub struct Kernel {
+    /// The maps that they decide from.
+    pub tables: Tables,
+    /// What they know about the whole machine.
+    pub cells: Cells,
+    /// Where they are hooked in.
+    pub hooks: Hooks,
+    /// What keeps them loaded when this process ends.
+    pub pins: Pins,
+    /// Starts the digest of a command's arguments.
+    pub seed: u64,
+}
+
+impl Kernel {
+    /// Loads and pins the programs. They take the end of the calling thread for the controller's.
+    pub fn load() -> Result<(Self, Rings), Error> {
+        let began = std::time::Instant::now();
+        let types = KernelTypes::read(hooks::kernel_functions())?;
+        log::debug!("the kernel's types took {:?} to read", began.elapsed());
+        let (offsets, mut maps) = (types.offsets()?, HashMap::new());
+        let first = Programs::new(&offsets, false, &mut maps)?;
+        let spare = hooks::is_preemptible().then(|| Programs::new(&offsets, true, &mut maps));
+        let open = |name: &str| tables::duplicate(&maps, name);
+        let (tables, cells) = (Tables::open(&open)?, Cells::new(open("CELLS")?)?);
+        bpf::run(first.load("introduce", bpf::Target::OnRequest)?.as_fd())
+            .map_err(Error::of_call("run a kernel program"))?;
+        let seed = guard_sys::random();
+        cells.set(Cell::Seed, seed);
+        // Ids then stay unique across a takeover.
+        cells.set(Cell::LastCommand, since_boot() / 1000);
+        let hooks = Hooks::attach(&first, spare.transpose()?.as_ref(), &types, &cells)?;
+        let reporter = hooks.all.first().and_then(hooks::Hook::id);
+        let rings = Rings::open(&open, reporter.and_then(|id| EbpfLogger::init_from_id(id).ok()))?;
+        let pins = Pins::create(&hooks, &maps)?;
+        log::debug!("loading took {:?} in all", began.elapsed());
+        Ok((Self { tables, cells, hooks, pins, seed }, rings))
+    }
+}
+
+/// A file as the maps name it. `device` is from a mount table, which has the kernel's own numbers.
+pub fn file_id(device: u32, inode: u64) -> FileId {
+    FileId { device: device.into(), inode }
+}

@@ -1,0 +1,152 @@
+//! Which records a query wants, and which blocks can hold them.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use guard_policy::{Verdict, as_path};
+use guard_sys::clock::nanoseconds;
+use jiff::Timestamp;
+use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use regex_syntax::hir::{Hir, HirKind};
+
+use super::block_bloom::{self, Key};
+use super::record::{Kind, parts};
+use super::row::Row;
+
+/// A record must pass every part. An empty list passes all.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub session: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub kinds: Vec<Kind>,
+    pub verdicts: Vec<Verdict>,
+    /// Only what was refused, or in an audit would have been.
+    pub refused: bool,
+    /// A rule's id, or the first parts of one.
+    pub rule: Option<String>,
+    /// Spellings of one absolute path: with and without symlinks resolved.
+    pub paths: Vec<PathBuf>,
+    pub pattern: Option<Pattern>,
+    /// Exits are part of their exec. A reader that follows the log needs them apart as well.
+    pub with_exits: bool,
+}
+
+/// A regular expression, which ignores case unless it has capitals.
+#[derive(Clone)]
+pub struct Pattern {
+    regex: Regex,
+    needs: Vec<AnyOf>,
+}
+
+/// Sets of sieve bits, at least one of which must be there in full.
+type AnyOf = Vec<Vec<usize>>;
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Self> {
+        let ignore_case = !text.chars().any(char::is_uppercase);
+        let regex = RegexBuilder::new(text).case_insensitive(ignore_case).build();
+        let regex = regex.context("--grep takes a regular expression")?;
+        // Sieves fold ASCII alone. For that the pattern as written gives the longest literals.
+        let mut parser = regex_syntax::ParserBuilder::new();
+        let tree = parser
+            .utf8(false)
+            .case_insensitive(ignore_case && !text.is_ascii())
+            .build()
+            .parse(text)?;
+        let pieces = match tree.kind() {
+            HirKind::Concat(pieces) => pieces.as_slice(),
+            _ => &[],
+        };
+        let mut needs: Vec<AnyOf> =
+            pieces.iter().filter_map(|piece| literals(piece, ExtractKind::Prefix)).collect();
+        needs.extend(
+            [ExtractKind::Prefix, ExtractKind::Suffix]
+                .into_iter()
+                .filter_map(|end| literals(&tree, end)),
+        );
+        Ok(Self { regex, needs })
+    }
+
+    fn matches(&self, subject: &[u8], line: &mut Vec<u8>) -> bool {
+        line.clear();
+        let words = subject.strip_suffix(b"\0").unwrap_or(subject);
+        line.extend(words.iter().map(|byte| if *byte == 0 { b' ' } else { *byte }));
+        self.regex.is_match(line)
+    }
+}
+
+/// The texts of which every match begins or ends with one, if they are few.
+fn literals(tree: &Hir, end: ExtractKind) -> Option<AnyOf> {
+    let found = Extractor::new().kind(end).extract(tree);
+    Some(
+        found
+            .literals()?
+            .iter()
+            .map(|text| block_bloom::text_bits(text.as_bytes()).collect())
+            .collect(),
+    )
+}
+
+impl Filter {
+    pub(super) fn times(&self) -> (i64, i64) {
+        (self.since.map_or(i64::MIN, nanoseconds), self.until.map_or(i64::MAX, nanoseconds))
+    }
+
+    /// Whether every match has a rule or a verdict other than allow, and so is in a small index.
+    pub(super) fn wants_only_ruled(&self) -> bool {
+        self.refused
+            || self.rule.is_some()
+            || !self.verdicts.is_empty() && !self.verdicts.contains(&Verdict::Allow)
+    }
+
+    /// What the sieve of a block must hold for the block to be worth reading.
+    pub(super) fn needs(&self) -> Vec<AnyOf> {
+        let session = self.session.iter().map(|id| Key::Session(id)).collect();
+        let kinds = self.kinds.iter().map(|kind| Key::Kind(kind.name())).collect();
+        let moved = self.paths.iter().flat_map(|path| path.ancestors().skip(1).map(Key::Moved));
+        let paths = self.paths.iter().map(|path| Key::Within(path)).chain(moved).collect();
+        let keys: [Vec<Key>; 3] = [session, kinds, paths];
+        let keys = keys.iter().filter(|keys| !keys.is_empty());
+        let keys = keys.map(|keys| keys.iter().map(|key| key.bits().to_vec()).collect());
+        keys.chain(self.pattern.iter().flat_map(|pattern| pattern.needs.clone())).collect()
+    }
+
+    pub(super) fn passes_ruling(&self, verdict: Option<&str>, rule: Option<&str>) -> bool {
+        let is_below = |wanted: &String| {
+            let rest = rule.and_then(|rule| rule.strip_prefix(wanted.as_str()));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', ':', '/']))
+        };
+        (self.verdicts.is_empty()
+            || self.verdicts.iter().any(|wanted| Some(wanted.name()) == verdict))
+            && !(self.refused && verdict.is_none_or(|verdict| verdict == "allow"))
+            && self.rule.as_ref().is_none_or(is_below)
+    }
+
+    /// All but `refused`, which needs the record's detail. `scratch` saves an allocation.
+    pub(super) fn passes(&self, row: &Row, scratch: &mut Vec<u8>) -> bool {
+        let (since, until) = self.times();
+        let kind_passes = match self.kinds.as_slice() {
+            [] => self.with_exits || row.kind != Kind::Exit.name(),
+            kinds => kinds.iter().any(|kind| kind.name() == row.kind),
+        };
+        kind_passes
+            && (since..=until).contains(&row.time)
+            && self.session.as_ref().is_none_or(|session| session == row.session)
+            && self.passes_ruling(row.verdict, row.rule)
+            && (self.paths.is_empty() || self.touches_path(row))
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(row.subject, scratch))
+    }
+
+    /// The path itself, what is below it, or the move of a folder that holds it.
+    fn touches_path(&self, row: &Row) -> bool {
+        let kind = Kind::named(row.kind);
+        kind.is_about_paths()
+            && parts(row.subject).map(as_path).any(|path| {
+                self.paths.iter().any(|wanted| {
+                    path.starts_with(wanted) || kind == Kind::Rename && wanted.starts_with(path)
+                })
+            })
+    }
+}

@@ -1,0 +1,122 @@
+//! What a program's file is, whatever it is called.
+
+mod git;
+mod installed;
+mod loader;
+mod naming;
+
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+use rustc_hash::FxBuildHasher;
+use rustix::fs::OFlags;
+
+pub use self::git::InstalledGit;
+use self::git::Version;
+pub use self::installed::InstalledPrograms;
+pub use self::loader::is_loader;
+pub use self::naming::{Identifier, Invocation};
+use crate::base_name;
+
+/// It holds an ELF file's headers and build id, and a script's first line.
+const HEAD_BYTES: usize = 1024;
+/// A larger program may be a bundle of tools that acts on `argv[0]`.
+const LARGEST_EXEMPT: i64 = 16 << 20;
+
+pub enum Format {
+    /// With a digest that copies share, also stripped or padded ones.
+    Elf(u64),
+    /// With the interpreter and its argument.
+    Script(Vec<BString>),
+    Other,
+}
+
+pub struct Program {
+    pub path: PathBuf,
+    pub format: Format,
+    /// Only root can change it, and it has no other name.
+    pub is_fixed: bool,
+    version: Version,
+    size: i64,
+}
+
+impl Program {
+    pub fn named(path: PathBuf) -> Self {
+        Self { path, format: Format::Other, is_fixed: false, version: Version::default(), size: 0 }
+    }
+
+    fn open(path: &Path) -> Option<Self> {
+        Self::read(open_file(path)?)
+    }
+
+    /// The file at `path`, if that is this very program.
+    fn reopen(&self, path: &Path) -> Option<File> {
+        open_file(path).filter(|file| {
+            rustix::fs::fstat(file).is_ok_and(|now| Version::of(&now) == self.version)
+        })
+    }
+
+    pub fn read(file: impl AsFd) -> Option<Self> {
+        let path = guard_sys::process::descriptor_path(&file).read_link().ok()?;
+        let mut head = [0; HEAD_BYTES];
+        let (Ok(status), Ok(length)) =
+            (rustix::fs::fstat(&file), rustix::io::pread(&file, &mut head, 0))
+        else {
+            return Some(Self::named(path));
+        };
+        let is_fixed = status.st_uid == 0 && status.st_mode & 0o022 == 0 && status.st_nlink == 1;
+        let (format, version) = (format_of(&head[..length]), Version::of(&status));
+        Some(Self { path, format, is_fixed, version, size: status.st_size })
+    }
+
+    pub fn name(&self) -> &[u8] {
+        let name = base_name(self.path.as_os_str().as_bytes());
+        let name = name.strip_suffix(b" (deleted)").unwrap_or(name);
+        name.strip_prefix(b"memfd:").unwrap_or(name)
+    }
+
+    pub fn may_be_exempt(&self) -> bool {
+        self.is_fixed && matches!(self.format, Format::Elf(_)) && self.size <= LARGEST_EXEMPT
+    }
+}
+
+fn open_file(path: &Path) -> Option<File> {
+    path.is_file().then_some(())?;
+    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path).ok()
+}
+
+fn format_of(head: &[u8]) -> Format {
+    if let Some(line) = head.strip_prefix(b"#!") {
+        let line =
+            line.split(|byte| matches!(byte, b'\n' | 0)).next().unwrap_or_default().trim_ascii();
+        let words = line.splitn(2, |byte| matches!(byte, b' ' | b'\t'));
+        return Format::Script(words.map(|word| word.trim_ascii().into()).collect());
+    }
+    // The rest of the ELF header says where the sections are, which `strip` changes.
+    let Some(body) = head.get(64..).filter(|_| head.starts_with(b"\x7fELF")) else {
+        return Format::Other;
+    };
+    Format::Elf(FxBuildHasher.hash_one(body))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn a_first_line_gives_an_interpreter_and_one_argument(path in "/[a-z/]{1,20}", argument in "[a-z-][a-z -]{0,20}[a-z]", rest: Vec<u8>) {
+            let head = [format!("#! {path}\t{argument} \n").as_bytes(), &rest].concat();
+            prop_assert!(matches!(format_of(&head), Format::Script(words) if words == [path.as_str(), &argument]));
+        }
+    }
+}

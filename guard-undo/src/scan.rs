@@ -1,0 +1,406 @@
+//! Looks at part of a project or of a tool's folder, and saves the content that is new.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir, Stat};
+use rustix::io::Errno;
+
+use super::attributes::Attributes;
+use super::direct;
+use super::entry::{Body, Entry, Hash, Reason, SECOND, Stamp, now, subtree};
+use super::git::{self, Part};
+use super::known::Known;
+use super::objects::{LARGE, Objects, SaveError, hash_of};
+use super::tools::{self, Region};
+
+/// Bounds the controller's memory.
+const MOST_ENTRIES: usize = 5_000_000;
+/// Leaves room for one more name within the kernel's longest path.
+const LONGEST_FOLDER_PATH: usize = 4095 - 256;
+
+/// What differs between the controller's scans and a command's.
+pub trait ScanHooks {
+    fn is_disposable(&self, folder: &Path) -> bool;
+    /// Called before a folder is listed, so that a watch on it misses nothing.
+    fn entering(&mut self, _path: &Path, _folder: &OwnedFd) {}
+    /// Whether to read a file whatever its stamp says.
+    fn doubts(&self, file: &Path) -> bool;
+    fn progress(&mut self, _done: Amount, _total: Amount) {}
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Amount {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub max_file_size: u64,
+    /// The size that the store may grow to.
+    pub max_used: u64,
+    /// Without this, content is only hashed.
+    pub save: bool,
+    /// Opens what its owner cannot read by changing its mode for a moment.
+    pub pry: bool,
+}
+
+pub struct Scanner<'a> {
+    known: &'a Known,
+    /// For a baseline: an earlier session's view, good only for sparing reads.
+    earlier: Option<&'a Known>,
+    objects: &'a mut Objects,
+    surroundings: &'a mut dyn ScanHooks,
+    settings: Settings,
+    found: Vec<(PathBuf, Entry)>,
+    /// Places in `found` of files that must be read.
+    to_read: Vec<usize>,
+    /// Folders to close again, with their modes.
+    pried: Vec<(PathBuf, u32)>,
+    /// The project, or other root, that the scan stays in.
+    root: PathBuf,
+    repositories: Vec<PathBuf>,
+    /// The folders of tools that this scan has chosen to enter for the first time.
+    reached: HashSet<PathBuf>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(
+        known: &'a Known,
+        earlier: Option<&'a Known>,
+        objects: &'a mut Objects,
+        surroundings: &'a mut dyn ScanHooks,
+        settings: Settings,
+    ) -> Self {
+        let (found, to_read, pried, root, repositories, reached) = Default::default();
+        Self {
+            known,
+            earlier,
+            objects,
+            surroundings,
+            settings,
+            found,
+            to_read,
+            pried,
+            root,
+            repositories,
+            reached,
+        }
+    }
+
+    /// All that is at or below `start`, in order, leaving out other projects. The caller flushes
+    /// the objects. An error is always the store's.
+    pub fn scan(mut self, start: &Path) -> std::io::Result<Vec<(PathBuf, Entry)>> {
+        let root = self.known.root_of(start).filter(|_| self.earlier.is_none());
+        self.root = root.unwrap_or(start).to_owned();
+        self.walk(start);
+        let read = self.read_files();
+        for git in std::mem::take(&mut self.repositories) {
+            self.complete_repository(&git);
+        }
+        self.found.sort_by(|one, other| one.0.cmp(&other.0));
+        for (folder, mode) in self.pried.iter().rev() {
+            let _ = direct::chmod(folder, *mode);
+        }
+        read.map(|()| self.found)
+    }
+
+    fn previous(&self, path: &Path) -> Option<&'a Entry> {
+        self.earlier.unwrap_or(self.known).tree.get(path)
+    }
+
+    fn walk(&mut self, start: &Path) {
+        let mut stack = match direct::stat(start) {
+            Ok(stat) => vec![(start.to_owned(), stat)],
+            Err(error) if direct::is_gone(error) => return,
+            Err(_) => {
+                self.found.extend(self.known.tree.get(start).map(|it| (start.into(), it.clone())));
+                return self.assume_unchanged_below(start);
+            }
+        };
+        while let Some((path, stat)) = stack.pop() {
+            match FileType::from_raw_mode(stat.st_mode) {
+                FileType::Directory => self.folder(path, &stat, &mut stack),
+                FileType::RegularFile => self.file(path, &stat),
+                FileType::Symlink => self.symlink(path, &stat),
+                _ => self.found.push((path, Entry::new(Body::Special, &stat))),
+            }
+        }
+    }
+
+    fn assume_unchanged_below(&mut self, folder: &Path) {
+        let root = self.known.root_of(folder);
+        let below = subtree(&self.known.tree, folder).skip(1);
+        let own = below.filter(|(path, _)| self.known.root_of(path) == root);
+        self.found.extend(own.map(|(path, entry)| (path.clone(), entry.clone())));
+    }
+
+    /// What the path is in the git folder that holds it, if one does.
+    fn part_of_repository(&self, path: &Path) -> Option<Part> {
+        let git = self.repositories.iter().rfind(|git| path.starts_with(git))?;
+        Some(git::part(git::name_in(git, path)))
+    }
+
+    /// Adds a git folder's references, and says what its index stages.
+    fn complete_repository(&mut self, git: &Path) {
+        for folder in git::storage_folders(git) {
+            if let Ok(opened) = direct::open(&folder, OFlags::DIRECTORY) {
+                self.surroundings.entering(&folder, &opened);
+            }
+        }
+        let index = git.join("index");
+        let previous = self.previous(&index);
+        if let Some((_, entry)) = self.found.iter_mut().rfind(|(path, _)| *path == index) {
+            git::note_what_is_staged(git, entry, previous, self.objects);
+        }
+        self.found.extend(git::reference_entries(git, &self.known.tree));
+    }
+
+    fn is_reached(&mut self, tool: &Path, folder: &Path) -> bool {
+        match self.known.tree.get(folder).and_then(Entry::unsaved) {
+            Some(Reason::Unreached) => return false,
+            None if self.known.tree.get(folder).is_some_and(Entry::is_listed) => return true,
+            _ => {}
+        }
+        if !folder.parent().is_some_and(|above| self.reached.contains(above)) {
+            // Later on, as much again may be added.
+            let most =
+                guard_policy::tools::most_names(tool) * if self.earlier.is_some() { 1 } else { 2 };
+            let left = most.saturating_sub(subtree(&self.known.tree, tool).take(most).count());
+            self.reached.extend(tools::reach::reach(folder, left, &self.known.regions));
+        }
+        self.reached.contains(folder)
+    }
+
+    fn reason_to_skip(&mut self, folder: &Path) -> Option<Reason> {
+        let known = self.known;
+        match known.first_folders.get(folder) {
+            Some(Body::Folder | Body::Repository) => None,
+            Some(Body::UnsavedFolder(reason @ (Reason::BuildOutput | Reason::Repository))) => {
+                Some(*reason)
+            }
+            _ if folder == self.root => None,
+            _ if folder.as_os_str().len() > LONGEST_FOLDER_PATH => Some(Reason::TooDeep),
+            _ if let Some(part) = self.part_of_repository(folder) => {
+                (part == Part::Objects).then_some(Reason::Repository)
+            }
+            _ if let Region::Tool(tool) = known.regions.of(folder) => {
+                (!self.is_reached(tool, folder)).then_some(Reason::Unreached)
+            }
+            _ if self.surroundings.is_disposable(folder) => Some(Reason::BuildOutput),
+            _ => None,
+        }
+    }
+
+    fn folder(&mut self, path: PathBuf, stat: &Stat, stack: &mut Vec<(PathBuf, Stat)>) {
+        if let Some(reason) = self.reason_to_skip(&path) {
+            return self.found.push((path, Entry::new(Body::UnsavedFolder(reason), stat)));
+        }
+        let was_listed = self.known.tree.get(&path).is_some_and(Entry::is_listed);
+        let held = if was_listed { 0 } else { self.known.tree.len() };
+        let room = MOST_ENTRIES.saturating_sub(held + self.found.len() + stack.len());
+        let mut listed = self.list(&path, room);
+        let mode = stat.st_mode & 0o7777;
+        let always_closed = self
+            .known
+            .first_folders
+            .get(&path)
+            .is_some_and(|first| matches!(first, Body::UnsavedFolder(_)));
+        if matches!(listed, Err(Errno::ACCESS))
+            && self.settings.pry
+            && !always_closed
+            && direct::chmod(&path, mode | 0o500).is_ok()
+        {
+            self.pried.push((path.clone(), mode));
+            listed = self.list(&path, room);
+        }
+        match listed {
+            Ok(mut children) => {
+                let is_repository = self.known.regions.of(&path) == Region::Project
+                    && git::is_repository(&path, &children, self.known);
+                self.repositories.extend(is_repository.then(|| path.clone()));
+                children.sort_unstable_by(|one, other| other.0.cmp(&one.0));
+                let children = children.into_iter().map(|(name, stat)| (path.join(name), stat));
+                let is_root = |child: &Path| {
+                    self.known.roots.iter().any(|root| root.as_os_str() == child.as_os_str())
+                };
+                let is_left_out = |child: &Path| {
+                    matches!(self.part_of_repository(child), Some(Part::Storage | Part::Transient))
+                };
+                stack.extend(children.filter(|(child, _)| !is_root(child) && !is_left_out(child)));
+                let body = if is_repository { Body::Repository } else { Body::Folder };
+                let attributes = self.read_attributes(&path, stat);
+                self.found.push((path, Entry { attributes, ..Entry::new(body, stat) }));
+            }
+            Err(error) if direct::is_gone(error) => {}
+            Err(_) if was_listed => {
+                let body =
+                    self.known.tree.get(&path).map_or(Body::Folder, |known| known.body.clone());
+                self.found.push((path.clone(), Entry::new(body, stat)));
+                self.assume_unchanged_below(&path);
+            }
+            Err(error) => {
+                let reason =
+                    if error == Errno::TOOBIG { Reason::TooMany } else { Reason::Unreadable };
+                self.found.push((path, Entry::new(Body::UnsavedFolder(reason), stat)));
+            }
+        }
+    }
+
+    fn list(&mut self, path: &Path, room: usize) -> Result<Vec<(OsString, Stat)>, Errno> {
+        let folder = direct::open(path, OFlags::DIRECTORY)?;
+        self.surroundings.entering(path, &folder);
+        let mut buffer = Vec::with_capacity(32 << 10);
+        let mut names = RawDir::new(&folder, buffer.spare_capacity_mut());
+        let mut children = Vec::new();
+        // In a folder such as `~`, another name may be a mount that hangs.
+        let is_mixed =
+            self.known.regions.holds_tool_files(path) || self.known.regions.is_holder(path);
+        while let Some(child) = names.next() {
+            let child = child?;
+            let name = OsStr::from_bytes(child.file_name().to_bytes());
+            if name == "."
+                || name == ".."
+                || is_mixed && !self.known.is_looked_at(&self.root, &path.join(name))
+            {
+                continue;
+            } else if children.len() >= room {
+                return Err(Errno::TOOBIG);
+            }
+            match fs::statat(&folder, child.file_name(), AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => children.push((name.to_owned(), stat)),
+                // Gone meanwhile, or a mount that has lost its server.
+                Err(Errno::NOENT | Errno::NOTCONN | Errno::STALE) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(children)
+    }
+
+    fn symlink(&mut self, path: PathBuf, stat: &Stat) {
+        let target = direct::parent(&path).and_then(|(at, name)| fs::readlinkat(at, name, []));
+        if let Ok(target) = target {
+            let target = OsString::from_vec(target.into_bytes()).into();
+            let unsaved = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry);
+            let body = unsaved
+                .filter(|reason| *reason != Reason::Added)
+                .map_or(Body::Symlink(target), Body::UnsavedFile);
+            self.found.push((path, Entry::new(body, stat)));
+        }
+    }
+
+    fn file(&mut self, path: PathBuf, stat: &Stat) {
+        if let Some(reason) = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry)
+        {
+            return self.found.push((path, Entry::new(Body::UnsavedFile(reason), stat)));
+        }
+        let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), stat);
+        let unchanged = self.previous(&path).filter(|previous| previous.stamp == entry.stamp);
+        let attributes = unchanged.and_then(|previous| previous.attributes.clone());
+        entry.attributes = attributes.or_else(|| self.read_attributes(&path, stat));
+        match unchanged.and_then(Entry::content) {
+            Some(hash) if !self.surroundings.doubts(&path) && self.objects.contains(hash) => {
+                entry.body = Body::File(*hash);
+            }
+            _ if entry.stamp.size > self.settings.max_file_size => {}
+            _ => self.to_read.push(self.found.len()),
+        }
+        self.found.push((path, entry));
+    }
+
+    fn read_attributes(&self, path: &Path, stat: &Stat) -> Option<Arc<Attributes>> {
+        let neighbour = self.found.last().and_then(|(_, entry)| entry.attributes.as_ref());
+        Attributes::read(path, stat.st_gid, neighbour)
+    }
+
+    fn read_files(&mut self) -> std::io::Result<()> {
+        let mut to_read = std::mem::take(&mut self.to_read);
+        // When room runs out, it is the largest files that go without.
+        to_read.sort_by_key(|place| self.found[*place].1.stamp.size.max(LARGE / 16));
+        let bytes = to_read.iter().map(|place| self.found[*place].1.stamp.size).sum();
+        let total = Amount { files: to_read.len() as u64, bytes };
+        let mut done = Amount::default();
+        for place in to_read {
+            self.surroundings.progress(done, total);
+            let (path, seen) = self.found[place].clone();
+            done = Amount { files: done.files + 1, bytes: done.bytes + seen.stamp.size };
+            self.found[place].1 = match self.read_file(&path, &seen) {
+                Ok(entry) => entry,
+                Err(SaveError::Writing(error)) => return Err(error),
+                Err(SaveError::Reading) => {
+                    // `chmod 000` hides a file but leaves it as it was saved.
+                    let previous = self.previous(&path);
+                    let same = previous.filter(|it| seen.stamp.unwritten_since(&it.stamp));
+                    let saved =
+                        same.and_then(Entry::content).filter(|it| self.objects.contains(it));
+                    let body =
+                        saved.map_or(Body::UnsavedFile(Reason::Unreadable), |it| Body::File(*it));
+                    Entry { body, stamp: Stamp { racy: true, ..seen.stamp }, ..seen }
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn open_file(&self, path: &Path, mode: u32) -> Result<OwnedFd, Errno> {
+        // It was a regular file a moment ago. Whatever has replaced it, this does not wait.
+        let open = || direct::open(path, OFlags::NONBLOCK | OFlags::NOCTTY);
+        match open() {
+            Err(Errno::ACCESS) if self.settings.pry => {
+                direct::chmod(path, mode | 0o400)?;
+                let opened = open();
+                direct::chmod(path, mode).and(opened)
+            }
+            opened => opened,
+        }
+    }
+
+    fn read_file(&mut self, path: &Path, seen: &Entry) -> Result<Entry, SaveError> {
+        let file = File::from(self.open_file(path, seen.mode).map_err(|_| SaveError::Reading)?);
+        let stat = fs::fstat(&file).map_err(|_| SaveError::Reading)?;
+        if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
+            return Err(SaveError::Reading);
+        }
+        let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), &stat);
+        let attributes = seen.attributes.clone().filter(|_| entry.stamp == seen.stamp);
+        entry.attributes = attributes.or_else(|| self.read_attributes(path, &stat));
+        if entry.stamp.size <= self.settings.max_file_size {
+            // File times move in ticks of the kernel's clock, or on some filesystems in whole seconds.
+            let tick = if entry.stamp.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+            entry.stamp.racy = entry.stamp.changed > now() - tick;
+            let saved = self.save(path, &file, entry.stamp.size, stat.st_dev)?;
+            entry.body = saved.map_or(Body::UnsavedFile(Reason::NoRoom), Body::File);
+        }
+        Ok(entry)
+    }
+
+    fn save(
+        &mut self,
+        path: &Path,
+        mut file: &File,
+        size: u64,
+        device: u64,
+    ) -> Result<Option<Hash>, SaveError> {
+        // Large files leave the last tenth to small ones, which is what people's edits are.
+        let spared = if size >= LARGE { self.settings.max_used / 10 } else { 0 };
+        let fits = self.objects.used().saturating_add(size) <= self.settings.max_used - spared;
+        let maybe_same = || self.previous(path).is_some_and(|it| it.stamp.size == size);
+        if !fits || !self.settings.save || (size >= LARGE && maybe_same()) {
+            let hash = hash_of(file.take(size)).map_err(|_| SaveError::Reading)?;
+            if !self.settings.save || self.objects.verify(&hash) {
+                return Ok(Some(hash));
+            } else if !fits {
+                return Ok(None);
+            }
+            file.rewind().map_err(|_| SaveError::Reading)?;
+        }
+        self.objects.save_file(file, size, device).map(Some)
+    }
+}
