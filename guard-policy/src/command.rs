@@ -1,12 +1,12 @@
-//! What the judge is asked, and what it answers.
+//! What the judge is asked: a command, and facts about whoever starts it.
 
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
+use crate::Scope;
 use crate::bytes::{base_name, real_path};
-use crate::{Response, Scope, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -109,136 +109,4 @@ pub enum InheritedTrust {
     Covered,
     /// A command that a person approved: also no second question for the same thing.
     Approved,
-}
-
-#[derive(Clone, Debug)]
-pub struct Decision {
-    pub verdict: Verdict,
-    pub rule: Option<String>,
-    /// The file and line that hold the rule.
-    pub source: Option<String>,
-    pub reason: Option<String>,
-    pub instead: Option<String>,
-    /// What would be lost, such as "3 edited files: a, b, c".
-    pub loss: Option<String>,
-    pub response: Option<Response>,
-    pub covers_children: bool,
-    pub effects: Vec<Effect>,
-    /// What an approval of this question covers.
-    pub scope: Scope,
-    /// The question that an earlier approval has answered, if that is why it is allowed.
-    pub answered: Option<Box<Decision>>,
-}
-
-impl Decision {
-    /// No rule or list spoke, so the default verdict applied.
-    pub fn is_default(&self) -> bool {
-        self.rule.as_deref() == Some("default")
-    }
-
-    /// A rule would have asked, but a person's earlier answer covers it.
-    pub fn stands_approved(&self) -> bool {
-        self.answered.is_some()
-    }
-
-    /// Adds a second question about the same command, so that one answer is given to both.
-    pub fn join(&mut self, other: Self) {
-        /// The text stops growing here.
-        const LONGEST_LOSS: usize = 2000;
-        let shown = self.loss.clone().unwrap_or_default();
-        if let Some(loss) = other.loss.filter(|loss| !shown.contains(loss.as_str())) {
-            self.loss = Some(match shown.len() {
-                0 => loss,
-                1..LONGEST_LOSS => format!("{shown}; {loss}"),
-                _ => format!("{}; …", shown.trim_end_matches("; …")),
-            });
-        }
-        self.scope.merge(other.scope);
-    }
-
-    /// The weightier of two verdicts on one exec, such as those on a script and on its interpreter.
-    /// Two questions become one.
-    pub fn combine(mut self, other: Self) -> Self {
-        if other.verdict > self.verdict {
-            return other;
-        }
-        if (self.verdict, other.verdict) == (Verdict::Ask, Verdict::Ask) {
-            self.join(other);
-        }
-        self
-    }
-
-    /// The question itself, if an earlier approval had answered it. This is for when that approval
-    /// does not count.
-    pub fn reopen(mut self) -> Self {
-        match self.answered.take() {
-            Some(question) => Self { effects: self.effects, ..*question },
-            None => self,
-        }
-    }
-
-    /// What audit mode logs for a command that its phase would refuse, and that runs all the same.
-    pub fn audited_with(self, phase_refusal: Self) -> Self {
-        match self.verdict {
-            Verdict::Deny => self,
-            _ => Self { effects: self.effects, ..phase_refusal },
-        }
-    }
-
-    /// What an approval of it covers, also if an earlier one has answered it.
-    pub fn asked_scope(&self) -> &Scope {
-        &self.answered.as_deref().unwrap_or(self).scope
-    }
-
-    /// A verdict that no rule stands behind.
-    pub fn plain(verdict: Verdict) -> Self {
-        Self {
-            verdict,
-            rule: None,
-            source: None,
-            reason: None,
-            instead: None,
-            loss: None,
-            response: None,
-            covers_children: false,
-            effects: Vec::new(),
-            scope: Scope::default(),
-            answered: None,
-        }
-    }
-
-    /// A verdict by a rule that is not in a pack.
-    pub fn by(rule: &str, verdict: Verdict, reason: impl Into<String>) -> Self {
-        Self { rule: Some(rule.to_owned()), reason: Some(reason.into()), ..Self::plain(verdict) }
-    }
-
-    pub(crate) fn or_else(self, instead: &str) -> Self {
-        Self { instead: Some(instead.to_owned()), ..self }
-    }
-}
-
-/// What the file guard must know if the command goes ahead.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// It was judged as git. If that is what it is, it may change a repository's internals, and
-    /// its deletes are not a bulk delete.
-    IsGit,
-    /// It sends commits to a remote.
-    Pushes,
-    /// It deletes the git objects that no reference reaches.
-    DropsObjects,
-    /// Its deletes, this many of the person's files, were judged beforehand.
-    DeletesJudged(u32),
-    /// `git worktree add`.
-    AddsProject(PathBuf),
-    /// If approved, it may change this path outside the project.
-    Opens(PathBuf),
-    /// If approved, it is not fenced in at all.
-    OpensMachine,
-}
-
-impl Effect {
-    pub(crate) fn needs_approval(&self) -> bool {
-        matches!(self, Self::Opens(_) | Self::OpensMachine)
-    }
 }

@@ -16,7 +16,7 @@ pub struct PathRights {
     pub below: u32,
     /// The approvals that open it, one bit for each.
     pub grants: u32,
-    /// False if it only leads to other posts.
+    /// False if it only leads to other marked paths.
     pub explicit: bool,
 }
 
@@ -29,7 +29,7 @@ impl PathRights {
         Self::new(rights, rights)
     }
 
-    /// The post of an unmarked child.
+    /// Returns the rights of a child that has no mark of its own.
     pub fn child(self) -> Self {
         Self { own: self.below, explicit: false, ..self }
     }
@@ -64,7 +64,7 @@ pub fn class_of(rights: u32) -> Class {
     CLASSES.get((rights >> CLASS_SHIFT) as usize).copied().unwrap_or(Class::Outside)
 }
 
-/// The rights at every path. Each post's ancestors have posts too.
+/// The rights at every path. The ancestors of each marked path are marked too.
 pub struct Fence {
     pub posts: BTreeMap<PathBuf, PathRights>,
     /// For the names that start with the path's last name.
@@ -96,9 +96,9 @@ impl Fence {
             fence.posts.keys().chain(fence.prefixes.keys()).chain(further).cloned().collect();
         marked.iter().for_each(|path| fence.lead_to(path));
         places.iter().for_each(|place| fence.adjust_ancestors(place));
-        for (path, post) in fence.posts.iter_mut().chain(&mut fence.prefixes) {
+        for (path, mark) in fence.posts.iter_mut().chain(&mut fence.prefixes) {
             let above = opened.iter().filter(|(folder, _)| path.starts_with(folder));
-            post.grants = above.fold(0, |bits, (_, bit)| bits | bit);
+            mark.grants = above.fold(0, |bits, (_, bit)| bits | bit);
         }
         for folder in unsaved {
             fence.keep_below(folder);
@@ -108,7 +108,7 @@ impl Fence {
     }
 
     fn add(&mut self, place: &Place) {
-        let post = match place.kind {
+        let mark = match place.kind {
             PlaceKind::Project => {
                 PathRights::new(PROTECTED | WRITE | MKDIR | GIT_MAY | SAVED, PROJECT)
             }
@@ -127,9 +127,9 @@ impl Fence {
         };
         if place.prefix {
             // Its temporary files and locks come and go.
-            self.prefixes.insert(place.path.clone(), PathRights::uniform(post.below));
+            self.prefixes.insert(place.path.clone(), PathRights::uniform(mark.below));
         }
-        self.posts.insert(place.path.clone(), post);
+        self.posts.insert(place.path.clone(), mark);
     }
 
     fn add_git_folder(&mut self, folder: &Path) {
@@ -146,15 +146,15 @@ impl Fence {
         for name in GIT_ATTACHMENTS {
             add(name, PROTECTED | CHANGE | KEPT);
         }
-        let post = PathRights::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
-        self.posts.insert(folder.to_owned(), post);
+        let mark = PathRights::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
+        self.posts.insert(folder.to_owned(), mark);
     }
 
     /// Refuses changes to the project files that exist in a folder which undo does not hold.
     fn keep_below(&mut self, folder: &Path) {
         let inside = self.posts.iter_mut().filter(|(path, _)| path.starts_with(folder));
-        for (_, post) in inside {
-            for rights in [&mut post.own, &mut post.below] {
+        for (_, mark) in inside {
+            for rights in [&mut mark.own, &mut mark.below] {
                 if class_of(*rights) == Class::Project {
                     *rights |= KEPT;
                 }
@@ -165,9 +165,9 @@ impl Fence {
     /// Marks the names that a phase leaves free, where no place has a say.
     fn free_prefixes(&mut self, locks: &Locks) {
         for path in &locks.free_prefixes {
-            let post = self.at(path);
-            if post.own & COUNTED != 0 {
-                self.prefixes.entry(path.clone()).or_insert(post);
+            let mark = self.at(path);
+            if mark.own & COUNTED != 0 {
+                self.prefixes.entry(path.clone()).or_insert(mark);
             }
         }
     }
@@ -176,10 +176,10 @@ impl Fence {
     fn lock(&mut self, places: &[Place], locks: &Locks) {
         let git = places.iter().filter(|place| locks.git && place.kind == PlaceKind::GitFolder);
         let git: Vec<&Path> = git.map(|place| place.path.as_path()).collect();
-        for (path, post) in self.posts.iter_mut().chain(&mut self.prefixes) {
+        for (path, mark) in self.posts.iter_mut().chain(&mut self.prefixes) {
             let in_git = git.iter().any(|folder| path.starts_with(folder));
             for (rights, lock) in
-                [(&mut post.own, locks.at(path)), (&mut post.below, locks.below(path))]
+                [(&mut mark.own, locks.at(path)), (&mut mark.below, locks.below(path))]
             {
                 if *rights & COUNTED != 0 {
                     *rights |= bits_of(lock);
@@ -204,22 +204,22 @@ impl Fence {
     fn adjust_ancestors(&mut self, place: &Place) {
         use PlaceKind::*;
         for folder in place.path.ancestors().skip(1) {
-            let Some(post) = self.posts.get_mut(folder) else { continue };
+            let Some(mark) = self.posts.get_mut(folder) else { continue };
             if !matches!(place.kind, Protected | Hidden | Readable | GitFolder) {
-                post.own |= MKDIR;
+                mark.own |= MKDIR;
             }
             if matches!(place.kind, Project | GitFolder | Protected | Hidden)
-                && post.own & MOVE != 0
+                && mark.own & MOVE != 0
             {
-                let is_gits = matches!(place.kind, Project | GitFolder) && post.own & SAVED != 0;
-                post.own = post.own & !MOVE | if is_gits { GIT_MAY } else { 0 };
+                let is_gits = matches!(place.kind, Project | GitFolder) && mark.own & SAVED != 0;
+                mark.own = mark.own & !MOVE | if is_gits { GIT_MAY } else { 0 };
             }
         }
     }
 
     pub fn at(&self, path: &Path) -> PathRights {
-        if let Some(post) = self.posts.get(path) {
-            return *post;
+        if let Some(mark) = self.posts.get(path) {
+            return *mark;
         }
         let Some(parent) = path.parent() else { return PathRights::uniform(OUTSIDE) };
         let bytes = path.as_os_str().as_encoded_bytes();
@@ -228,7 +228,7 @@ impl Fence {
                 && bytes.starts_with(prefix.as_os_str().as_encoded_bytes())
         };
         let prefixed = self.prefixes.iter().rfind(|(prefix, _)| begins(prefix));
-        prefixed.map_or_else(|| self.at(parent), |(_, post)| *post).child()
+        prefixed.map_or_else(|| self.at(parent), |(_, mark)| *mark).child()
     }
 
     /// The fences of filesystems that are known by their type, with its magic number: those of

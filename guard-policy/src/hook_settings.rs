@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use serde_json::Value;
 
-use crate::tool_call::HookFiles;
+use crate::hook_files::HookFiles;
 use crate::{Command, as_path, read_start, real_path};
 
 /// Where agents keep their hooks, in a project or a home folder.

@@ -1,15 +1,15 @@
 //! A policy: the built-in packs with every layer applied.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::config::draft::{Draft, File};
 use crate::config::lists::Lists;
 use crate::config::settings::Overrides;
 use crate::config::trust::Approval;
-use crate::pack::Pack;
+use crate::pack::Rule;
 use crate::pack::catalog::Catalog;
 use crate::phase::{Definition, Run};
-use crate::{Error, Person, Place, Settings, Sources, Verdict, Workflow};
+use crate::{Error, PackInfo, Person, Place, RuleInfo, Settings, Sources, Verdict, Workflow};
 
 pub struct Policy {
     pub(crate) catalog: Catalog,
@@ -27,7 +27,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(sources: &Sources) -> Result<Self, Error> {
+    /// Applies the layers in their order. `Policy::new` also checks the examples of added rules.
+    pub(crate) fn compile(sources: &Sources) -> Result<Self, Error> {
         let mut draft = Draft::default();
         let options = sources.options();
         if let Some(folder) =
@@ -87,28 +88,8 @@ impl Policy {
         if let Some((_, error)) = named.find(|(it, _)| !known(&it.id)) {
             return Err(error);
         }
-        policy.catalog.added().iter().try_for_each(|pack| policy.check_examples(pack))?;
+
         Ok(policy)
-    }
-
-    /// Checks the examples of the built-in packs too. Those of added packs are checked at load.
-    pub fn check_all_examples(&self) -> Result<(), Error> {
-        self.catalog.packs().try_for_each(|pack| self.check_examples(pack))
-    }
-
-    fn check_examples(&self, pack: &Pack) -> Result<(), Error> {
-        for rule in pack.rules.iter().filter(|_| self.catalog.is_on(pack)) {
-            let wanted = [(true, &rule.entry.matches), (false, &rule.entry.passes)];
-            for (wanted, examples) in wanted {
-                let wrong = |it: &&String| self.example_matches(rule, it) != Some(wanted);
-                if let Some(example) = examples.iter().find(wrong) {
-                    let how = if wanted { "does not match" } else { "must not match" };
-                    let why = format!("{} {how} its example `{example}`", rule.id);
-                    return Err(Error::file(Path::new(&rule.source), why));
-                }
-            }
-        }
-        Ok(())
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -154,5 +135,42 @@ impl Policy {
     /// Whether a pack speaks of this program.
     pub fn has_rules_for(&self, name: &[u8]) -> bool {
         self.catalog.watches(name)
+    }
+}
+
+impl Policy {
+    /// The built-in and added packs, with overrides applied, then the lists and imported files.
+    pub fn packs(&self) -> Vec<PackInfo> {
+        let packs = self.catalog.packs().filter(|pack| !pack.rules.is_empty());
+        let described = packs.map(|pack| PackInfo {
+            id: pack.id.clone(),
+            description: pack.description.clone(),
+            rules: pack
+                .rules
+                .iter()
+                .map(|it| self.describe(it, self.catalog.is_on(pack)))
+                .collect(),
+        });
+        described.chain(self.lists.describe(&self.overrides)).collect()
+    }
+
+    fn describe(&self, rule: &Rule, on: bool) -> RuleInfo {
+        let entry = &rule.entry;
+        let in_force = |action| self.overrides.apply(&rule.pack, &rule.id, action).filter(|_| on);
+        let action = in_force(entry.action);
+        let by_loss = entry.action_if.iter().filter_map(|(kind, it)| Some((*kind, in_force(*it)?)));
+        RuleInfo {
+            id: rule.id.clone(),
+            source: rule.source.clone(),
+            action,
+            action_if: by_loss.filter(|(_, verdict)| Some(*verdict) != action).collect(),
+            when: entry.when.clone(),
+            unless: entry.unless.clone(),
+            only_if: rule.check.map(|check| check.meaning),
+            reason: entry.reason.clone(),
+            instead: entry.instead.clone(),
+            matches: entry.matches.clone(),
+            passes: entry.passes.clone(),
+        }
     }
 }

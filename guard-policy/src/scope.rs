@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::LossKind;
+use crate::digest::fingerprint;
 
 /// All that an approval depends on besides the command's own words. Names and contents are held as
 /// fingerprints, so a stored scope shows no secret.
@@ -33,16 +33,6 @@ pub struct Extent {
     names: BTreeSet<String>,
     /// How many further things, whichever they are.
     unnamed: usize,
-}
-
-/// A short digest of a list of byte strings.
-pub(crate) fn fingerprint(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    format!("{:.32x}", hasher.finalize())
 }
 
 impl Extent {

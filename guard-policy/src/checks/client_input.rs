@@ -7,8 +7,8 @@ use bstr::{BString, ByteSlice};
 
 use super::{Loss, LossKind};
 use crate::bytes::{among, as_path, path_bytes, read_start};
-use crate::judge::Case;
-use crate::scope::fingerprint;
+use crate::checks::RuleInput;
+use crate::digest::fingerprint;
 use crate::workspace::Area;
 
 /// A script is read this far.
@@ -31,19 +31,19 @@ struct Script {
 
 /// Every text that one call of a client runs, as far as it can be seen beforehand.
 pub struct ClientInput<'a> {
-    case: &'a Case<'a>,
+    input: &'a RuleInput<'a>,
     scripts: Vec<Script>,
     /// The sources that were not read to their end, each with what tells its versions apart.
     unread: Vec<(BString, String)>,
 }
 
 /// The start of a file, one byte longer than `LARGEST_SCRIPT` if there is more.
-pub fn read(case: &Case, word: &[u8]) -> Option<BString> {
-    let written = case.judge.forecast.borrow().written(&case.scene.cwd.join(as_path(word)));
+pub fn read(input: &RuleInput, word: &[u8]) -> Option<BString> {
+    let written = input.forecast.borrow().written(&input.context.cwd.join(as_path(word)));
     written.or_else(|| {
-        let path = case.scene.target(word, true).real()?;
+        let path = input.context.target(word, true).real()?;
         // A verdict quotes statements, and must not show an agent a hidden file.
-        let is_hidden = case.workspace().map().area(&path) == Area::Hidden;
+        let is_hidden = input.workspace.map().area(&path) == Area::Hidden;
         let content = read_start(&path, LARGEST_SCRIPT as u64 + 1).ok().filter(|_| !is_hidden);
         content.map(Into::into)
     })
@@ -52,24 +52,24 @@ pub fn read(case: &Case, word: &[u8]) -> Option<BString> {
 impl<'a> ClientInput<'a> {
     /// The values of the options that the packs name `--command` and `--file`, with `operands` as
     /// further commands and `files` as further files, or else stdin.
-    pub fn of(case: &'a Case<'a>, operands: &[&[u8]], files: &[&[u8]]) -> Self {
-        let mut input = Self { case, scripts: Vec::new(), unread: Vec::new() };
-        for text in case.arguments.values("command").chain(operands.iter().copied()) {
+    pub fn of(input: &'a RuleInput<'a>, operands: &[&[u8]], files: &[&[u8]]) -> Self {
+        let mut client = Self { input, scripts: Vec::new(), unread: Vec::new() };
+        for text in input.arguments.values("command").chain(operands.iter().copied()) {
             let file = BString::default();
-            input.scripts.push(Script { text: text.into(), file, is_argument: true });
+            client.scripts.push(Script { text: text.into(), file, is_argument: true });
         }
-        for word in case.arguments.values("file") {
-            input.add_file(word);
+        for word in input.arguments.values("file") {
+            client.add_file(word);
         }
-        let names_stdin = case.arguments.values("file").any(|word| among(word, "- /dev/stdin"));
-        if input.scripts.is_empty() || names_stdin || case.arguments.has("init") {
-            input.add_stdin();
+        let names_stdin = input.arguments.values("file").any(|word| among(word, "- /dev/stdin"));
+        if client.scripts.is_empty() || names_stdin || input.arguments.has("init") {
+            client.add_stdin();
         }
         for word in files {
-            input.add_file(word);
+            client.add_file(word);
         }
-        input.add_included();
-        input
+        client.add_included();
+        client
     }
 
     /// The text of each script.
@@ -97,7 +97,7 @@ impl<'a> ClientInput<'a> {
             outside.map(|script| fingerprint([script.text.trim()])).collect();
         all.extend(self.unread.iter().map(|(_, version)| fingerprint([version])));
         for name in TARGET_VARIABLES.split(' ') {
-            if let Some(value) = self.case.scene.caller.env(name) {
+            if let Some(value) = self.input.context.caller.env(name) {
                 all.push(fingerprint([name.as_bytes(), &value]));
             }
         }
@@ -105,7 +105,7 @@ impl<'a> ClientInput<'a> {
     }
 
     fn add_file(&mut self, word: &[u8]) {
-        let Some(text) = read(self.case, word) else { return };
+        let Some(text) = read(self.input, word) else { return };
         if text.len() > LARGEST_SCRIPT {
             self.note_unread(word);
         }
@@ -113,13 +113,14 @@ impl<'a> ClientInput<'a> {
     }
 
     fn note_unread(&mut self, word: &[u8]) {
-        let file = self.case.scene.target(word, true).real().and_then(|path| path.metadata().ok());
+        let file =
+            self.input.context.target(word, true).real().and_then(|path| path.metadata().ok());
         let version = file.map(|now| (now.ino(), now.len(), now.ctime(), now.ctime_nsec()));
         self.unread.push((word.into(), format!("{version:?}")));
     }
 
     fn add_stdin(&mut self) {
-        let caller = self.case.scene.caller;
+        let caller = self.input.context.caller;
         let seen = caller.input().unwrap_or_default();
         // The writer may not have written yet.
         if let Some(writer) = caller.upstream().last() {

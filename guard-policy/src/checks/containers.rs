@@ -6,15 +6,17 @@ use serde_norway::Value;
 
 use super::{Loss, LossKind};
 use crate::bytes::{as_path, read_start};
-use crate::judge::{Case, ExecContext, Mount, mounts, volume};
+use crate::checks::RuleInput;
+use crate::checks::mounts::{mounts, volume};
+use crate::context::{ExecContext, Mount};
 use crate::workspace::Area;
 
 const COMPOSE_FILES: &str = "compose.yaml compose.yml docker-compose.yaml docker-compose.yml \
     compose.override.yaml compose.override.yml docker-compose.override.yaml docker-compose.override.yml";
 const LARGEST_COMPOSE_FILE: u64 = 1 << 20;
 
-fn exposed(case: &Case, mounts: Vec<Mount>) -> Vec<Loss> {
-    let map = case.workspace().map();
+fn exposed(input: &RuleInput, mounts: Vec<Mount>) -> Vec<Loss> {
+    let map = input.workspace.map();
     let exposed = mounts.into_iter().filter(|mount| !mount.is_named()).filter(|mount| {
         let host = &mount.host;
         let is_socket = host.extension().is_some_and(|extension| extension == "sock");
@@ -29,42 +31,43 @@ fn exposed(case: &Case, mounts: Vec<Mount>) -> Vec<Loss> {
     Loss::listing(LossKind::Outside, "exposed path{s}", &paths)
 }
 
-pub fn exposes(case: &Case) -> Vec<Loss> {
-    exposed(case, mounts(case))
+pub fn exposes(input: &RuleInput) -> Vec<Loss> {
+    exposed(input, mounts(input))
 }
 
 /// The person's own compose file says what they want; one that an agent wrote is its command line.
-pub fn compose_exposes(case: &Case) -> Vec<Loss> {
-    let mut names: Vec<&[u8]> = case.arguments.values("file").collect();
+pub fn compose_exposes(input: &RuleInput) -> Vec<Loss> {
+    let mut names: Vec<&[u8]> = input.arguments.values("file").collect();
     if names.is_empty() {
         names.extend(COMPOSE_FILES.split_whitespace().map(str::as_bytes));
     }
     let examine = |name: &[u8]| {
-        let file = case.scene.cwd.join(as_path(name));
-        let mut document: Value = serde_norway::from_slice(&written_by_agent(case, name)?).ok()?;
+        let file = input.context.cwd.join(as_path(name));
+        let mut document: Value = serde_norway::from_slice(&written_by_agent(input, name)?).ok()?;
         document.apply_merge().ok()?;
-        let scene = ExecContext { cwd: file.parent().unwrap_or(Path::new("/")), ..*case.scene };
+        let context =
+            ExecContext { cwd: file.parent().unwrap_or(Path::new("/")), ..*input.context };
         let services = document.get("services")?.as_mapping()?.values();
-        Some(services.flat_map(|it| service_exposes(case, &scene, it)).collect::<Vec<_>>())
+        Some(services.flat_map(|it| service_exposes(input, &context, it)).collect::<Vec<_>>())
     };
     names.into_iter().filter_map(examine).flatten().take(8).collect()
 }
 
-fn written_by_agent(case: &Case, name: &[u8]) -> Option<Vec<u8>> {
+fn written_by_agent(input: &RuleInput, name: &[u8]) -> Option<Vec<u8>> {
     if name == b"-" {
-        return case.scene.caller.input().map(Into::into);
+        return input.context.caller.input().map(Into::into);
     }
-    let foreseen = case.judge.forecast.borrow().written(&case.scene.cwd.join(as_path(name)));
+    let foreseen = input.forecast.borrow().written(&input.context.cwd.join(as_path(name)));
     foreseen.map(Into::into).or_else(|| {
-        let (path, workspace) = (case.scene.target(name, true).real()?, case.workspace());
+        let (path, workspace) = (input.context.target(name, true).real()?, input.workspace);
         let is_agents =
             workspace.was_made(&path) || workspace.map().area(&path) == Area::Disposable;
         read_start(&path, LARGEST_COMPOSE_FILE).ok().filter(|_| is_agents)
     })
 }
 
-fn service_exposes(case: &Case, scene: &ExecContext, service: &Value) -> Vec<Loss> {
-    let home = case.workspace().person().home.display().to_string();
+fn service_exposes(input: &RuleInput, context: &ExecContext, service: &Value) -> Vec<Loss> {
+    let home = input.workspace.person().home.display().to_string();
     let mount = |entry: &Value| {
         let long_form = || {
             let mode = if entry["read_only"] == true { "ro" } else { "rw" };
@@ -72,11 +75,11 @@ fn service_exposes(case: &Case, scene: &ExecContext, service: &Value) -> Vec<Los
         };
         let text = entry.as_str().map(str::to_owned).or_else(long_form)?;
         let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|it| text.strip_prefix(it));
-        volume(scene, rest.map_or(text.clone(), |rest| format!("{home}{rest}")).as_bytes())
+        volume(context, rest.map_or(text.clone(), |rest| format!("{home}{rest}")).as_bytes())
     };
     let volumes = service["volumes"].as_sequence().into_iter().flatten();
     let is_privileged = service["privileged"] == true || service["pid"] == "host";
-    let mut losses = exposed(case, volumes.filter_map(mount).collect());
+    let mut losses = exposed(input, volumes.filter_map(mount).collect());
     losses.extend(Loss::when(is_privileged, LossKind::Outside, "a privileged service"));
     losses
 }

@@ -6,40 +6,44 @@ use bstr::ByteSlice;
 use rustc_hash::FxHashSet;
 
 use super::deletes::is_disk;
-use super::tally::Tally;
+use super::estimate::LossEstimate;
 use super::{Loss, LossKind};
-use crate::Command;
 use crate::bytes::{among, as_path, base_name, file_name, normalize, read_start, wildcard};
-use crate::judge::{Case, Step};
+use crate::checks::RuleInput;
 use crate::repo::blob_ids;
 use crate::workspace::Area;
+use crate::{Command, Step};
 
 /// Larger files are not compared.
 const LARGEST_COMPARED: u64 = 16 << 20;
 
 /// Each source with the path that it would get.
-fn pairs(case: &Case, tally: &mut Tally, follow: bool) -> Vec<(Option<PathBuf>, PathBuf)> {
-    let mut sources = case.operands();
-    let named = case.arguments.value("target-directory");
+fn pairs(
+    input: &RuleInput,
+    estimate: &mut LossEstimate,
+    follow: bool,
+) -> Vec<(Option<PathBuf>, PathBuf)> {
+    let mut sources = input.operands();
+    let named = input.arguments.value("target-directory");
     let Some(target) = named.or_else(|| sources.pop()) else { return Vec::new() };
-    let Some(followed) = tally.locate(target, true, false) else { return Vec::new() };
-    let into_folder = followed.is_dir() && !case.arguments.has("no-target-directory");
+    let Some(followed) = estimate.locate(target, true, false) else { return Vec::new() };
+    let into_folder = followed.is_dir() && !input.arguments.has("no-target-directory");
     let pair = |source: &[u8]| {
         let name = base_name(source.trim_end_with(|last| last == '/'));
         let word = if into_folder { [target, b"/", name].concat() } else { target.to_vec() };
-        Some((tally.locate(source, follow, false), tally.locate(&word, follow, false)?))
+        Some((estimate.locate(source, follow, false), estimate.locate(&word, follow, false)?))
     };
     sources.into_iter().filter_map(pair).collect()
 }
 
 /// Whether replacing `target` with `source` only edits it, as in `sed … a >b; mv b a`.
-fn is_edit(case: &Case, source: &Path, target: &Path) -> bool {
+fn is_edit(input: &RuleInput, source: &Path, target: &Path) -> bool {
     let read = |path: &Path| read_start(path, LARGEST_COMPARED).ok();
     let small = target.metadata().is_ok_and(|it| it.len() < LARGEST_COMPARED);
     let Some((new, old)) = small.then(|| read(source).zip(read(target))).flatten() else {
         return false;
     };
-    let workspace = case.workspace();
+    let workspace = input.workspace;
     let is_agents = || {
         workspace.map().area(source) == Area::Disposable
             || workspace.was_made(source)
@@ -66,7 +70,7 @@ fn keeps_most_words(old: &[u8], new: &[u8]) -> bool {
 
 /// Whether an earlier step of the text has tested for the target or set it aside, or has made the
 /// source from it. The files as they are now then say nothing.
-fn is_prepared(case: &Case, source: Option<&Path>, target: &Path) -> bool {
+fn is_prepared(input: &RuleInput, source: Option<&Path>, target: &Path) -> bool {
     let is_derived = source.is_some_and(|it| !it.exists());
     let prepares = |step: &Step| {
         let Command { argv, cwd, .. } = &step.command;
@@ -79,105 +83,108 @@ fn is_prepared(case: &Case, source: Option<&Path>, target: &Path) -> bool {
         };
         let named = operands.iter().filter(|word| base_name(word) == file_name(target));
         named
-            .filter_map(|word| case.scene.caller.resolve(&cwd.join(as_path(word)), true))
+            .filter_map(|word| input.context.caller.resolve(&cwd.join(as_path(word)), true))
             .any(|it| it == target)
     };
-    matches!(case.workspace().map().area(target), Area::Project(_))
-        && case.judge.forecast.borrow().recent().iter().any(prepares)
+    matches!(input.workspace.map().area(target), Area::Project(_))
+        && input.forecast.borrow().recent().iter().any(prepares)
 }
 
-fn is_excluded(case: &Case, path: &Path) -> bool {
-    let mut patterns = case.arguments.values("exclude").map(|it| it.trim_with(|end| end == '/'));
+fn is_excluded(input: &RuleInput, path: &Path) -> bool {
+    let mut patterns = input.arguments.values("exclude").map(|it| it.trim_with(|end| end == '/'));
     patterns.any(|pattern| wildcard(pattern, file_name(path)))
 }
 
-fn replace(case: &Case, tally: &mut Tally, source: Option<&Path>, target: &Path) {
+fn replace(input: &RuleInput, estimate: &mut LossEstimate, source: Option<&Path>, target: &Path) {
     if !target.exists() {
-        tally.reach(target);
-    } else if is_prepared(case, source, target) {
+        estimate.reach(target);
+    } else if is_prepared(input, source, target) {
         return;
     }
     let mut left = vec![(source.map(Path::to_owned), target.to_owned())];
     while let Some((source, target)) = left.pop() {
-        if target.symlink_metadata().is_err() || is_excluded(case, &target) || !tally.visit(&target)
+        if target.symlink_metadata().is_err()
+            || is_excluded(input, &target)
+            || !estimate.visit(&target)
         {
             continue;
         }
         match source {
             Some(folder) if folder.is_dir() && target.is_dir() => {
-                let entries = (!tally.is_free(&target)).then(|| folder.read_dir().ok()).flatten();
+                let entries =
+                    (!estimate.is_free(&target)).then(|| folder.read_dir().ok()).flatten();
                 let names = entries.into_iter().flatten().flatten().map(|it| it.file_name());
                 left.extend(names.map(|name| (Some(folder.join(&name)), target.join(name))));
             }
-            Some(file) if is_edit(case, &file, &target) => {}
-            _ => tally.overwrite(&target),
+            Some(file) if is_edit(input, &file, &target) => {}
+            _ => estimate.overwrite(&target),
         }
     }
 }
 
-fn keeps_targets(case: &Case) -> bool {
-    ["no-clobber", "backup", "b"].iter().any(|name| case.arguments.has(name))
-        || case.arguments.flags.iter().any(|it| it.is("update") && it.value == Some(b"none"))
+fn keeps_targets(input: &RuleInput) -> bool {
+    ["no-clobber", "backup", "b"].iter().any(|name| input.arguments.has(name))
+        || input.arguments.flags.iter().any(|it| it.is("update") && it.value == Some(b"none"))
 }
 
-pub fn moves(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
-    for (source, target) in pairs(case, &mut tally, false) {
+pub fn moves(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
+    for (source, target) in pairs(input, &mut estimate, false) {
         if let Some(source) = source.as_ref().filter(|it| it.symlink_metadata().is_ok()) {
-            tally.is_fixed(source);
+            estimate.is_fixed(source);
             if target == Path::new("/dev/null") {
-                tally.remove(source);
+                estimate.remove(source);
             }
         }
-        if !keeps_targets(case) {
-            replace(case, &mut tally, source.as_deref(), &target);
+        if !keeps_targets(input) {
+            replace(input, &mut estimate, source.as_deref(), &target);
         }
     }
-    tally.finish()
+    estimate.finish()
 }
 
-pub fn copies(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
-    if let Some(disk) = case.operands().last().filter(|word| is_disk(word)) {
-        tally.add(LossKind::Protected, as_path(disk));
+pub fn copies(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
+    if let Some(disk) = input.operands().last().filter(|word| is_disk(word)) {
+        estimate.add(LossKind::Protected, as_path(disk));
     }
-    let links = case.program == "ln";
-    for (source, target) in pairs(case, &mut tally, !links) {
-        if !keeps_targets(case) {
-            replace(case, &mut tally, source.as_deref().filter(|_| !links), &target);
+    let links = input.program == "ln";
+    for (source, target) in pairs(input, &mut estimate, !links) {
+        if !keeps_targets(input) {
+            replace(input, &mut estimate, source.as_deref().filter(|_| !links), &target);
         }
     }
-    tally.finish()
+    estimate.finish()
 }
 
-pub fn writes_of(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
+pub fn writes_of(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
     let has = |key: &str, value: &str| {
-        case.args.iter().any(|it| it.starts_with_str(key) && it.contains_str(value))
+        input.args.iter().any(|it| it.starts_with_str(key) && it.contains_str(value))
     };
     let appends = has("oflag=", "append") && has("conv=", "notrunc");
-    for target in case.args.iter().filter_map(|arg| arg.strip_prefix(b"of=")) {
+    for target in input.args.iter().filter_map(|arg| arg.strip_prefix(b"of=")) {
         if is_disk(target) {
-            tally.add(LossKind::Protected, as_path(target));
-        } else if let Some(path) = tally.locate(target, true, false).filter(|_| !appends) {
-            tally.overwrite(&path);
+            estimate.add(LossKind::Protected, as_path(target));
+        } else if let Some(path) = estimate.locate(target, true, false).filter(|_| !appends) {
+            estimate.overwrite(&path);
         }
     }
-    tally.finish()
+    estimate.finish()
 }
 
 /// `tar --remove-files` and `zip --move`.
-pub fn archives_away(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
+pub fn archives_away(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
     let folder =
-        case.arguments.value("directory").map(|it| [it, b"/"].concat()).unwrap_or_default();
-    for word in case.arguments.words(usize::from(case.program == "zip")) {
+        input.arguments.value("directory").map(|it| [it, b"/"].concat()).unwrap_or_default();
+    for word in input.arguments.words(usize::from(input.program == "zip")) {
         let word = if word.starts_with(b"/") { word.to_vec() } else { [&folder, word].concat() };
-        if let Some(path) = tally.locate(&word, false, false) {
-            tally.remove(&path);
+        if let Some(path) = estimate.locate(&word, false, false) {
+            estimate.remove(&path);
         }
     }
-    tally.finish_deleting()
+    estimate.finish_deleting()
 }
 
 fn is_remote(word: &[u8]) -> bool {
@@ -185,69 +192,69 @@ fn is_remote(word: &[u8]) -> bool {
 }
 
 /// rsync between two local paths, as a copy.
-pub fn syncs_over(case: &Case) -> Vec<Loss> {
-    let mut sources = case.arguments.words(0);
+pub fn syncs_over(input: &RuleInput) -> Vec<Loss> {
+    let mut sources = input.arguments.words(0);
     let Some(target) = sources.pop().filter(|it| !is_remote(it)) else { return Vec::new() };
-    let mut tally = Tally::new(case);
-    let Some(top) = tally.locate(target, true, false) else { return Vec::new() };
+    let mut estimate = LossEstimate::new(input);
+    let Some(top) = estimate.locate(target, true, false) else { return Vec::new() };
     for word in sources.into_iter().filter(|it| !is_remote(it)) {
-        let Some(source) = tally.locate(word, true, false) else { continue };
+        let Some(source) = estimate.locate(word, true, false) else { continue };
         let into = top.is_dir() && !word.ends_with(b"/");
         let target = normalize(&top.join(as_path(if into { base_name(word) } else { b"." })));
-        replace(case, &mut tally, Some(&source), &target);
+        replace(input, &mut estimate, Some(&source), &target);
     }
-    tally.finish()
+    estimate.finish()
 }
 
 /// rsync's deleting options, and rclone's `sync`, `move`, `delete` and `purge`.
-pub fn syncs(case: &Case) -> Vec<Loss> {
-    let is_rclone = case.program == "rclone";
-    let mut sources = case.arguments.words(usize::from(is_rclone));
+pub fn syncs(input: &RuleInput) -> Vec<Loss> {
+    let is_rclone = input.program == "rclone";
+    let mut sources = input.arguments.words(usize::from(is_rclone));
     let Some(target) = sources.pop() else { return Vec::new() };
-    let verb = case.arguments.word(0).filter(|_| is_rclone).unwrap_or_default();
-    let drains = case.arguments.has("remove-source-files") || verb.starts_with(b"move");
+    let verb = input.arguments.word(0).filter(|_| is_rclone).unwrap_or_default();
+    let drains = input.arguments.has("remove-source-files") || verb.starts_with(b"move");
     let prunes = |arg: &bstr::BString| arg.starts_with(b"--del");
-    let prunes = case.args.iter().any(prunes) || is_rclone && !drains;
+    let prunes = input.args.iter().any(prunes) || is_rclone && !drains;
     let emptied = sources.iter().filter(|_| drains).chain(prunes.then_some(&target));
     if let Some(remote) = emptied.into_iter().find(|word| is_remote(word)) {
         return Loss::one(LossKind::Unknown, format!("files in {}", remote.as_bstr()));
     }
-    let mut tally = Tally::new(case);
-    let top = (!is_remote(target)).then(|| tally.locate(target, true, true)).flatten();
+    let mut estimate = LossEstimate::new(input);
+    let top = (!is_remote(target)).then(|| estimate.locate(target, true, true)).flatten();
     if let (Some(top), true) = (&top, is_rclone && sources.is_empty()) {
-        tally.remove(top);
+        estimate.remove(top);
     }
     for word in sources {
-        let source = (!is_remote(word)).then(|| tally.locate(word, true, false)).flatten();
+        let source = (!is_remote(word)).then(|| estimate.locate(word, true, false)).flatten();
         if let Some(source) = source.as_ref().filter(|_| drains) {
-            tally.remove(source);
+            estimate.remove(source);
         }
         let contents = is_rclone || word.ends_with(b"/");
         let name = if contents { b"" } else { base_name(word) };
         if let Some(top) = top.as_ref().filter(|_| prunes) {
             let target = normalize(&top.join(as_path(name)));
-            prune(case, &mut tally, source.as_deref(), &target);
-            replace(case, &mut tally, source.as_deref(), &target);
+            prune(input, &mut estimate, source.as_deref(), &target);
+            replace(input, &mut estimate, source.as_deref(), &target);
         }
     }
-    tally.finish_deleting()
+    estimate.finish_deleting()
 }
 
 /// Removes what `target` has and `source` has not.
-fn prune(case: &Case, tally: &mut Tally, source: Option<&Path>, target: &Path) {
-    let spares = !case.arguments.has("delete-excluded");
+fn prune(input: &RuleInput, estimate: &mut LossEstimate, source: Option<&Path>, target: &Path) {
+    let spares = !input.arguments.has("delete-excluded");
     let mut folders = vec![target.to_owned()];
     while let Some(folder) = folders.pop() {
-        let entries = (!tally.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
+        let entries = (!estimate.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
         for entry in entries.into_iter().flatten().flatten() {
             let path = entry.path();
             let twin = source.zip(path.strip_prefix(target).ok()).map(|(top, rest)| top.join(rest));
-            if !tally.visit(target) {
+            if !estimate.visit(target) {
                 return;
-            } else if spares && is_excluded(case, &path) {
+            } else if spares && is_excluded(input, &path) {
                 continue;
             } else if twin.is_none_or(|twin| twin.symlink_metadata().is_err()) {
-                tally.remove(&path);
+                estimate.remove(&path);
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push(path);
             }

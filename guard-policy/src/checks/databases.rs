@@ -10,8 +10,9 @@ use super::client_input::{ClientInput, read};
 use super::sql::{Dialect, destructive};
 use super::{Loss, LossKind};
 use crate::bytes::among;
-use crate::judge::{Case, Target};
-use crate::scope::fingerprint;
+use crate::checks::RuleInput;
+use crate::context::Target;
+use crate::digest::fingerprint;
 use crate::{Class, Command};
 
 const SHOWN_STATEMENTS: usize = 6;
@@ -41,55 +42,56 @@ fn quote<'a>(what: &str, statements: impl Iterator<Item = &'a [u8]>) -> Option<S
     (!shown.is_empty()).then(|| format!("{what}, by {}{more}", shown.join(", ")))
 }
 
-fn sql_losses(input: &ClientInput, dialect: Dialect) -> Vec<Loss> {
-    input.losses(quote("data", input.texts().flat_map(|text| destructive(text, dialect))))
+fn sql_losses(client: &ClientInput, dialect: Dialect) -> Vec<Loss> {
+    client.losses(quote("data", client.texts().flat_map(|text| destructive(text, dialect))))
 }
 
-pub fn statements(case: &Case) -> Vec<Loss> {
-    let dialect = if case.program == "mysql" { Dialect::MySql } else { Dialect::Standard };
+pub fn statements(input: &RuleInput) -> Vec<Loss> {
+    let dialect = if input.program == "mysql" { Dialect::MySql } else { Dialect::Standard };
     // Some tools take the statement as their last operand.
-    let last = case.arguments.operands.last().map(|operand| operand.text);
+    let last = input.arguments.operands.last().map(|operand| operand.text);
     let operands = Vec::from_iter(last.filter(|text| text.contains(&b' ')));
-    sql_losses(&ClientInput::of(case, &operands, &[]), dialect)
+    sql_losses(&ClientInput::of(input, &operands, &[]), dialect)
 }
 
-fn is_own_file(case: &Case, path: &Path) -> bool {
-    let workspace = case.workspace();
+fn is_own_file(input: &RuleInput, path: &Path) -> bool {
+    let workspace = input.workspace;
     let is_own = |now| workspace.was_made(path) && workspace.owns(path, &now);
     path.metadata().map_or(true, |now| now.len() == 0 || is_own(now))
         || workspace.class(path) == Class::Disposable
 }
 
-pub fn sqlite(case: &Case) -> Vec<Loss> {
+pub fn sqlite(input: &RuleInput) -> Vec<Loss> {
     let losses =
-        sql_losses(&ClientInput::of(case, &case.arguments.words(1), &[]), Dialect::Standard);
-    let file = case.arguments.word(0).unwrap_or(b":memory:");
+        sql_losses(&ClientInput::of(input, &input.arguments.words(1), &[]), Dialect::Standard);
+    let file = input.arguments.word(0).unwrap_or(b":memory:");
     let file = file.strip_prefix(b"file:").and_then(|it| it.split_str("?").next()).unwrap_or(file);
-    let is_own = || match case.scene.target(file, true) {
-        Target::Real(path) => is_own_file(case, &path),
+    let is_own = || match input.context.target(file, true) {
+        Target::Real(path) => is_own_file(input, &path),
         target => matches!(target, Target::Private),
     };
     if losses.is_empty() || is_own() { Vec::new() } else { losses }
 }
 
 /// A framework's reset is harmless when its database is a file that the session made.
-pub fn not_own(case: &Case) -> Vec<Loss> {
+pub fn not_own(input: &RuleInput) -> Vec<Loss> {
     let from_file = || {
-        let settings = read(case, b".env")?;
+        let settings = read(input, b".env")?;
         let value = settings.lines().find_map(|line| line.strip_prefix(b"DATABASE_URL="))?;
         Some(value.trim_with(|it| it.is_whitespace() || "'\"".contains(it)).into())
     };
-    let url: BString = case.scene.caller.env("DATABASE_URL").or_else(from_file).unwrap_or_default();
+    let url: BString =
+        input.context.caller.env("DATABASE_URL").or_else(from_file).unwrap_or_default();
     let schemes = ["file:", "sqlite:///", "sqlite3:", "sqlite:"];
     let file = schemes.iter().find_map(|scheme| url.strip_prefix(scheme.as_bytes()));
     // Prisma reads a relative path from its schema's folder.
     let candidates = file.into_iter().flat_map(|file| [file.to_vec(), [b"prisma/", file].concat()]);
-    let existing = |word: Vec<u8>| match case.scene.target(&word, true) {
+    let existing = |word: Vec<u8>| match input.context.target(&word, true) {
         Target::Real(path) => path.is_file().then_some(path),
         _ => None,
     };
     let files: Vec<_> = candidates.filter_map(existing).collect();
-    let is_own = !files.is_empty() && files.iter().all(|path| is_own_file(case, path));
+    let is_own = !files.is_empty() && files.iter().all(|path| is_own_file(input, path));
     let mut losses = Loss::when(!is_own, LossKind::Unknown, "the data in the configured database");
     if let Some(loss) = losses.first_mut().filter(|_| !url.is_empty()) {
         loss.inputs.push(fingerprint([&url]));
@@ -97,18 +99,18 @@ pub fn not_own(case: &Case) -> Vec<Loss> {
     losses
 }
 
-pub fn mongo(case: &Case) -> Vec<Loss> {
+pub fn mongo(input: &RuleInput) -> Vec<Loss> {
     static TOKENS: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let inert = r#"'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/"#;
         let drops = r#"\.\s*drop(?:Database|AllUsers)?\s*\(|\{\s*["']?drop(?:Database)?["']?\s*:"#;
         let empties = r"\.\s*(?:deleteMany|remove)\s*\(\s*(?:\{\s*\}\s*[,)]|\))";
         Regex::new(&format!("(?s-u){inert}|({drops}|{empties})")).ok()
     });
-    let mut files = case.arguments.words(0);
+    let mut files = input.arguments.words(0);
     files.retain(|word| word.ends_with(b".js"));
-    let input = ClientInput::of(case, &[], &files);
+    let client = ClientInput::of(input, &[], &files);
     let mut lines: Vec<&[u8]> = Vec::new();
-    for script in input.texts() {
+    for script in client.texts() {
         let Some(tokens) = TOKENS.as_ref() else {
             lines.push(script);
             continue;
@@ -117,7 +119,7 @@ pub fn mongo(case: &Case) -> Vec<Loss> {
             lines.push(statement_around(script, call.range()));
         }
     }
-    input.losses(quote("a database or a whole collection", lines.into_iter()))
+    client.losses(quote("a database or a whole collection", lines.into_iter()))
 }
 
 /// Looks no further than can be shown, so that one long line of calls is not read over and over.
@@ -129,10 +131,10 @@ fn statement_around(script: &[u8], call: std::ops::Range<usize>) -> &[u8] {
     &script[start..end]
 }
 
-pub fn redis(case: &Case) -> Vec<Loss> {
-    let command = bstr::join(" ", case.arguments.words(0));
+pub fn redis(input: &RuleInput) -> Vec<Loss> {
+    let command = bstr::join(" ", input.arguments.words(0));
     let operands = Vec::from_iter((!command.is_empty()).then_some(command.as_slice()));
-    let input = ClientInput::of(case, &operands, &[]);
+    let client = ClientInput::of(input, &operands, &[]);
     let lists_all = |command: &Command| match &command.argv[..] {
         [.., keys, pattern] if pattern == "*" => {
             among(&keys.to_ascii_lowercase(), "keys --pattern")
@@ -147,10 +149,10 @@ pub fn redis(case: &Case) -> Vec<Loss> {
                 true
             }
             [b"eval", ..] => line.contains_str("flush"),
-            [b"del" | b"unlink", ..] => case.scene.caller.upstream().iter().any(lists_all),
+            [b"del" | b"unlink", ..] => input.context.caller.upstream().iter().any(lists_all),
             _ => false,
         }
     };
-    let lines = input.texts().flat_map(|text| text.lines());
-    input.losses(quote("the server's keys", lines.filter(|line| harms(line))))
+    let lines = client.texts().flat_map(|text| text.lines());
+    client.losses(quote("the server's keys", lines.filter(|line| harms(line))))
 }

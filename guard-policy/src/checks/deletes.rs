@@ -5,71 +5,72 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::tally::Tally;
+use super::estimate::LossEstimate;
 use super::{Loss, LossKind};
+use crate::Step;
 use crate::bytes::{UNKNOWN, among, as_path, base_name, file_name, path_bytes, wildcard};
-use crate::judge::{Case, Step};
+use crate::checks::RuleInput;
 use crate::workspace::Area;
 
-pub fn removes(case: &Case) -> Vec<Loss> {
-    remove(case, case.arguments.has("recursive"))
+pub fn removes(input: &RuleInput) -> Vec<Loss> {
+    remove(input, input.arguments.has("recursive"))
 }
 
-pub fn removes_trees(case: &Case) -> Vec<Loss> {
-    remove(case, true)
+pub fn removes_trees(input: &RuleInput) -> Vec<Loss> {
+    remove(input, true)
 }
 
-fn remove(case: &Case, recursive: bool) -> Vec<Loss> {
-    let (mut tally, mut removed) = (Tally::new(case), BTreeSet::new());
+fn remove(input: &RuleInput, recursive: bool) -> Vec<Loss> {
+    let (mut estimate, mut removed) = (LossEstimate::new(input), BTreeSet::new());
     let lists_files = |step: &Step| match &step.command.argv[..] {
         [git, verb, ..] if git == "git" => among(verb, "ls-files diff status"),
         argv => argv.first().is_some_and(|program| among(program, "ls grep rg fd")),
     };
-    let follows_list = case.judge.forecast.borrow().recent().iter().any(lists_files);
-    for word in case.operands() {
+    let follows_list = input.forecast.borrow().recent().iter().any(lists_files);
+    for word in input.operands() {
         let sweeping = recursive || follows_list && word == [UNKNOWN];
-        let Some(path) = tally.locate(word, word.ends_with(b"/"), sweeping) else { continue };
+        let Some(path) = estimate.locate(word, word.ends_with(b"/"), sweeping) else { continue };
         if recursive || !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-            tally.remove(&path);
+            estimate.remove(&path);
         }
         removed.insert(path);
     }
-    if let Some(folder) = recursive.then(|| emptied_tool_folder(case, &removed)).flatten() {
-        tally.add(LossKind::ToolState, folder);
+    if let Some(folder) = recursive.then(|| emptied_tool_folder(input, &removed)).flatten() {
+        estimate.add(LossKind::ToolState, folder);
     }
-    tally.finish_deleting()
+    estimate.finish_deleting()
 }
 
 /// `rm -r ~/.claude/*` is as bad as removing the folder.
-fn emptied_tool_folder<'a>(case: &Case, removed: &'a BTreeSet<PathBuf>) -> Option<&'a Path> {
+fn emptied_tool_folder<'a>(input: &RuleInput, removed: &'a BTreeSet<PathBuf>) -> Option<&'a Path> {
     let folder = removed.last()?.parent()?;
-    (case.workspace().map().area(folder) == Area::ToolState(folder)).then_some(())?;
+    (input.workspace.map().area(folder) == Area::ToolState(folder)).then_some(())?;
     let entries = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
     let visible: Vec<_> = entries.filter(|path| !file_name(path).starts_with(b".")).collect();
     (!visible.is_empty() && visible.iter().all(|path| removed.contains(path))).then_some(folder)
 }
 
-pub fn wipes(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
-    for word in case.operands() {
-        if let Some(path) = tally.locate(word, true, false) {
-            tally.overwrite(&path);
+pub fn wipes(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
+    for word in input.operands() {
+        if let Some(path) = estimate.locate(word, true, false) {
+            estimate.overwrite(&path);
         }
     }
-    tally.finish()
+    estimate.finish()
 }
 
 /// Formatting an image file that the session made is ordinary work.
-pub fn disk(case: &Case) -> Vec<Loss> {
-    let mut tally = Tally::new(case);
-    for word in case.arguments.words(0) {
+pub fn disk(input: &RuleInput) -> Vec<Loss> {
+    let mut estimate = LossEstimate::new(input);
+    for word in input.arguments.words(0) {
         if is_disk(word) {
-            tally.add(LossKind::Protected, as_path(word));
-        } else if let Some(path) = tally.locate(word, true, false) {
-            tally.overwrite(&path);
+            estimate.add(LossKind::Protected, as_path(word));
+        } else if let Some(path) = estimate.locate(word, true, false) {
+            estimate.overwrite(&path);
         }
     }
-    tally.finish()
+    estimate.finish()
 }
 
 /// By name, so that the answer does not depend on which disks this machine has.
@@ -82,39 +83,41 @@ pub fn is_disk(path: &[u8]) -> bool {
     name.is_some_and(|name| !harmless.iter().any(|start| name.starts_with(start.as_bytes())))
 }
 
-pub fn changes_rights(case: &Case) -> Vec<Loss> {
-    let (mut tally, map) = (Tally::new(case), case.workspace().map());
-    let words = case.arguments.words(0);
+pub fn changes_rights(input: &RuleInput) -> Vec<Loss> {
+    let (mut estimate, map) = (LossEstimate::new(input), input.workspace.map());
+    let words = input.arguments.words(0);
     let first = words.first().copied().unwrap_or_default();
     // `chmod -R 000 .` locks the person out; `chmod -R u+w .` does no harm.
-    let locks_out = case.arguments.has("recursive")
-        && match case.program {
+    let locks_out = input.arguments.has("recursive")
+        && match input.program {
             "chmod" => is_drastic(first),
-            "chown" => !is_the_person(case, first),
+            "chown" => !is_the_person(input, first),
             _ => false,
         };
     let mut losses = Vec::new();
     for word in words {
-        let Some(path) = tally.locate(word, true, false).filter(|it| it.exists()) else { continue };
+        let Some(path) = estimate.locate(word, true, false).filter(|it| it.exists()) else {
+            continue;
+        };
         match map.area(&path) {
-            Area::Outside if !path.starts_with("/dev") => tally.add(LossKind::Outside, &path),
+            Area::Outside if !path.starts_with("/dev") => estimate.add(LossKind::Outside, &path),
             Area::Protected if map.is_project_root(&path) => {
                 losses =
                     Loss::when(locks_out, LossKind::Bulk, "the rights of every file in the project")
             }
-            Area::Protected | Area::Hidden => tally.add(LossKind::Protected, &path),
+            Area::Protected | Area::Hidden => estimate.add(LossKind::Protected, &path),
             _ => {}
         }
     }
-    [losses, tally.finish()].concat()
+    [losses, estimate.finish()].concat()
 }
 
-fn is_the_person(case: &Case, owner: &[u8]) -> bool {
+fn is_the_person(input: &RuleInput, owner: &[u8]) -> bool {
     let user = owner.split_str(":").next().unwrap_or_default();
-    let person = case.workspace().person();
+    let person = input.workspace.person();
     user.contains(&UNKNOWN)
         || user == person.uid.to_string().as_bytes()
-        || case.scene.caller.env("USER").is_some_and(|it| it == user)
+        || input.context.caller.env("USER").is_some_and(|it| it == user)
 }
 
 fn is_drastic(mode: &[u8]) -> bool {
@@ -127,8 +130,8 @@ fn is_drastic(mode: &[u8]) -> bool {
 }
 
 /// `fd PATTERN PATH… -x rm`.
-pub fn fd(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
+pub fn fd(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
     let is_exec = |flag: &&crate::pack::grammar::Flag| flag.is("exec") || flag.is("exec-batch");
     let Some(exec) = arguments.flags.iter().find(is_exec) else { return Vec::new() };
     if !exec.value.is_some_and(|program| super::find::is_deleter(base_name(program))) {
@@ -151,23 +154,24 @@ pub fn fd(case: &Case) -> Vec<Loss> {
             }
     };
     let sees_hidden = arguments.has("hidden") || arguments.has("unrestricted");
-    let mut tally = Tally::new(case);
+    let mut estimate = LossEstimate::new(input);
     let starts = words.get(1..).filter(|it| !it.is_empty()).unwrap_or(&[b"."]);
-    let mut folders: Vec<_> = starts.iter().filter_map(|it| tally.locate(it, true, true)).collect();
+    let mut folders: Vec<_> =
+        starts.iter().filter_map(|it| estimate.locate(it, true, true)).collect();
     while let Some(folder) = folders.pop() {
-        let entries = (!tally.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
+        let entries = (!estimate.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
         for entry in entries.into_iter().flatten().flatten() {
             let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
-            if !tally.visit(&folder) {
-                return tally.finish();
+            if !estimate.visit(&folder) {
+                return estimate.finish();
             } else if !sees_hidden && file_name(&path).starts_with(b".") {
                 continue;
             } else if selects(&path, is_folder) {
-                tally.remove(&path);
+                estimate.remove(&path);
             } else if is_folder {
                 folders.push(path);
             }
         }
     }
-    tally.finish()
+    estimate.finish()
 }

@@ -6,17 +6,17 @@ use bstr::ByteSlice;
 
 use super::{Loss, LossKind};
 use crate::bytes::{among, as_path, base_name};
-use crate::judge::Case;
+use crate::checks::RuleInput;
 
 /// They run a command in an environment of the project's.
 const MANAGERS: &str = "uv poetry pipenv pdm hatch rye pixi conda";
 
-pub fn system_python(case: &Case) -> Vec<Loss> {
-    let caller = case.scene.caller;
+pub fn system_python(input: &RuleInput) -> Vec<Loss> {
+    let caller = input.context.caller;
     let is_set = |name: &str| caller.env(name).is_some_and(|value| !value.is_empty());
     // A script's interpreter is started with the script's full path among its arguments.
     let in_environment = |word: &[u8]| {
-        let program = case.scene.cwd.join(as_path(word));
+        let program = input.context.cwd.join(as_path(word));
         let marker = |top: &Path| caller.resolve(&top.join("pyvenv.cfg"), true);
         let is_virtual = program.ancestors().nth(2).and_then(marker).is_some_and(|it| it.exists());
         word.contains(&b'/') && (is_virtual || word.contains_str("venv/"))
@@ -24,12 +24,13 @@ pub fn system_python(case: &Case) -> Vec<Loss> {
     let first_on_path = || {
         let path = caller.env("PATH").unwrap_or_default();
         let mut pythons = path.split_str(":").map(|folder| [folder, b"/python3"].concat());
-        let is_there = |it: &[u8]| case.scene.target(it, true).real().is_some_and(|it| it.exists());
+        let is_there =
+            |it: &[u8]| input.context.target(it, true).real().is_some_and(|it| it.exists());
         pythons.find(|it| in_environment(it) || is_there(it)).is_some_and(|it| in_environment(&it))
     };
     let contained = ["VIRTUAL_ENV", "CONDA_PREFIX", "PIP_TARGET"].into_iter().any(is_set)
-        || case.scene.typed.iter().take(2).any(|word| in_environment(word))
-        || case.scene.typed.first().is_some_and(|it| among(base_name(it), MANAGERS))
+        || input.context.typed.iter().take(2).any(|word| in_environment(word))
+        || input.context.typed.first().is_some_and(|it| among(base_name(it), MANAGERS))
         || first_on_path();
     Loss::when(!contained, LossKind::Outside, "the machine's or the user's Python packages")
 }

@@ -2,46 +2,8 @@
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
-
+use crate::LossKind;
 use crate::scope::Extent;
-
-/// In rising order of weight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LossKind {
-    /// What cannot be examined from here.
-    Unknown,
-    /// More project files than `bulk_delete`.
-    Bulk,
-    /// Commits that no other reference holds.
-    History,
-    /// Content that git does not hold and that no guarded session wrote.
-    Work,
-    /// The whole of a tool's folder.
-    ToolState,
-    Outside,
-    Protected,
-}
-
-impl LossKind {
-    /// Whether it is about the edits and commits that come and go as a person works.
-    pub(crate) fn is_project_work(self) -> bool {
-        matches!(self, Self::Work | Self::History)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Unknown => "unknown",
-            Self::Bulk => "bulk",
-            Self::History => "history",
-            Self::Work => "work",
-            Self::ToolState => "tool_state",
-            Self::Outside => "outside",
-            Self::Protected => "protected",
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Loss {

@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use super::{Loss, LossKind};
 use crate::Command;
 use crate::bytes::{DOWNLOADED, among, as_path, read_start};
-use crate::judge::Case;
+use crate::checks::RuleInput;
 use crate::pack::grammar::{Arguments, Runs};
 
 const DOWNLOADERS: &str = "curl wget wget2 http https xh fetch aria2c lwp-request nc ncat";
@@ -33,7 +33,7 @@ fn reads_program(arguments: &Arguments) -> bool {
 }
 
 /// Whether the command, or one that it wraps, passes the test.
-fn is_or_wraps(case: &Case, command: &Command, test: fn(&[u8], &Arguments) -> bool) -> bool {
+fn is_or_wraps(input: &RuleInput, command: &Command, test: fn(&[u8], &Arguments) -> bool) -> bool {
     let mut candidates: Vec<(&[u8], &[BString])> = command
         .names
         .iter()
@@ -41,7 +41,7 @@ fn is_or_wraps(case: &Case, command: &Command, test: fn(&[u8], &Arguments) -> bo
         .collect();
     for _ in 0..16 {
         let Some((name, args)) = candidates.pop() else { break };
-        let tool = case.judge.policy.catalog.tool(name);
+        let tool = input.policy.catalog.tool(name);
         let arguments = Arguments::read(tool.map_or(&[], |tool| &tool.grammar), args);
         if test(name, &arguments) {
             return true;
@@ -63,36 +63,37 @@ fn is_or_wraps(case: &Case, command: &Command, test: fn(&[u8], &Arguments) -> bo
     false
 }
 
-pub fn runs_download(case: &Case) -> Vec<Loss> {
+pub fn runs_download(input: &RuleInput) -> Vec<Loss> {
     let downloads =
-        |command: &Command| is_or_wraps(case, command, |name, _| among(name, DOWNLOADERS));
-    let piped = reads_program(case.arguments) && case.scene.caller.upstream().iter().any(downloads);
-    let runs = piped || case.scene.foresee && is_given_download(case);
+        |command: &Command| is_or_wraps(input, command, |name, _| among(name, DOWNLOADERS));
+    let piped =
+        reads_program(input.arguments) && input.context.caller.upstream().iter().any(downloads);
+    let runs = piped || input.context.foresee && is_given_download(input);
     Loss::when(runs, LossKind::Unknown, "whatever the downloaded program does")
 }
 
 /// As in `python -c "$(curl …)"`, and in `python <(curl …)`.
-fn is_given_download(case: &Case) -> bool {
-    let arguments = case.arguments;
+fn is_given_download(input: &RuleInput) -> bool {
+    let arguments = input.arguments;
     let names = arguments.launcher().into_iter().flat_map(|it| &it.code);
     let mut texts: Vec<BString> =
         names.flat_map(|it| arguments.values(it)).map(Into::into).collect();
     if reads_program(arguments) {
         let script = arguments.launched.map(|(word, _)| as_path(word));
-        texts.extend(script.and_then(|it| case.judge.forecast.borrow().written(it)));
-        texts.extend(case.scene.caller.input());
+        texts.extend(script.and_then(|it| input.forecast.borrow().written(it)));
+        texts.extend(input.context.caller.input());
     }
     texts.iter().any(|text| text.starts_with(DOWNLOADED))
 }
 
-pub fn feeds_interpreter(case: &Case) -> Vec<Loss> {
-    let interprets = |command: &Command| is_or_wraps(case, command, |_, it| reads_program(it));
-    let piped = case.scene.caller.downstream().iter().any(interprets) || is_substituted(case);
+pub fn feeds_interpreter(input: &RuleInput) -> Vec<Loss> {
+    let interprets = |command: &Command| is_or_wraps(input, command, |_, it| reads_program(it));
+    let piped = input.context.caller.downstream().iter().any(interprets) || is_substituted(input);
     Loss::when(piped, LossKind::Unknown, "whatever the downloaded program does")
 }
 
 /// In `sh -c "$(curl …)"` only the text of the parent shell shows where the output goes.
-fn is_substituted(case: &Case) -> bool {
+fn is_substituted(input: &RuleInput) -> bool {
     static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let interpreter = r"\b(?:(?:ba|z|da|k)?sh|python[0-9.]*|node|perl|ruby)";
         let as_text = format!(
@@ -102,16 +103,16 @@ fn is_substituted(case: &Case) -> bool {
             format!(r"(?:{interpreter}|\bsource|(?:^|[\s;&|])\.)\s+(?:-\w*\s+)*(?:<\s*)?<\(");
         Regex::new(&format!(r"(?-u)(?:{as_text}|{as_file})\s*(?:curl|wget)\s([^)`]*)")).ok()
     });
-    let Some(shell) = case.scene.caller.parents().into_iter().next() else { return false };
+    let Some(shell) = input.context.caller.parents().into_iter().next() else { return false };
     let script = |word: &BString| {
-        let path = case.scene.caller.resolve(&shell.cwd.join(as_path(word)), true)?;
+        let path = input.context.caller.resolve(&shell.cwd.join(as_path(word)), true)?;
         read_start(&path, LARGEST_SCRIPT).ok().filter(|text| !text.contains(&0))
     };
     let scripts: Vec<Vec<u8>> = shell.argv.iter().take(2).filter_map(script).collect();
     let texts = shell.argv.iter().map(|it| it.as_slice()).chain(scripts.iter().map(Vec::as_slice));
     // An address in a variable may be any.
     let is_this = |words: &[u8]| {
-        words.contains(&b'$') || case.arguments.words(0).iter().any(|url| words.contains_str(url))
+        words.contains(&b'$') || input.arguments.words(0).iter().any(|url| words.contains_str(url))
     };
     texts.filter(|text| text.find_byteset("(`").is_some()).any(|text| {
         FORM.iter().flat_map(|form| form.captures_iter(text)).any(|found| is_this(&found[1]))
@@ -119,7 +120,7 @@ fn is_substituted(case: &Case) -> bool {
 }
 
 /// As in `yes | terraform apply`.
-pub fn confirms(case: &Case) -> Vec<Loss> {
-    let answers = case.scene.caller.input().is_some_and(|it| it.starts_with(b"y"));
+pub fn confirms(input: &RuleInput) -> Vec<Loss> {
+    let answers = input.context.caller.input().is_some_and(|it| it.starts_with(b"y"));
     Loss::when(answers, LossKind::Unknown, "whatever it would have asked about")
 }

@@ -7,32 +7,32 @@ use regex::bytes::Regex;
 
 use super::{Loss, LossKind};
 use crate::bytes::among;
-use crate::judge::Case;
+use crate::checks::RuleInput;
 
 /// Git's settings, beside `color.*`, that change only how output looks, or switch a helper off.
 const HARMLESS_SETTINGS: &str = "core.quotepath core.fsmonitor=false core.pager=cat \
     core.hookspath=/dev/null diff.noprefix diff.mnemonicprefix log.showsignature=false";
 
 /// For a rule that allows, so the loss is only a yes.
-pub fn only_reads(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
+pub fn only_reads(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
     let is_harmless = |setting: &[u8]| {
         let setting = setting.to_ascii_lowercase();
         let key = setting.split_str("=").next().unwrap_or_default();
         key.starts_with(b"color.") || [key, &setting].iter().any(|it| among(it, HARMLESS_SETTINGS))
     };
-    let reads = match case.program {
+    let reads = match input.program {
         "sort" | "tree" => !arguments.has("o"),
-        "sed" => only_prints(case),
+        "sed" => only_prints(input),
         "date" => !arguments.has("s"),
-        "git" => super::git::global(case, "c").all(is_harmless),
+        "git" => super::git::global(input, "c").all(is_harmless),
         _ => true,
     };
     Loss::when(reads, LossKind::Unknown, "")
 }
 
 /// Whether sed's script has only commands that print. `w` writes a file and `e` runs a program.
-fn only_prints(case: &Case) -> bool {
+fn only_prints(input: &RuleInput) -> bool {
     static SCRIPT: LazyLock<Option<Regex>> = LazyLock::new(|| {
         // A slash in a bracket does not end a pattern, so a script with such a bracket is not read.
         let text = r"(?:\\.|\[[^\]\[/\\]+\]|[^/\\\[\n])*";
@@ -41,11 +41,11 @@ fn only_prints(case: &Case) -> bool {
             format!("(?:{address}(?:,{address})?)?!?(?:[pdq=]|s/{text}/{text}/[gpI0-9]*)");
         Regex::new(&format!("(?-u)^ *{command}(?: *; *{command})*;? *$")).ok()
     });
-    let mut scripts: Vec<&[u8]> = case.arguments.values("expression").collect();
+    let mut scripts: Vec<&[u8]> = input.arguments.values("expression").collect();
     if scripts.is_empty() {
-        scripts.extend(case.arguments.word(0));
+        scripts.extend(input.arguments.word(0));
     }
-    !case.arguments.has("in-place")
-        && !case.arguments.has("file")
+    !input.arguments.has("in-place")
+        && !input.arguments.has("file")
         && scripts.iter().all(|script| SCRIPT.as_ref().is_some_and(|it| it.is_match(script)))
 }

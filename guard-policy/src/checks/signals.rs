@@ -6,8 +6,10 @@ use bstr::{BString, ByteSlice};
 use regex::bytes::RegexBuilder;
 
 use super::{Loss, LossKind};
+use crate::Step;
 use crate::bytes::{UNKNOWN, among, as_path, base_name, path_bytes};
-use crate::judge::{Case, Site, Step};
+use crate::checks::RuleInput;
+use crate::context::Site;
 use crate::processes::{self, Process};
 
 /// Names that many programs run under, so that a forecast cannot tell whose they will be.
@@ -17,27 +19,27 @@ const SHARED_NAMES: &str =
 const NAME_LENGTH: usize = 15;
 
 /// The user's processes that no session of this project started.
-fn strangers(case: &Case) -> impl Iterator<Item = Process> {
-    let uid = case.workspace().person().uid;
+fn strangers(input: &RuleInput) -> impl Iterator<Item = Process> {
+    let uid = input.workspace.person().uid;
     // The text that is being forecast stands in the arguments of this process and its shell.
     let parent = |pid: &u32| processes::read(*pid).map(|it| it.parent);
-    let own = std::iter::successors(case.scene.foresee.then(std::process::id), parent);
+    let own = std::iter::successors(input.context.foresee.then(std::process::id), parent);
     let own: Vec<u32> = own.take(64).collect();
     let reachable =
         processes::all().filter(move |it| (uid == 0 || it.uid == uid) && !own.contains(&it.pid));
-    reachable.filter(|process| !case.scene.caller.started_by_sessions(process.pid))
+    reachable.filter(|process| !input.context.caller.started_by_sessions(process.pid))
 }
 
-pub fn kills(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
+pub fn kills(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
     // In `pkill -9 x` and `pkill -KILL x`, the signal is not a bundle of options.
     let is_signal = |arg: &BString| {
         arg.len() > 2
             && arg[0] == b'-'
             && arg[1..].iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
     };
-    let args: Vec<BString> = case.args.iter().filter(|arg| !is_signal(arg)).cloned().collect();
-    let grammar = case.judge.policy.catalog.tool(case.program.as_bytes()).map(|it| &it.grammar[..]);
+    let args: Vec<BString> = input.args.iter().filter(|arg| !is_signal(arg)).cloned().collect();
+    let grammar = input.policy.catalog.tool(input.program.as_bytes()).map(|it| &it.grammar[..]);
     let read = crate::pack::grammar::Arguments::read(grammar.unwrap_or_default(), &args);
     let patterns = read.words(0);
     if arguments.has("0") || arguments.value("signal") == Some(b"0") {
@@ -45,8 +47,8 @@ pub fn kills(case: &Case) -> Vec<Loss> {
     }
     let unseen = |pattern: &&[u8]| pattern.contains(&UNKNOWN) || among(pattern, SHARED_NAMES);
     let anybody =
-        case.scene.site == Site::Remote || case.scene.foresee && patterns.iter().any(unseen);
-    let by_regex = case.program == "pkill" || read.has("regexp");
+        input.context.site == Site::Remote || input.context.foresee && patterns.iter().any(unseen);
+    let by_regex = input.program == "pkill" || read.has("regexp");
     let compile = |pattern: &&[u8]| {
         let pattern = pattern.to_str_lossy();
         let name = String::from_utf8_lossy(base_name(pattern.as_bytes()));
@@ -71,7 +73,7 @@ pub fn kills(case: &Case) -> Vec<Loss> {
     };
     // A process group or a terminal session is the caller's own, as far as the gate can tell.
     let hit =
-        strangers(case).filter(is_hit).filter(|_| !read.has("pgroup") && !read.has("session"));
+        strangers(input).filter(is_hit).filter(|_| !read.has("pgroup") && !read.has("session"));
     let names: Vec<_> = hit.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
     match names.is_empty() {
         true => {
@@ -82,38 +84,38 @@ pub fn kills(case: &Case) -> Vec<Loss> {
 }
 
 /// `kill $(pgrep node)`. In a session, the file guard looks at each signal's target.
-pub fn kills_found(case: &Case) -> Vec<Loss> {
+pub fn kills_found(input: &RuleInput) -> Vec<Loss> {
     let searches = |step: &Step| {
         step.command.argv.split_first().is_some_and(|(program, args)| {
             among(program, "pgrep pidof grep") && args.iter().any(|it| among(it, SHARED_NAMES))
         })
     };
-    let anybody = case.args.iter().any(|arg| arg.contains(&UNKNOWN))
-        && !case.arguments.has("0")
-        && case.judge.forecast.borrow().recent().iter().any(searches);
+    let anybody = input.args.iter().any(|arg| arg.contains(&UNKNOWN))
+        && !input.arguments.has("0")
+        && input.forecast.borrow().recent().iter().any(searches);
     Loss::when(anybody, LossKind::Unknown, "every process of that name, whoever started it")
 }
 
-pub fn kills_all(case: &Case) -> Vec<Loss> {
-    let everyone = case.args.iter().skip(1).any(|arg| arg == "-1") && !case.arguments.has("0");
+pub fn kills_all(input: &RuleInput) -> Vec<Loss> {
+    let everyone = input.args.iter().skip(1).any(|arg| arg == "-1") && !input.arguments.has("0");
     Loss::when(everyone, LossKind::Outside, "every process of this user")
 }
 
-fn tmux_socket(case: &Case) -> PathBuf {
-    let caller = case.scene.caller;
-    let option = |name| case.arguments.flags.iter().find(|it| it.depth == 0 && it.is(name))?.value;
+fn tmux_socket(input: &RuleInput) -> PathBuf {
+    let caller = input.context.caller;
+    let option = |name| input.arguments.flags.iter().find(|it| it.depth == 0 && it.is(name))?.value;
     let inherited = caller.env("TMUX").filter(|it| !it.is_empty() && option("L").is_none());
     let inherited = inherited.as_ref().and_then(|value| value.split_str(",").next());
     if let Some(path) = option("S").or(inherited) {
-        return case.scene.cwd.join(as_path(path));
+        return input.context.cwd.join(as_path(path));
     }
     let folder = caller.env("TMUX_TMPDIR").unwrap_or("/tmp".into());
-    let own = as_path(&folder).join(format!("tmux-{}", case.workspace().person().uid));
+    let own = as_path(&folder).join(format!("tmux-{}", input.workspace.person().uid));
     own.join(as_path(option("L").unwrap_or(b"default")))
 }
 
-pub fn tmux_outside(case: &Case) -> Vec<Loss> {
-    let Some(socket) = case.scene.caller.resolve(&tmux_socket(case), true) else {
+pub fn tmux_outside(input: &RuleInput) -> Vec<Loss> {
+    let Some(socket) = input.context.caller.resolve(&tmux_socket(input), true) else {
         return Vec::new();
     };
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
@@ -127,20 +129,20 @@ pub fn tmux_outside(case: &Case) -> Vec<Loss> {
             std::fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten();
         descriptors.flatten().any(|fd| fd.path().read_link().is_ok_and(|it| links.contains(&it)))
     };
-    let outside =
-        !links.is_empty() && strangers(case).any(|it| it.name.starts_with(b"tmux") && listens(&it));
+    let outside = !links.is_empty()
+        && strangers(input).any(|it| it.name.starts_with(b"tmux") && listens(&it));
     Loss::when(outside, LossKind::Outside, format!("the tmux server at {}", socket.display()))
 }
 
-pub fn screen_outside(case: &Case) -> Vec<Loss> {
-    let wanted = case.arguments.value("S").unwrap_or_default();
+pub fn screen_outside(input: &RuleInput) -> Vec<Loss> {
+    let wanted = input.arguments.value("S").unwrap_or_default();
     let is_server = |it: &Process| it.line.starts_with(b"SCREEN");
     let is_own = |it: Process| {
         is_server(&it)
             && it.line.contains_str(wanted)
-            && case.scene.caller.started_by_sessions(it.pid)
+            && input.context.caller.started_by_sessions(it.pid)
     };
-    let outside = strangers(case).any(|it| is_server(&it))
+    let outside = strangers(input).any(|it| is_server(&it))
         && (wanted.is_empty() || !processes::all().any(is_own));
     Loss::when(outside, LossKind::Outside, "a screen session outside the guard")
 }

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 
 use crate::config::imported;
-use crate::config::layer::{FilesTable, LayerFile, ListsTable, expand};
+use crate::config::layer::{FilesTable, LayerFile, ListsTable};
 use crate::config::lists::{Lists, TextPack, TextRule};
 use crate::config::settings::{Override, Overrides, SettingTree};
 use crate::config::sources::{Kind, Origin};
-use crate::config::text::Text;
 use crate::config::trust::Approval;
+use crate::options::expand;
 use crate::pack::catalog::Catalog;
 use crate::pack::{Pack, PackFile};
 use crate::phase::Definition;
+use crate::text::Text;
 use crate::{Error, Place, PlaceKind, Settings, Sources, Verdict};
 
 pub struct File<'a> {

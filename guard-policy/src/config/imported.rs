@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::lists::{Expression, TextPack, TextRule};
-use super::text::Text;
+use crate::text::Text;
 use crate::{Error, Verdict};
 
 #[derive(Deserialize)]

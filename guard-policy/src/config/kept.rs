@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{lock, replace};
 use super::sources::Layer;
 use crate::bytes::{path_bytes, read_start};
-use crate::scope::fingerprint;
+use crate::digest::fingerprint;
 use crate::{Error, Person};
 
 const VERSION: u32 = 1;

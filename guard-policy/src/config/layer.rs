@@ -1,16 +1,14 @@
 //! The format of a policy file.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::settings::SettingTree;
-use crate::bytes::normalize;
 use crate::pack::{ProgramEntry, RuleEntry};
 use crate::phase::CommandPattern;
-use crate::{Person, Profile, Response, Verdict};
+use crate::{Profile, Response, Verdict};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -64,12 +62,4 @@ pub struct FilesTable {
     pub protected: Vec<Spanned<String>>,
     pub hidden: Vec<Spanned<String>>,
     pub readable: Vec<Spanned<String>>,
-}
-
-/// Expands `~`, and reads a relative path from `base`.
-pub fn expand(path: &str, base: &Path, person: &Person) -> PathBuf {
-    normalize(&match Path::new(path).strip_prefix("~") {
-        Ok(rest) => person.home.join(rest),
-        Err(_) => base.join(path),
-    })
 }

@@ -7,7 +7,7 @@ use fancy_regex::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
 use super::settings::Overrides;
-use super::text::Text;
+use crate::text::Text;
 use crate::{Decision, Error, PackInfo, RuleInfo, Verdict};
 
 /// Steps of backtracking that one pattern may take on one text.

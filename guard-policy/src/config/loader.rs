@@ -4,13 +4,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::kept::KeptPolicy;
-use super::layer::{LayerFile, expand};
+use super::layer::LayerFile;
 use super::rights::{Reader, Rights, read_as};
 use super::sources::{Kind, Layer, MACHINE_FOLDER, Origin, PROJECT_FILE};
-use super::text::Text;
 use super::trust::TrustStore;
 use crate::bytes::real_path;
+use crate::options::expand;
 use crate::phase::Definition;
+use crate::text::Text;
 use crate::{Error, Options, Person, Verdict};
 
 /// Reads layers, each file with the rights of whoever named it.

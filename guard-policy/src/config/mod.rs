@@ -8,10 +8,9 @@ pub mod kept;
 pub mod layer;
 pub mod lists;
 mod loader;
-pub mod local;
-pub mod options;
+
 pub mod rights;
 pub mod settings;
 pub mod sources;
-pub mod text;
+
 pub mod trust;

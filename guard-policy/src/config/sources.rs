@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::kept::KeptPolicy;
 use super::loader::Loader;
 use super::rights::{OwnRights, Rights};
-use super::text::Text;
-use super::trust::{Approval, TrustStore, Untrusted, digest};
-use crate::{Error, Options, Person, Verdict, WorkflowFile};
+use super::trust::{Approval, TrustStore, Untrusted};
+use crate::digest::digest;
+use crate::text::Text;
+use crate::{Error, Options, Person, Verdict, WorkflowFile, workflow_paths};
 
 pub const PROJECT_FILE: &str = ".guard-ebpf.toml";
 pub const MACHINE_FOLDER: &str = "/etc/guard-ebpf";
@@ -150,8 +151,7 @@ impl Sources {
             _ => loader.as_user(&TrustStore::path(person), || TrustStore::read(person))?,
         };
         for project in &options.projects {
-            let workflows =
-                loader.as_user(project, || Ok(WorkflowFile::trusted(project, &store)))?;
+            let workflows = loader.as_user(project, || Ok(trusted_workflows(project, &store)))?;
             fresh.workflows.extend(workflows);
             fresh.layers.extend(self.project_layers(&loader, project, &store, versions)?);
         }
@@ -250,4 +250,12 @@ impl Sources {
     pub fn person(&self) -> &Person {
         &self.person
     }
+}
+
+/// Returns the workflows whose content is pinned. One that cannot be read grants nothing, so it is
+/// no error.
+fn trusted_workflows(project: &Path, store: &TrustStore) -> Vec<WorkflowFile> {
+    let once_pinned = workflow_paths(project).into_iter().filter(|path| store.has_pin(path));
+    let files = once_pinned.filter_map(|path| WorkflowFile::read(&path, project).ok());
+    files.filter(|file| store.is_pinned(file.path(), &file.digest())).collect()
 }

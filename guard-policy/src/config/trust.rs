@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::folder::{lock, replace};
 use crate::bytes::{path_bytes, read_start};
@@ -184,15 +183,6 @@ impl TrustStore {
         self.approvals.retain(|approval| projects.contains(&approval.project));
         self.approvals
     }
-}
-
-pub fn digest<'a>(contents: impl Iterator<Item = &'a [u8]>) -> String {
-    let mut hasher = Sha256::new();
-    for content in contents {
-        hasher.update((content.len() as u64).to_le_bytes());
-        hasher.update(content);
-    }
-    format!("sha256:{:x}", hasher.finalize())
 }
 
 /// Stores a standing approval of exactly this command in this project, for what `scope` says.

@@ -2,9 +2,9 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::scene::Nobody;
-use super::{DEEPEST, ExecContext, Judge};
+use super::{DEEPEST, Judge};
 use crate::bytes::{base_name, read_start};
+use crate::context::{ExecContext, Nobody};
 use crate::pack::catalog::Catalog;
 use crate::pack::grammar::{Arguments, Runs};
 use crate::{ApprovedParent, Class, Command, Decision, InheritedTrust, Scope, Verdict};
@@ -17,10 +17,10 @@ impl Judge<'_> {
     pub(super) fn unless_approved(
         &self,
         command: &Command,
-        scene: &ExecContext,
+        context: &ExecContext,
         mut question: Decision,
     ) -> Decision {
-        for script in self.scripts_of(command, scene) {
+        for script in self.scripts_of(command, context) {
             question.scope.add_script(&script);
         }
         let (args, scope) = (command.argv.get(1..).unwrap_or_default(), &question.scope);
@@ -30,7 +30,7 @@ impl Judge<'_> {
             });
         let why = if stands {
             "A person has approved this command for good."
-        } else if self.approvals_above(scene).iter().any(|parent| is_part_of(scope, parent)) {
+        } else if self.approvals_above(context).iter().any(|parent| is_part_of(scope, parent)) {
             "A person has approved the command that started this one."
         } else {
             return question;
@@ -43,11 +43,11 @@ impl Judge<'_> {
         }
     }
 
-    fn approvals_above(&self, scene: &ExecContext) -> Vec<ApprovedParent> {
+    fn approvals_above(&self, context: &ExecContext) -> Vec<ApprovedParent> {
         if let Some(recorded) = &self.approved_parents {
             return recorded.clone();
         }
-        if scene.caller.standing() != InheritedTrust::Approved {
+        if context.caller.standing() != InheritedTrust::Approved {
             return Vec::new();
         }
         let as_approved = |(distance, parent): (usize, &Command)| {
@@ -56,14 +56,14 @@ impl Judge<'_> {
             let scope = decision.answered.map_or(decision.scope, |question| question.scope);
             ApprovedParent { scope, is_direct: distance == 0 }
         };
-        scene.caller.parents().iter().enumerate().map(as_approved).collect()
+        context.caller.parents().iter().enumerate().map(as_approved).collect()
     }
 
     /// The contents of the scripts that a command names, also behind launchers, if a session could
     /// have changed them.
-    fn scripts_of(&self, command: &Command, scene: &ExecContext) -> Vec<Vec<u8>> {
+    fn scripts_of(&self, command: &Command, context: &ExecContext) -> Vec<Vec<u8>> {
         let read = |word: &[u8]| {
-            let path = scene.target(word, true).real()?;
+            let path = context.target(word, true).real()?;
             let is_writable = matches!(
                 self.workspace.class(&path),
                 Class::Project | Class::Disposable | Class::ToolState

@@ -2,11 +2,10 @@
 
 use bstr::ByteSlice;
 
-use super::{Forecast, Step};
 use crate::bytes::base_name;
 use crate::pack::Rule;
 use crate::pack::grammar::Arguments;
-use crate::{Decision, PlaceKind, Policy, Profile, Verdict};
+use crate::{Decision, Forecast, PlaceKind, Policy, Profile, Step, Verdict};
 
 impl Policy {
     /// A question about the first step that only running it would settle. `echo $(date)` raises none.

@@ -1,7 +1,8 @@
 //! The verdict for a command that no rule and no list matches.
 
-use super::{ExecContext, Judge};
+use super::Judge;
 use crate::bytes::{among, base_name};
+use crate::context::ExecContext;
 use crate::pack::grammar::{Arguments, Runs};
 use crate::{Command, Decision, InheritedTrust, Verdict};
 
@@ -10,17 +11,17 @@ const START_UP: &str =
     "id dircolors lesspipe locale locale-check tput tty uname basename dirname getent";
 
 impl Judge<'_> {
-    pub(super) fn fall_back(&self, command: &Command, scene: &ExecContext) -> Decision {
+    pub(super) fn fall_back(&self, command: &Command, context: &ExecContext) -> Decision {
         let verdict = self.policy.settings().default_verdict();
         let exempt = verdict == Verdict::Allow
-            || scene.caller.is_agent()
+            || context.caller.is_agent()
             || is_guard_client(command)
-            || match scene.caller.standing() {
+            || match context.caller.standing() {
                 InheritedTrust::Covered | InheritedTrust::Approved => true,
-                InheritedTrust::Agent => self.is_agent_again(command, scene),
+                InheritedTrust::Agent => self.is_agent_again(command, context),
                 InheritedTrust::None => false,
             }
-            || self.is_shell_starting_up(command, scene);
+            || self.is_shell_starting_up(command, context);
         if exempt {
             return Decision::plain(Verdict::Allow);
         }
@@ -31,7 +32,7 @@ impl Judge<'_> {
     }
 
     /// Agents wrap each command in `bash -lc`, or keep an interactive shell.
-    fn is_shell_starting_up(&self, command: &Command, scene: &ExecContext) -> bool {
+    fn is_shell_starting_up(&self, command: &Command, context: &ExecContext) -> bool {
         let reads_start_up_files = |shell: &Command| {
             let tool = shell.names.iter().find_map(|name| self.policy.catalog.tool(name));
             let args = shell.argv.get(1..).unwrap_or_default();
@@ -40,12 +41,12 @@ impl Judge<'_> {
                 && (args.is_empty() || ["l", "login", "i"].iter().any(|it| arguments.has(it)))
         };
         command.names.iter().all(|name| among(name, START_UP))
-            && scene.caller.parents().first().is_some_and(reads_start_up_files)
+            && context.caller.parents().first().is_some_and(reads_start_up_files)
     }
 
     /// An agent starts its interpreter, and copies of itself as helpers.
-    fn is_agent_again(&self, command: &Command, scene: &ExecContext) -> bool {
-        let Some(agent) = scene.caller.parents().pop() else { return false };
+    fn is_agent_again(&self, command: &Command, context: &ExecContext) -> bool {
+        let Some(agent) = context.caller.parents().pop() else { return false };
         let args = command.argv.get(1..).unwrap_or_default();
         command.names.iter().any(|name| {
             let tool = self.policy.catalog.tool(name);

@@ -1,78 +1,20 @@
 //! Judges what has not started: shell text, a typed command, a tool's access to a file.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::cell::RefCell;
+use std::path::Path;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
-use super::scene::Nobody;
-use super::{ExecContext, Judge, Site, Target};
+use super::Judge;
 use crate::bytes::{UNKNOWN, normalize, path_bytes};
+use crate::context::{ExecContext, Nobody, Site, Target};
 use crate::pack::Rule;
+use crate::shell::{Budget, StepJudge};
 use crate::workspace::Area;
 use crate::{
-    Caller, Class, Command, Decision, Effect, Error, FileRefusal, Policy, Terminal, Verdict,
-    Workspace, shell,
+    Access, Caller, Class, Command, Decision, Error, FileRefusal, Forecast, Policy, Step, Terminal,
+    Verdict, Workspace, shell,
 };
-
-/// One command or redirection.
-#[derive(Clone, Debug)]
-pub struct Step {
-    /// For a redirection, `argv` is `>` and the file. A part that is not known shows as `…`.
-    pub command: Command,
-    /// The file that a redirection writes.
-    pub writes: Option<PathBuf>,
-    /// It only passes on to other steps, as `sh -c`, `env` and `cd` do.
-    pub wrapper: bool,
-    /// False if a word could not be resolved.
-    pub certain: bool,
-    pub decision: Decision,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Forecast {
-    pub steps: Vec<Step>,
-    /// The words whose value is only known when the text runs.
-    pub unresolved: Vec<String>,
-    /// What the text's redirections have put into files, for a script that it then runs.
-    files: BTreeMap<PathBuf, BString>,
-    /// The worktrees that its steps add.
-    worktrees: Vec<PathBuf>,
-    /// How many of the person's files its steps delete.
-    pub(crate) deleted: u32,
-}
-
-impl Forecast {
-    /// The first of the weightiest decisions.
-    pub fn decision(&self) -> Decision {
-        let decisions = self.steps.iter().map(|step| &step.decision).rev();
-        let weightiest = decisions.max_by_key(|it| (it.verdict, it.rule.is_some()));
-        weightiest.cloned().unwrap_or(Decision::plain(Verdict::Allow))
-    }
-
-    /// The steps whose effects a later one takes into account.
-    pub(crate) fn recent(&self) -> &[Step] {
-        &self.steps[self.steps.len().saturating_sub(64)..]
-    }
-
-    pub(crate) fn is_in_new_worktree(&self, path: &Path) -> bool {
-        self.worktrees.iter().any(|root| path.starts_with(root))
-    }
-
-    pub(crate) fn written(&self, file: &Path) -> Option<BString> {
-        self.files.get(&normalize(file)).cloned()
-    }
-
-    pub(crate) fn write(&mut self, file: &Path, content: BString) {
-        self.files.insert(normalize(file), content);
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Access {
-    Read,
-    Write,
-}
 
 impl Policy {
     /// One step for each command or redirection in shell text.
@@ -154,44 +96,34 @@ impl Policy {
     }
 }
 
-impl Judge<'_> {
-    /// Judges a command that has not started, and records it.
-    pub(crate) fn step(&self, mut command: Command, scene: &ExecContext) -> Decision {
+impl StepJudge for Judge<'_> {
+    fn step(&self, mut command: Command, context: &ExecContext) -> Decision {
         if let Some(Target::Real(file)) =
-            command.argv.first().filter(|it| it.contains(&b'/')).map(|it| scene.target(it, true))
+            command.argv.first().filter(|it| it.contains(&b'/')).map(|it| context.target(it, true))
         {
             let name = BString::from(crate::bytes::file_name(&file));
             command.names.extend((!command.names.contains(&name)).then_some(name));
         }
         let at = self.forecast.borrow().steps.len();
-        let (decision, wrapper) = self.weigh(&command, scene);
+        let (decision, wrapper) = self.weigh(&command, context);
         self.cover_steps(at, &decision);
-        self.record(
-            at,
-            Step { command, writes: None, wrapper, certain: true, decision: decision.clone() },
-            scene,
-        );
+        self.record(at, Step { wrapper, ..Step::new(command, decision.clone()) }, context);
         decision
     }
 
-    /// Records a builtin that changes only the shell itself.
-    pub(crate) fn builtin(&self, argv: Vec<BString>, scene: &ExecContext) {
+    fn builtin(&self, argv: Vec<BString>, context: &ExecContext) {
         let (command, decision) =
-            (Command::typed(argv, scene.cwd), Decision::plain(Verdict::Allow));
-        self.record(
-            usize::MAX,
-            Step { command, writes: None, wrapper: true, certain: true, decision },
-            scene,
-        );
+            (Command::typed(argv, context.cwd), Decision::plain(Verdict::Allow));
+        self.record(usize::MAX, Step { wrapper: true, ..Step::new(command, decision) }, context);
     }
 
-    pub(crate) fn redirection(&self, access: Access, word: &[u8], scene: &ExecContext) -> Decision {
+    fn redirection(&self, access: Access, word: &[u8], context: &ExecContext) -> Decision {
         let (mut decision, mut writes) = (Decision::plain(Verdict::Allow), None);
-        let written = normalize(&scene.cwd.join(crate::bytes::as_path(word)));
-        if !scene.is_own_stream(word)
-            && let Target::Real(real) = scene.target(word, true)
+        let written = normalize(&context.cwd.join(crate::bytes::as_path(word)));
+        if !context.is_own_stream(word)
+            && let Target::Real(real) = context.target(word, true)
         {
-            let is_stream = scene.site == Site::Here
+            let is_stream = context.site == Site::Here
                 && written.starts_with("/dev")
                 && !written.starts_with("/dev/shm");
             if !is_stream || crate::checks::is_disk(path_bytes(&written)) {
@@ -203,33 +135,34 @@ impl Judge<'_> {
         }
         if writes.is_some() || decision.verdict != Verdict::Allow || word.contains(&UNKNOWN) {
             let operator = if access == Access::Write { ">" } else { "<" };
-            let command = Command::typed(vec![operator.into(), word.into()], scene.cwd);
+            let command = Command::typed(vec![operator.into(), word.into()], context.cwd);
             self.record(
                 usize::MAX,
-                Step { command, writes, wrapper: false, certain: true, decision: decision.clone() },
-                scene,
+                Step { writes, ..Step::new(command, decision.clone()) },
+                context,
             );
         }
         decision
     }
 
+    fn forecast(&self) -> &RefCell<Forecast> {
+        &self.forecast
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    fn workspace(&self) -> &Workspace {
+        self.workspace
+    }
+}
+
+impl Judge<'_> {
     /// What runs in a container or on another machine is part of its launcher's step.
-    fn record(&self, at: usize, mut step: Step, scene: &ExecContext) {
-        if scene.launched {
-            return;
+    fn record(&self, at: usize, step: Step, context: &ExecContext) {
+        if !context.launched {
+            self.forecast.borrow_mut().insert(at, step);
         }
-        step.certain = !path_bytes(scene.cwd).contains(&UNKNOWN);
-        for word in step.command.argv.iter_mut().filter(|word| word.contains(&UNKNOWN)) {
-            (*word, step.certain) = (word.replace([UNKNOWN], "…").into(), false);
-        }
-        let Forecast { steps, worktrees, deleted, .. } = &mut *self.forecast.borrow_mut();
-        for effect in &step.decision.effects {
-            match effect {
-                Effect::AddsProject(root) => worktrees.push(root.clone()),
-                Effect::DeletesJudged(count) => *deleted = deleted.saturating_add(*count),
-                _ => {}
-            }
-        }
-        steps.insert(at.min(steps.len()), step);
     }
 }

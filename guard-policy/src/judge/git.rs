@@ -2,11 +2,13 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::{Case, ExecContext, Findings, Judge, Site};
+use super::{Findings, Judge};
 use crate::Effect;
 use crate::bytes::among;
+use crate::checks::RuleInput;
 use crate::checks::git::refs::{named_stash, persons_files};
 use crate::checks::git::{Git, locate, setting};
+use crate::context::{ExecContext, Site};
 
 /// Git ignores an alias with one of these names, so no configuration need be read for them.
 const BUILT_IN: &str = "status diff log show add commit rev-parse ls-files branch checkout switch restore \
@@ -15,48 +17,48 @@ const BUILT_IN: &str = "status diff log show add commit rev-parse ls-files branc
     symbolic-ref update-ref update-index read-tree gc reflog submodule check-ignore show-ref maintenance";
 
 impl Judge<'_> {
-    pub(super) fn prepare_git(&self, case: &Case, found: &mut Findings) {
-        case.effect(Effect::IsGit);
-        let Some(verb) = case.arguments.word(0) else { return };
+    pub(super) fn prepare_git(&self, input: &RuleInput, found: &mut Findings) {
+        input.effect(Effect::IsGit);
+        let Some(verb) = input.arguments.word(0) else { return };
         // At the gate, git starts what an alias stands for as a command of its own.
-        if case.scene.foresee && !among(verb, BUILT_IN) {
-            self.expand_alias(case, verb, found);
+        if input.context.foresee && !among(verb, BUILT_IN) {
+            self.expand_alias(input, verb, found);
         }
-        if case.scene.foresee {
-            self.follow_git(case, found);
+        if input.context.foresee {
+            self.follow_git(input, found);
         }
-        if self.probe.is_some() || case.scene.site != Site::Here {
+        if self.probe.is_some() || input.context.site != Site::Here {
             return;
         }
         match verb {
-            _ if case.arguments.has("dry-run") || case.arguments.has("help") => {}
-            b"push" => case.effect(Effect::Pushes),
+            _ if input.arguments.has("dry-run") || input.arguments.has("help") => {}
+            b"push" => input.effect(Effect::Pushes),
             // `git gc` and `git maintenance` start these.
-            b"repack" | b"prune" => case.effect(Effect::DropsObjects),
+            b"repack" | b"prune" => input.effect(Effect::DropsObjects),
             _ => {}
         }
         self.workspace.settle_origins();
         if among(verb, "add stage commit stash") {
             self.workspace.remember_own_content();
         }
-        match (verb, case.arguments.word(1), case.arguments.word(2)) {
-            (b"worktree", Some(b"add"), Some(word)) => self.add_worktree(case, word),
+        match (verb, input.arguments.word(1), input.arguments.word(2)) {
+            (b"worktree", Some(b"add"), Some(word)) => self.add_worktree(input, word),
             (b"worktree", Some(b"move"), _) => {
-                case.arguments.word(3).into_iter().for_each(|it| self.add_worktree(case, it))
+                input.arguments.word(3).into_iter().for_each(|it| self.add_worktree(input, it))
             }
-            (b"stash", Some(b"pop" | b"apply"), word) if !case.scene.foresee => {
-                self.expect_stash(case, word)
+            (b"stash", Some(b"pop" | b"apply"), word) if !input.context.foresee => {
+                self.expect_stash(input, word)
             }
-            (b"stash", Some(b"branch"), _) if !case.scene.foresee => {
-                self.expect_stash(case, case.arguments.word(3))
+            (b"stash", Some(b"branch"), _) if !input.context.foresee => {
+                self.expect_stash(input, input.arguments.word(3))
             }
             _ => {}
         }
     }
 
     /// Git only accepts an empty or missing folder, so no other can become a project this way.
-    fn add_worktree(&self, case: &Case, word: &[u8]) {
-        let (Ok(path), Ok(git)) = (locate(case, word), Git::open(case)) else { return };
+    fn add_worktree(&self, input: &RuleInput, word: &[u8]) {
+        let (Ok(path), Ok(git)) = (locate(input, word), Git::open(input)) else { return };
         let map = self.workspace.map();
         let is_empty = path.read_dir().map_or(!path.exists(), |mut it| it.next().is_none());
         let is_git_folder = |it: &crate::Place| {
@@ -71,13 +73,13 @@ impl Judge<'_> {
             && map.places.iter().any(is_git_folder)
             && self.policy.person.may_be_project(&path)
         {
-            case.effect(Effect::AddsProject(path));
+            input.effect(Effect::AddsProject(path));
         }
     }
 
     /// The session is about to write what the person stashed, which does not make it its own.
-    fn expect_stash(&self, case: &Case, word: Option<&[u8]>) {
-        let Ok(git) = Git::open(case) else { return };
+    fn expect_stash(&self, input: &RuleInput, word: Option<&[u8]>) {
+        let Ok(git) = Git::open(input) else { return };
         let files = named_stash(&git, word).and_then(|stash| persons_files(&git, stash).ok());
         for (name, _) in files.unwrap_or_default() {
             self.workspace.expect_persons_work(&git.repo.path(&name));
@@ -85,37 +87,41 @@ impl Judge<'_> {
     }
 
     /// The commands that `rebase --exec` and `bisect run` start.
-    fn follow_git(&self, case: &Case, found: &mut Findings) {
-        let cwd = crate::checks::git::working_folder(case);
-        let scene =
-            ExecContext { cwd: &cwd, launched: true, depth: case.scene.depth + 1, ..*case.scene };
-        match case.arguments.operands[..] {
-            [verb, ..] if verb.text == b"rebase" => case
+    fn follow_git(&self, input: &RuleInput, found: &mut Findings) {
+        let cwd = crate::checks::git::working_folder(input);
+        let context = ExecContext {
+            cwd: &cwd,
+            launched: true,
+            depth: input.context.depth + 1,
+            ..*input.context
+        };
+        match input.arguments.operands[..] {
+            [verb, ..] if verb.text == b"rebase" => input
                 .arguments
                 .values("exec")
-                .for_each(|it| self.follow_text(it, &[], &scene, found)),
+                .for_each(|it| self.follow_text(it, &[], &context, found)),
             [verb, run, ..] if verb.text == b"bisect" && run.text == b"run" => {
-                self.follow_text(br#""$@""#, &case.args[run.index..], &scene, found)
+                self.follow_text(br#""$@""#, &input.args[run.index..], &context, found)
             }
             _ => {}
         }
     }
 
-    fn expand_alias(&self, case: &Case, verb: &[u8], found: &mut Findings) {
-        let Some(alias) = setting(case, &format!("alias.{}", verb.as_bstr())) else { return };
-        let at = case.arguments.operands.first().map_or(0, |operand| operand.index);
-        let deeper = ExecContext { depth: case.scene.depth + 1, ..*case.scene };
+    fn expand_alias(&self, input: &RuleInput, verb: &[u8], found: &mut Findings) {
+        let Some(alias) = setting(input, &format!("alias.{}", verb.as_bstr())) else { return };
+        let at = input.arguments.operands.first().map_or(0, |operand| operand.index);
+        let deeper = ExecContext { depth: input.context.depth + 1, ..*input.context };
         if let Some(text) = alias.strip_prefix(b"!") {
-            let cwd = crate::checks::git::working_folder(case);
-            let scene = ExecContext { cwd: &cwd, launched: true, ..deeper };
-            let args = [&["git".into()], &case.args[at + 1..]].concat();
-            return self.follow_text(&[text, br#" "$@""#].concat(), &args, &scene, found);
+            let cwd = crate::checks::git::working_folder(input);
+            let context = ExecContext { cwd: &cwd, launched: true, ..deeper };
+            let args = [&["git".into()], &input.args[at + 1..]].concat();
+            return self.follow_text(&[text, br#" "$@""#].concat(), &args, &context, found);
         }
         let words: Vec<BString> =
             shlex::bytes::split(&alias).into_iter().flatten().map(Into::into).collect();
         self.examine(
             b"git",
-            &[&case.args[..at], &words, &case.args[at + 1..]].concat(),
+            &[&input.args[..at], &words, &input.args[at + 1..]].concat(),
             &deeper,
             found,
         );

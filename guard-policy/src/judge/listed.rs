@@ -2,10 +2,11 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::{ExecContext, Findings, Judge};
+use super::{Findings, Judge};
 use crate::bytes::base_name;
 use crate::checks::git::edits::is_step_of_git;
 use crate::config::lists::View;
+use crate::context::ExecContext;
 use crate::pack::grammar::{Arguments, Runs};
 use crate::{Command, Verdict};
 
@@ -17,7 +18,7 @@ impl Judge<'_> {
         &self,
         name: &[u8],
         command: &Command,
-        scene: &ExecContext,
+        context: &ExecContext,
         found: &mut Findings,
     ) {
         let (lists, overrides) = (&self.policy.lists, &self.policy.overrides);
@@ -25,7 +26,7 @@ impl Judge<'_> {
         let is_gits_own = || {
             name == b"git"
                 && command.argv.get(1).is_some_and(|it| it == "reset")
-                && is_step_of_git(self, scene)
+                && is_step_of_git(self.policy, context)
         };
         if lists.is_empty() || is_gits_own() {
             return;
@@ -35,7 +36,7 @@ impl Judge<'_> {
         if lists.see_pipelines() {
             let text =
                 |it: &Command| self.text(it.argv.first().map_or(b"", |it| base_name(it)), &it.argv);
-            let (upstream, downstream) = (scene.caller.upstream(), scene.caller.downstream());
+            let (upstream, downstream) = (context.caller.upstream(), context.caller.downstream());
             let before = &upstream[upstream.len().saturating_sub(LONGEST_PIPELINE)..];
             let after = downstream.iter().take(LONGEST_PIPELINE).map(text);
             let members: Vec<String> = before.iter().map(text).chain([own]).chain(after).collect();

@@ -4,7 +4,7 @@
 //! run, matches people's lists, and falls back on the default verdict.
 
 mod approved;
-mod container;
+
 mod doubt;
 mod fallback;
 mod forecast;
@@ -12,25 +12,23 @@ mod git;
 mod launch;
 mod listed;
 mod replay;
-mod scene;
+
 mod trusted;
 
 use std::cell::{Cell, RefCell};
 
 use bstr::{BString, ByteSlice};
 
-pub use self::container::{mounts, volume};
-pub use self::forecast::{Access, Forecast, Step};
-pub use self::scene::{Altered, Case, ExecContext, Mount, Site, Target};
 use crate::bytes::base_name;
-use crate::checks::Loss;
+use crate::checks::{self, Loss, RuleInput};
+use crate::context::{ExecContext, Nobody, Site};
 use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
 use crate::{
-    ApprovedParent, Caller, Command, Decision, Effect, InheritedTrust, Policy, Scope, Verdict,
-    Workspace,
+    ApprovedParent, Caller, Command, Decision, Effect, Forecast, InheritedTrust, Policy, Scope,
+    Verdict, Workspace,
 };
 
 /// Launchers, aliases and shells may nest this deeply.
@@ -38,13 +36,13 @@ const DEEPEST: u8 = 16;
 /// One question may examine this many programs.
 const MOST_EXAMINED: usize = 20_000;
 
-pub struct Judge<'a> {
-    pub policy: &'a Policy,
-    pub workspace: &'a Workspace,
+struct Judge<'a> {
+    policy: &'a Policy,
+    workspace: &'a Workspace,
     /// If set, no state is read, and the rules whose words match are collected here.
     probe: Option<RefCell<Vec<String>>>,
-    pub forecast: RefCell<Forecast>,
-    pub budget: Budget,
+    forecast: RefCell<Forecast>,
+    budget: Budget,
     examined: Cell<usize>,
     read_state: Cell<bool>,
     approved_parents: Option<Vec<ApprovedParent>>,
@@ -122,15 +120,15 @@ impl<'a> Judge<'a> {
         Self { probe: Some(RefCell::default()), ..Self::new(policy, workspace) }
     }
 
-    fn decide(&self, command: &Command, scene: &ExecContext) -> Decision {
-        self.weigh(command, scene).0
+    fn decide(&self, command: &Command, context: &ExecContext) -> Decision {
+        self.weigh(command, context).0
     }
 
     /// The decision, and whether the command is only a wrapper.
-    fn weigh(&self, command: &Command, scene: &ExecContext) -> (Decision, bool) {
-        let scene = &ExecContext {
-            typed: if scene.launched { scene.typed } else { &command.argv },
-            ..*scene
+    fn weigh(&self, command: &Command, context: &ExecContext) -> (Decision, bool) {
+        let context = &ExecContext {
+            typed: if context.launched { context.typed } else { &command.argv },
+            ..*context
         };
         let args = command.argv.get(1..).unwrap_or_default();
         let called =
@@ -142,8 +140,8 @@ impl<'a> Judge<'a> {
         for name in command.names.iter().map(|name| name.as_slice()).chain(by_argv) {
             let consent = found.consent.take();
             found.is_wrapper = false;
-            self.examine(name, args, scene, &mut found);
-            self.match_lists(name, command, scene, &mut found);
+            self.examine(name, args, context, &mut found);
+            self.match_lists(name, command, context, &mut found);
             let vouches = Some(name) != by_argv && !self.is_disguise(name, command);
             found.consent = consent.or(found.consent.take().filter(|_| vouches));
             is_wrapper = is_wrapper.max(vouches.then_some(found.is_wrapper));
@@ -160,8 +158,8 @@ impl<'a> Judge<'a> {
         effects.dedup();
         let is_wrapper = found.is_wrapper;
         let mut decision =
-            self.unless_trusted(command, scene, self.conclude(command, scene, found));
-        if scene.launched && decision.verdict == Verdict::Ask {
+            self.unless_trusted(command, context, self.conclude(command, context, found));
+        if context.launched && decision.verdict == Verdict::Ask {
             self.launched_questions.borrow_mut().push(decision.clone());
         }
         effects.append(&mut decision.effects);
@@ -180,24 +178,24 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn conclude(&self, command: &Command, scene: &ExecContext, found: Findings) -> Decision {
+    fn conclude(&self, command: &Command, context: &ExecContext, found: Findings) -> Decision {
         let decision = match (found.objection, found.consent) {
             (Some(objection), _) => objection,
             (None, Some(consent)) => return Decision { covers_children: true, ..consent },
-            (None, None) if found.is_wrapper || scene.launched => Decision::plain(Verdict::Allow),
-            (None, None) => self.fall_back(command, scene),
+            (None, None) if found.is_wrapper || context.launched => Decision::plain(Verdict::Allow),
+            (None, None) => self.fall_back(command, context),
         };
         match decision.verdict {
             Verdict::Allow => found.remark.unwrap_or(decision),
-            Verdict::Ask => self.unless_approved(command, scene, with_scope(decision)),
+            Verdict::Ask => self.unless_approved(command, context, with_scope(decision)),
             Verdict::Deny => decision,
         }
     }
 
     /// Takes one name of a program through the rules, and on to what it launches.
-    fn examine(&self, name: &[u8], args: &[BString], scene: &ExecContext, found: &mut Findings) {
+    fn examine(&self, name: &[u8], args: &[BString], context: &ExecContext, found: &mut Findings) {
         self.examined.set(self.examined.get() + 1);
-        if scene.depth > DEEPEST || self.examined.get() > MOST_EXAMINED {
+        if context.depth > DEEPEST || self.examined.get() > MOST_EXAMINED {
             let why = format!(
                 "It nests more than {DEEPEST} launchers, or runs more than {MOST_EXAMINED} commands."
             );
@@ -209,50 +207,63 @@ impl<'a> Judge<'a> {
         let catalog = &self.policy.catalog;
         if let Some(subcommand) = name.strip_prefix(b"git-").filter(|_| !catalog.has_built_in(name))
         {
-            self.examine(b"git", &[&[subcommand.into()], args].concat(), &scene.deeper(), found);
+            self.examine(b"git", &[&[subcommand.into()], args].concat(), &context.deeper(), found);
         }
-        catalog.tools(name).for_each(|tool| self.examine_as(tool, args, scene, found));
+        catalog.tools(name).for_each(|tool| self.examine_as(tool, args, context, found));
     }
 
-    fn examine_as(&self, tool: &Tool, args: &[BString], scene: &ExecContext, found: &mut Findings) {
+    fn examine_as(
+        &self,
+        tool: &Tool,
+        args: &[BString],
+        context: &ExecContext,
+        found: &mut Findings,
+    ) {
         let (arguments, effects) = (Arguments::read(&tool.grammar, args), RefCell::default());
-        let case = Case {
-            judge: self,
-            scene,
+        let input = RuleInput {
+            policy: self.policy,
+            workspace: self.workspace,
+            forecast: &self.forecast,
+            is_unfenced: &|context| self.is_unfenced(context),
+            context,
             program: &tool.name,
             args,
             arguments: &arguments,
             effects: &effects,
         };
         if tool.name == "git" {
-            self.prepare_git(&case, found);
+            self.prepare_git(&input, found);
         }
-        let asks_for_help = arguments.has("help") && !matches!(case.program, "find" | "dd");
+        let asks_for_help = arguments.has("help") && !matches!(input.program, "find" | "dd");
         for rule in tool.rules.matching(&tool.name, &arguments) {
             if !asks_for_help || rule.entry.action == Verdict::Allow {
-                self.apply(rule, &case).into_iter().for_each(|decision| found.add(decision));
+                self.apply(rule, &input).into_iter().for_each(|decision| found.add(decision));
             }
         }
-        let unfenced = scene.unfenced || effects.borrow().contains(&Effect::OpensMachine);
-        if scene.site == Site::Here {
+        let unfenced = context.unfenced || effects.borrow().contains(&Effect::OpensMachine);
+        if context.site == Site::Here {
             found.effects.get_mut().extend(effects.take());
         }
-        self.follow(&Case { scene: &ExecContext { unfenced, ..*scene }, ..case }, found);
+        self.follow(&RuleInput { context: &ExecContext { unfenced, ..*context }, ..input }, found);
         if let Some((other, first)) = tool.alias.as_ref().and_then(|words| words.split_first()) {
             let first = first.iter().map(|word| word.as_str().into());
             let args: Vec<BString> = first.chain(args.iter().cloned()).collect();
-            self.examine(other.as_bytes(), &args, &scene.deeper(), found);
+            self.examine(other.as_bytes(), &args, &context.deeper(), found);
         }
     }
 
-    fn apply(&self, rule: &Rule, case: &Case) -> Option<Decision> {
+    fn apply(&self, rule: &Rule, input: &RuleInput) -> Option<Decision> {
         let (entry, overrides) = (&rule.entry, &self.policy.overrides);
-        if entry.host_only && matches!(case.scene.site, Site::NewContainer | Site::RunningContainer)
+        if entry.host_only
+            && matches!(input.context.site, Site::NewContainer | Site::RunningContainer)
         {
             return None;
         }
         if let Some(matched) = &self.probe {
-            if rule.check.is_none_or(|check| check.reads_state || !(check.run)(case).is_empty()) {
+            if rule
+                .check
+                .is_none_or(|check| check.reads_state || !checks::run(check.kind, input).is_empty())
+            {
                 matched.borrow_mut().push(rule.id.clone());
             }
             return None;
@@ -267,7 +278,7 @@ impl<'a> Judge<'a> {
                     entry.action_if.get(&it.kind).and_then(|it| in_force(*it)).unwrap_or(usual)
                 };
                 self.read_state.update(|read| read || check.reads_state);
-                let mut losses = (check.run)(case);
+                let mut losses = checks::run(check.kind, input);
                 losses.sort_by_key(|loss| std::cmp::Reverse((verdict(loss), loss.kind)));
                 for loss in &losses {
                     scope.add_loss(loss.kind, &loss.extent);
@@ -281,10 +292,10 @@ impl<'a> Judge<'a> {
             return None;
         }
         if entry.opens_machine && !rule.tightens_only {
-            case.effect(Effect::OpensMachine);
+            input.effect(Effect::OpensMachine);
         }
         if verdict == Verdict::Ask {
-            scope.add_rule(&rule.id, case.args);
+            scope.add_rule(&rule.id, input.args);
         }
         Some(Decision {
             scope,
@@ -297,14 +308,14 @@ impl<'a> Judge<'a> {
     }
 
     /// Whether a person has let, or will be asked to let, this command change the machine.
-    pub fn is_unfenced(&self, scene: &ExecContext) -> bool {
+    fn is_unfenced(&self, context: &ExecContext) -> bool {
         let opens = |parent: &Command| {
             let decision = Judge::new(self.policy, self.workspace)
-                .decide(parent, &ExecContext::new(&scene::Nobody, &parent.cwd, false));
+                .decide(parent, &ExecContext::new(&Nobody, &parent.cwd, false));
             decision.effects.contains(&Effect::OpensMachine)
         };
-        scene.unfenced
-            || scene.caller.standing() == InheritedTrust::Approved
-                && scene.caller.parents().iter().any(opens)
+        context.unfenced
+            || context.caller.standing() == InheritedTrust::Approved
+                && context.caller.parents().iter().any(opens)
     }
 }

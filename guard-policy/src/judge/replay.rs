@@ -1,6 +1,7 @@
 //! What the log needs in order to hold past commands against a policy.
 
-use super::{ExecContext, Judge};
+use super::Judge;
+use crate::context::ExecContext;
 use crate::{Caller, Command, Decision, Policy, Workspace};
 
 impl Policy {

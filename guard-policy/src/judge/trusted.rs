@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::scene::Nobody;
-use super::{ExecContext, Forecast, Judge};
+use super::Judge;
 use crate::bytes::real_path;
+use crate::context::{ExecContext, Nobody};
 use crate::workflow::{Template, Workflow, split};
-use crate::{Command, Decision, Policy, Verdict, Workspace};
+use crate::{Command, Decision, Forecast, Policy, Verdict, Workspace};
 
 const RULE: &str = "workflow";
 
@@ -14,19 +14,19 @@ impl Judge<'_> {
     pub(super) fn unless_trusted(
         &self,
         command: &Command,
-        scene: &ExecContext,
+        context: &ExecContext,
         decision: Decision,
     ) -> Decision {
-        if decision.verdict == Verdict::Deny || scene.launched || self.probe.is_some() {
+        if decision.verdict == Verdict::Deny || context.launched || self.probe.is_some() {
             return decision;
         }
         let args = command.argv.get(1..).unwrap_or_default();
         let names = || command.names.iter().filter(|name| !self.is_disguise(name, command));
         for Workflow { file, commands } in &self.policy.workflows {
             for step in commands.iter().filter(|it| names().any(|name| it.covers(name, args))) {
-                let cwd = scene
+                let cwd = context
                     .caller
-                    .resolve(scene.cwd, true)
+                    .resolve(context.cwd, true)
                     .filter(|it| it.starts_with(file.project()));
                 if cwd.is_some_and(|cwd| self.was_reviewed(&decision, step, &cwd))
                     && file.is_unchanged()
@@ -51,9 +51,9 @@ impl Judge<'_> {
     /// placeholder's value, or on running the step in another folder, is still asked.
     fn was_reviewed(&self, decision: &Decision, step: &Template, cwd: &Path) -> bool {
         let asked_of_any_value = || {
-            let scene = ExecContext { launched: true, ..ExecContext::new(&Nobody, cwd, false) };
+            let context = ExecContext { launched: true, ..ExecContext::new(&Nobody, cwd, false) };
             let asked = Judge::new(self.policy, self.workspace)
-                .decide(&Command::typed(step.example(), cwd), &scene);
+                .decide(&Command::typed(step.example(), cwd), &context);
             asked.verdict == Verdict::Ask
                 && asked.source == decision.source
                 && decision.loss.is_none()

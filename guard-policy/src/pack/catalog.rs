@@ -11,7 +11,7 @@ use super::grammar::Syntax;
 use super::index::RuleIndex;
 use crate::Profile;
 use crate::bytes::unversioned;
-use crate::config::text::Text;
+use crate::text::Text;
 
 struct Embedded {
     id: &'static str,
@@ -36,7 +36,7 @@ pub struct Tool {
 }
 
 #[derive(Default)]
-struct Entry {
+struct KnownProgram {
     packs: Vec<usize>,
     watched: bool,
     tool: OnceLock<Tool>,
@@ -45,12 +45,12 @@ struct Entry {
 pub struct Catalog {
     profile: Profile,
     added: Vec<Pack>,
-    programs: FxHashMap<Cow<'static, str>, Entry>,
+    programs: FxHashMap<Cow<'static, str>, KnownProgram>,
 }
 
 impl Catalog {
     pub fn new(profile: Profile, added: Vec<Pack>) -> Self {
-        let mut programs: FxHashMap<Cow<str>, Entry> = FxHashMap::default();
+        let mut programs: FxHashMap<Cow<str>, KnownProgram> = FxHashMap::default();
         let mut list = |name, index, watch| {
             let entry = programs.entry(name).or_default();
             entry.watched |= watch;
@@ -106,12 +106,12 @@ impl Catalog {
         self.exact(name).is_some_and(|(_, entry)| entry.packs[0] < EMBEDDED.len())
     }
 
-    fn exact(&self, name: &[u8]) -> Option<(&Cow<'static, str>, &Entry)> {
+    fn exact(&self, name: &[u8]) -> Option<(&Cow<'static, str>, &KnownProgram)> {
         self.programs.get_key_value(name.to_str().ok()?)
     }
 
     /// An added rule for `python3` must not take the place of the built-in ones for `python`.
-    fn entries(&self, name: &[u8]) -> impl Iterator<Item = (&Cow<'static, str>, &Entry)> {
+    fn entries(&self, name: &[u8]) -> impl Iterator<Item = (&Cow<'static, str>, &KnownProgram)> {
         let family = if name.starts_with(b"mkfs.") { b"mkfs" } else { unversioned(name) };
         let inherits = family != name && !self.has_built_in(name);
         inherits.then(|| self.exact(family)).flatten().into_iter().chain(self.exact(name))
@@ -127,7 +127,7 @@ impl Catalog {
         self.tools(name).next()
     }
 
-    fn gather(&self, name: &str, entry: &Entry) -> Tool {
+    fn gather(&self, name: &str, entry: &KnownProgram) -> Tool {
         let mut tool = Tool { name: name.to_owned(), ..Tool::default() };
         let named = |programs: &[String]| programs.iter().any(|program| program == name);
         for pack in entry.packs.iter().map(|index| self.pack(*index)).filter(|it| self.is_on(it)) {

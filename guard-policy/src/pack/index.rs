@@ -64,8 +64,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::config::text::Text;
     use crate::pack::Pack;
+    use crate::text::Text;
 
     const PATTERNS: [&str; 10] = [
         "'tool drop'",

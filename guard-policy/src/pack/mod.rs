@@ -1,6 +1,7 @@
 //! A pack: rules, and the syntax of the programs that they are about.
 
 pub mod catalog;
+pub mod check;
 pub mod grammar;
 mod index;
 pub mod pattern;
@@ -12,11 +13,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toml::Spanned;
 
+use self::check::Check;
 use self::grammar::{Arguments, KnownOption, Runs, Style, Syntax};
 use self::pattern::{Choice, Pattern, program_names};
-use crate::checks::{self, Check, LossKind};
-use crate::config::text::Text;
-use crate::{Error, Profile, Response, Verdict};
+use crate::text::Text;
+use crate::{Error, LossKind, Profile, Response, Verdict};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,7 +88,7 @@ pub struct Rule {
     /// From a project's file that no person has trusted.
     pub tightens_only: bool,
     pub entry: RuleEntry,
-    pub check: Option<Check>,
+    pub check: Option<&'static Check>,
     pub when: Vec<Pattern>,
     unless: Vec<Pattern>,
 }
@@ -165,7 +166,7 @@ impl Pack {
             pack: self.id.clone(),
             source,
             tightens_only,
-            check: entry.check.as_deref().map(checks::named).transpose()?,
+            check: entry.check.as_deref().map(check::named).transpose()?,
             when: entry.when.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?,
             unless: unless.collect::<Result<_, _>>()?,
             entry,

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Rule;
-use crate::{LossKind, Policy, Verdict, checks};
+use crate::{LossKind, Verdict};
 
 #[derive(Debug, Serialize)]
 pub struct PackInfo {
@@ -44,42 +43,5 @@ impl RuleInfo {
             }
         }
         text
-    }
-}
-
-impl Policy {
-    /// The built-in and added packs, with overrides applied, then the lists and imported files.
-    pub fn packs(&self) -> Vec<PackInfo> {
-        let packs = self.catalog.packs().filter(|pack| !pack.rules.is_empty());
-        let described = packs.map(|pack| PackInfo {
-            id: pack.id.clone(),
-            description: pack.description.clone(),
-            rules: pack
-                .rules
-                .iter()
-                .map(|it| self.describe(it, self.catalog.is_on(pack)))
-                .collect(),
-        });
-        described.chain(self.lists.describe(&self.overrides)).collect()
-    }
-
-    fn describe(&self, rule: &Rule, on: bool) -> RuleInfo {
-        let entry = &rule.entry;
-        let in_force = |action| self.overrides.apply(&rule.pack, &rule.id, action).filter(|_| on);
-        let action = in_force(entry.action);
-        let by_loss = entry.action_if.iter().filter_map(|(kind, it)| Some((*kind, in_force(*it)?)));
-        RuleInfo {
-            id: rule.id.clone(),
-            source: rule.source.clone(),
-            action,
-            action_if: by_loss.filter(|(_, verdict)| Some(*verdict) != action).collect(),
-            when: entry.when.clone(),
-            unless: entry.unless.clone(),
-            only_if: entry.check.as_deref().and_then(checks::meaning),
-            reason: entry.reason.clone(),
-            instead: entry.instead.clone(),
-            matches: entry.matches.clone(),
-            passes: entry.passes.clone(),
-        }
     }
 }

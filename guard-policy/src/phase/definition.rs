@@ -12,7 +12,7 @@ use super::pattern::CommandPattern;
 use super::tools::Tools;
 use super::{from_json, from_toml, validate};
 use crate::Error;
-use crate::config::text::Text;
+use crate::text::Text;
 
 const TEMPLATES: [(&str, &str); 4] = [
     ("bugfix", include_str!("../../phases/bugfix.toml")),

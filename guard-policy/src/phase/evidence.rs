@@ -43,7 +43,7 @@ pub struct Evidence {
     running: Vec<Running>,
     /// Since the last edit, by the check's first command.
     #[serde(skip)]
-    outcomes: BTreeMap<String, Outcome>,
+    results: BTreeMap<String, CheckResult>,
 }
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ struct Running {
 }
 
 #[derive(Clone, Copy)]
-struct Outcome {
+struct CheckResult {
     status: i32,
     ended_ns: i64,
 }
@@ -131,9 +131,9 @@ impl Run {
 
     /// `status` is as `wait` gives it, and the time is since the epoch.
     pub fn exited(&mut self, id: u64, status: i32, ended_ns: i64) {
-        let Evidence { running, outcomes, .. } = &mut self.progress.evidence;
+        let Evidence { running, results, .. } = &mut self.progress.evidence;
         let checks = running.extract_if(.., |it| it.command == id).flat_map(|it| it.checks);
-        outcomes.extend(checks.map(|check| (check, Outcome { status, ended_ns })));
+        results.extend(checks.map(|check| (check, CheckResult { status, ended_ns })));
     }
 
     /// A change to a project's file, by a process with this role. Changes and exits must come in
@@ -186,15 +186,15 @@ impl Run {
     /// Drops the results that are older than a file that the session once opened: a write through
     /// a descriptor that is already open raises no event. This reads the disk.
     pub fn drop_stale_results(&mut self) {
-        let Evidence { edited, outcomes, last_edit, .. } = &mut self.progress.evidence;
+        let Evidence { edited, results, last_edit, .. } = &mut self.progress.evidence;
         for path in edited.iter() {
-            if outcomes.is_empty() {
+            if results.is_empty() {
                 return;
             }
             let Ok(metadata) = as_path(path).symlink_metadata() else { continue };
-            let (before, written) = (outcomes.len(), Stamp::of(&metadata).mtime_ns);
-            outcomes.retain(|_, outcome| metadata.is_dir() || written <= outcome.ended_ns);
-            if outcomes.len() < before {
+            let (before, written) = (results.len(), Stamp::of(&metadata).mtime_ns);
+            results.retain(|_, result| metadata.is_dir() || written <= result.ended_ns);
+            if results.len() < before {
                 *last_edit = Some(path.clone());
             }
         }
@@ -202,7 +202,7 @@ impl Run {
 
     /// How the check ended, as `wait` gives it, if it has run since the last edit.
     pub(super) fn status_of(&self, check: &CommandPattern) -> Option<i32> {
-        self.progress.evidence.outcomes.get(&check.to_string()).map(|outcome| outcome.status)
+        self.progress.evidence.results.get(&check.to_string()).map(|result| result.status)
     }
 
     pub(super) fn last_edit(&self) -> Option<PathBuf> {
@@ -221,7 +221,7 @@ impl Evidence {
         self.last_edit = Some(path);
         self.edits += 1;
         self.running.retain(|running| running.time > time);
-        self.outcomes.clear();
+        self.results.clear();
     }
 }
 

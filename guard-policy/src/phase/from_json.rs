@@ -7,7 +7,7 @@ use super::condition::{Comparison, Condition, FACTS};
 use super::definition::{CommandSet, Definition, Limits, Phase, Transition};
 use super::tools::Tools;
 use crate::Error;
-use crate::config::text::Text;
+use crate::text::Text;
 
 type Fields = Map<String, Value>;
 

@@ -12,7 +12,7 @@ use super::paths::{PathSet, Writes};
 use super::pattern::CommandPattern;
 use super::tools::Tools;
 use crate::Error;
-use crate::config::text::Text;
+use crate::text::Text;
 
 type List = Vec<Spanned<String>>;
 

@@ -13,7 +13,7 @@ use super::evidence::{Evidence, Stay};
 use super::pattern::CommandPattern;
 use super::suites::{self, Suite};
 use crate::Error;
-use crate::config::text::Text;
+use crate::text::Text;
 
 const FORMAT: u32 = 1;
 

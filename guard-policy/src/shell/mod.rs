@@ -3,13 +3,14 @@
 //! Both sides of every condition are taken, and the body of a `while` once.
 
 mod budget;
-mod depth;
+
 mod output;
 mod parameters;
-mod parse;
+
 mod simple;
 mod words;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -18,10 +19,9 @@ use brush_parser::ast::{self, AndOr, CompoundCommand, CompoundList, ExtendedTest
 use bstr::{BString, ByteSlice};
 
 pub use self::budget::Budget;
-pub use self::parse::{guarded, tokens};
 use crate::bytes::UNKNOWN;
-use crate::judge::{ExecContext, Judge};
-use crate::{Command, Decision, Error, Verdict};
+use crate::context::ExecContext;
+use crate::{Access, Command, Decision, Error, Forecast, Verdict, Workspace, shell_syntax};
 
 /// Functions, `eval` and substitutions may nest this deeply.
 const DEEPEST: u8 = 16;
@@ -33,6 +33,27 @@ const MOST_TURNS: usize = 200;
 const MOST_WRITERS: usize = 64;
 /// Stands for `UNKNOWN` in text that is parsed again.
 const UNKNOWN_TEXT: &str = "$((0))";
+
+/// What the walk needs from whoever judges the commands that it finds.
+pub trait StepJudge {
+    /// Judges a command that has not started, and records it as a step.
+    fn step(&self, command: Command, context: &ExecContext) -> Decision;
+
+    /// Records a builtin that changes only the shell itself.
+    fn builtin(&self, argv: Vec<BString>, context: &ExecContext);
+
+    /// Judges a redirection from or to the file that `word` names.
+    fn redirection(&self, access: Access, word: &[u8], context: &ExecContext) -> Decision;
+
+    /// Returns the steps that have been recorded so far.
+    fn forecast(&self) -> &RefCell<Forecast>;
+
+    /// Returns how much memory the texts of this question have used.
+    fn budget(&self) -> &Budget;
+
+    /// Returns the files that the text would work on.
+    fn workspace(&self) -> &Workspace;
+}
 
 /// What comes through a pipe.
 #[derive(Clone, Default)]
@@ -54,8 +75,8 @@ struct State {
 }
 
 struct Shell<'a> {
-    judge: &'a Judge<'a>,
-    scene: &'a ExecContext<'a>,
+    judge: &'a dyn StepJudge,
+    context: &'a ExecContext<'a>,
     state: State,
     weightiest: Decision,
     /// The commands in the substitutions of the command that is being expanded.
@@ -67,21 +88,22 @@ struct Shell<'a> {
 
 /// The weightiest decision about the commands in a text. `args` begins with `$0`.
 pub fn walk(
-    judge: &Judge,
+    judge: &dyn StepJudge,
     text: &[u8],
     args: &[BString],
-    scene: &ExecContext,
+    context: &ExecContext,
 ) -> Result<Decision, Error> {
-    let state = State { cwd: scene.cwd.to_owned(), positional: args.to_vec(), ..State::default() };
+    let state =
+        State { cwd: context.cwd.to_owned(), positional: args.to_vec(), ..State::default() };
     let weightiest = Decision::plain(Verdict::Allow);
     let mut shell = Shell {
         judge,
-        scene,
+        context,
         state,
         weightiest,
         sources: Vec::new(),
         wants_output: false,
-        depth: scene.depth,
+        depth: context.depth,
         commands: 0,
     };
     shell.text(text, Flow::default())?;
@@ -89,8 +111,8 @@ pub fn walk(
 }
 
 impl Shell<'_> {
-    fn scene(&self) -> ExecContext<'_> {
-        ExecContext { cwd: &self.state.cwd, depth: self.depth, ..*self.scene }
+    fn context(&self) -> ExecContext<'_> {
+        ExecContext { cwd: &self.state.cwd, depth: self.depth, ..*self.context }
     }
 
     fn note(&mut self, decision: Decision) {
@@ -120,7 +142,7 @@ impl Shell<'_> {
     }
 
     fn text(&mut self, text: &[u8], mut flow: Flow) -> Result<Flow, Error> {
-        let program = parse::program(&text.replace([UNKNOWN], UNKNOWN_TEXT).to_str_lossy())?;
+        let program = shell_syntax::program(&text.replace([UNKNOWN], UNKNOWN_TEXT).to_str_lossy())?;
         self.nested(|shell| {
             let input = flow.clone();
             for list in &program.complete_commands {
@@ -213,7 +235,7 @@ impl Shell<'_> {
                 }
                 ExtendedTestExpr::UnaryTest(_, word) => {
                     let argv = vec!["test".into(), self.expand_whole(&word.value, false)?];
-                    self.judge.builtin(argv, &self.scene());
+                    self.judge.builtin(argv, &self.context());
                 }
                 ExtendedTestExpr::BinaryTest(_, a, b) => {
                     self.expand_whole(&a.value, false)?;

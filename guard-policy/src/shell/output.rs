@@ -2,32 +2,33 @@
 
 use bstr::{BString, ByteSlice};
 
+use super::StepJudge;
 use super::words::unescape;
 use crate::bytes::{DOWNLOADED, as_path, base_name, path_bytes, read_start};
-use crate::judge::{ExecContext, Judge, Target};
+use crate::context::{ExecContext, Target};
 use crate::repo::folders;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-pub fn file(judge: &Judge, word: &[u8], scene: &ExecContext) -> Option<BString> {
-    judge.budget.output(|| read(judge, word, scene))
+pub fn file(judge: &dyn StepJudge, word: &[u8], context: &ExecContext) -> Option<BString> {
+    judge.budget().output(|| read(judge, word, context))
 }
 
-pub fn of(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BString> {
-    judge.budget.output(|| printed(judge, argv, scene))
+pub fn of(judge: &dyn StepJudge, argv: &[BString], context: &ExecContext) -> Option<BString> {
+    judge.budget().output(|| printed(judge, argv, context))
 }
 
-fn read(judge: &Judge, word: &[u8], scene: &ExecContext) -> Option<BString> {
-    let written = judge.forecast.borrow().written(&scene.cwd.join(as_path(word)));
+fn read(judge: &dyn StepJudge, word: &[u8], context: &ExecContext) -> Option<BString> {
+    let written = judge.forecast().borrow().written(&context.cwd.join(as_path(word)));
     written.or_else(|| {
-        let Target::Real(path) = scene.target(word, true) else { return None };
+        let Target::Real(path) = context.target(word, true) else { return None };
         // What is read can end up in a verdict, which must not show an agent a hidden file.
-        let is_hidden = judge.workspace.map().area(&path) == crate::workspace::Area::Hidden;
+        let is_hidden = judge.workspace().map().area(&path) == crate::workspace::Area::Hidden;
         read_start(&path, LARGEST_FILE).ok().filter(|_| !is_hidden).map(Into::into)
     })
 }
 
-fn printed(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BString> {
+fn printed(judge: &dyn StepJudge, argv: &[BString], context: &ExecContext) -> Option<BString> {
     let (program, args) = argv.split_first()?;
     let operands: Vec<&[u8]> =
         args.iter().map(|it| it.as_slice()).filter(|it| !it.starts_with(b"-")).collect();
@@ -47,25 +48,25 @@ fn printed(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BStri
         (b"true" | b":", _) => Some(BString::default()),
         (b"yes", []) => line(b"y"),
         (b"curl" | b"wget", _) => line(DOWNLOADED),
-        (b"pwd", _) => line(path_bytes(scene.cwd)),
+        (b"pwd", _) => line(path_bytes(context.cwd)),
         (b"mktemp", []) => line(b"/tmp/tmp.XXXXXXXXXX"),
         (b"mktemp", [template]) if template.contains(&b'/') => line(template),
         (b"mktemp", [template]) => line(&[b"/tmp/", *template].concat()),
         (b"which", [name]) => line(&[b"/usr/bin/", *name].concat()),
         (b"basename", [path]) => line(base_name(path)),
         (b"dirname", [path]) => line(path.rsplit_once_str("/").map_or(b".", |(folder, _)| folder)),
-        (b"realpath" | b"readlink", [word]) => match scene.target(word, true) {
+        (b"realpath" | b"readlink", [word]) => match context.target(word, true) {
             Target::Real(path) => line(path_bytes(&path)),
             _ => None,
         },
-        (b"cat" | b"tee", []) | (b"tee", _) => scene.caller.input(),
+        (b"cat" | b"tee", []) | (b"tee", _) => context.caller.input(),
         (b"cat", files) => files
             .iter()
-            .map(|it| file(judge, it, scene))
+            .map(|it| file(judge, it, context))
             .collect::<Option<Vec<_>>>()
             .map(|it| bstr::concat(it).into()),
         (b"find", _) => {
-            crate::checks::find::listing(args, scene).map(|names| bstr::join("\n", names).into())
+            crate::checks::find::listing(args, context).map(|names| bstr::join("\n", names).into())
         }
         // The ids of any number of containers.
         (b"docker" | b"podman", [b"ps"] | [b"container", b"ls"])
@@ -74,7 +75,7 @@ fn printed(judge: &Judge, argv: &[BString], scene: &ExecContext) -> Option<BStri
             line(&b"0123456789a\0\n".repeat(3))
         }
         (b"git", [b"rev-parse"]) if args.contains(&"--show-toplevel".into()) => {
-            line(path_bytes(&folders::above(&scene.caller.resolve(scene.cwd, true)?)?.root?))
+            line(path_bytes(&folders::above(&context.caller.resolve(context.cwd, true)?)?.root?))
         }
         _ => None,
     }

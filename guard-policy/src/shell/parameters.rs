@@ -32,7 +32,7 @@ impl Shell<'_> {
         match self.state.variables.get(name) {
             Some(values) => values.first().cloned(),
             None if name == "PWD" => Some(path_bytes(&self.state.cwd).to_owned()),
-            None => self.scene.caller.env(name),
+            None => self.context.caller.env(name),
         }
     }
 

@@ -13,8 +13,8 @@ use super::{Flow, MOST_WRITERS, Shell, output};
 use crate::bytes::{
     DOWNLOADED, UNKNOWN, among, as_path, base_name, file_name, normalize, path_bytes,
 };
-use crate::judge::{Access, Altered, ExecContext, Step};
-use crate::{Command, Error};
+use crate::context::{Altered, ExecContext};
+use crate::{Access, Command, Error, Step};
 
 /// They change nothing outside the shell.
 const BUILTINS: &str = ": true false echo printf pwd test [ set shopt shift exit return break continue wait \
@@ -54,7 +54,7 @@ impl Shell<'_> {
         let mut flow = self.run(expanded, flow)?;
         for (word, appends) in sinks {
             let file = self.state.cwd.join(as_path(&word));
-            let mut forecast = self.judge.forecast.borrow_mut();
+            let mut forecast = self.judge.forecast().borrow_mut();
             let earlier = forecast.written(&file).filter(|_| appends).unwrap_or_default();
             if let Some(content) = flow.content.replace(BString::default()) {
                 forecast.write(&file, [earlier, content].concat().into());
@@ -82,7 +82,7 @@ impl Shell<'_> {
                 self.wants_output = wanted;
                 self.sources.extend(inner.writers);
                 let content = inner.content.unwrap_or_else(unknown);
-                self.judge.forecast.borrow_mut().write(Path::new("/dev/fd/63"), content);
+                self.judge.forecast().borrow_mut().write(Path::new("/dev/fd/63"), content);
                 expanded.argv.push("/dev/fd/63".into());
             }
         }
@@ -165,11 +165,11 @@ impl Shell<'_> {
         if may_be_descriptor && matches!(redirect, IoRedirect::File(_, Kind::DuplicateOutput, _)) {
             return Ok(None);
         }
-        let decision = self.judge.redirection(access, &file, &self.scene());
+        let decision = self.judge.redirection(access, &file, &self.context());
         self.note(decision);
         if access == Access::Read {
             *flow = Flow {
-                content: output::file(self.judge, &file, &self.scene()),
+                content: output::file(self.judge, &file, &self.context()),
                 writers: Vec::new(),
             };
         }
@@ -216,15 +216,16 @@ impl Shell<'_> {
             let caller = Altered {
                 upstream: if reads_stdin { flow.writers.clone() } else { sources },
                 input: argv[0].starts_with(DOWNLOADED).then(|| DOWNLOADED.into()),
-                ..Altered::new(self.scene.caller)
+                ..Altered::new(self.context.caller)
             };
-            let scene = ExecContext { caller: &caller, ..self.scene() };
-            let decision = self.judge.step(Command::typed(vec!["sh".into()], scene.cwd), &scene);
+            let context = ExecContext { caller: &caller, ..self.context() };
+            let decision =
+                self.judge.step(Command::typed(vec!["sh".into()], context.cwd), &context);
             self.note(decision);
         }
         let script = self.state.cwd.join(as_path(&argv[0]));
         let text =
-            self.judge.forecast.borrow().written(&script).filter(|_| argv[0].contains(&b'/'));
+            self.judge.forecast().borrow().written(&script).filter(|_| argv[0].contains(&b'/'));
         if text.is_some_and(|it| {
             !it.starts_with(b"#!") || it.lines().next().is_some_and(|it| it.ends_with(b"sh"))
         }) {
@@ -241,16 +242,16 @@ impl Shell<'_> {
                 .collect(),
             input: flow.content,
             upstream: flow.writers.clone(),
-            ..Altered::new(self.scene.caller)
+            ..Altered::new(self.context.caller)
         };
-        let scene = ExecContext { caller: &caller, ..self.scene() };
-        let content = self.wants_output.then(|| output::of(self.judge, &argv, &scene)).flatten();
-        let mut command = Command::typed(argv, scene.cwd);
+        let context = ExecContext { caller: &caller, ..self.context() };
+        let content = self.wants_output.then(|| output::of(self.judge, &argv, &context)).flatten();
+        let mut command = Command::typed(argv, context.cwd);
         command.argv[0] = called.unwrap_or_else(|| command.argv[0].clone());
         if among(&command.argv[0], BUILTINS) && command.names[0] == command.argv[0] {
-            self.judge.builtin(command.argv.clone(), &scene);
+            self.judge.builtin(command.argv.clone(), &context);
         } else {
-            let decision = self.judge.step(command.clone(), &scene);
+            let decision = self.judge.step(command.clone(), &context);
             self.note(decision);
         }
         let mut writers = flow.writers;
@@ -269,10 +270,10 @@ impl Shell<'_> {
                 || argv[0] == "set"
                     && argv.iter().any(|it| it.starts_with(b"-") && it.contains(&b'e'))
         };
-        let real = self.scene().target(path_bytes(folder), true).real();
-        !self.scene.launched
+        let real = self.context().target(path_bytes(folder), true).real();
+        !self.context.launched
             && real.is_some_and(|it| !it.exists() && !path_bytes(&it).contains_str("XXX"))
-            && !self.judge.forecast.borrow().recent().iter().any(accounts_for_it)
+            && !self.judge.forecast().borrow().recent().iter().any(accounts_for_it)
     }
 
     /// Functions, and the builtins that change what later commands mean.
@@ -319,7 +320,7 @@ impl Shell<'_> {
             }
             (b"source" | b".", [file, ..]) => {
                 let written =
-                    self.judge.forecast.borrow().written(&self.state.cwd.join(as_path(file)));
+                    self.judge.forecast().borrow().written(&self.state.cwd.join(as_path(file)));
                 self.text(&written.unwrap_or_default(), Flow::default())?;
                 if let Some(environment) = file.strip_suffix(b"/bin/activate") {
                     self.state.variables.insert("VIRTUAL_ENV".into(), vec![environment.into()]);
@@ -327,7 +328,7 @@ impl Shell<'_> {
             }
             _ => return Ok(None),
         }
-        self.judge.builtin(argv.to_vec(), &self.scene());
+        self.judge.builtin(argv.to_vec(), &self.context());
         Ok(Some(Flow::default()))
     }
 }

@@ -5,10 +5,10 @@ use brush_parser::word::{
 };
 use bstr::{BString, ByteSlice, ByteVec};
 
-use super::{Shell, UNKNOWN_TEXT, parse};
-use crate::Error;
+use super::{Shell, UNKNOWN_TEXT};
 use crate::bytes::{UNKNOWN, wildcard};
-use crate::judge::Target;
+use crate::context::Target;
+use crate::{Error, shell_syntax};
 
 /// Braces and wildcards expand to at most this many words; the rest is unknown.
 const MOST_WORDS: usize = 10_000;
@@ -58,19 +58,19 @@ impl Shell<'_> {
         let mut words = Vec::new();
         for text in braces(word) {
             let mut fields = Fields::default();
-            let pieces = parse::guarded(|| word::parse(&text, &parse::options()))?;
+            let pieces = shell_syntax::guarded(|| word::parse(&text, &shell_syntax::options()))?;
             self.pieces(&text, &pieces, false, &mut fields)?;
             fields.end();
             for field in fields.done {
                 let matches = if field.is_wild { self.glob(&field.pattern) } else { Vec::new() };
                 for word in if matches.is_empty() { vec![field.text.into()] } else { matches } {
-                    self.judge.budget.word(&word)?;
+                    self.judge.budget().word(&word)?;
                     words.push(word);
                 }
             }
         }
         if words.iter().any(|it| it.contains(&UNKNOWN)) {
-            self.judge.forecast.borrow_mut().unresolved.push(word.to_owned());
+            self.judge.forecast().borrow_mut().unresolved.push(word.to_owned());
         }
         Ok(words)
     }
@@ -79,10 +79,15 @@ impl Shell<'_> {
     pub(super) fn expand_whole(&mut self, word: &str, is_document: bool) -> Result<BString, Error> {
         let read = if is_document { word::parse_heredoc } else { word::parse };
         let mut fields = Fields::default();
-        self.pieces(word, &parse::guarded(|| read(word, &parse::options()))?, true, &mut fields)?;
+        self.pieces(
+            word,
+            &shell_syntax::guarded(|| read(word, &shell_syntax::options()))?,
+            true,
+            &mut fields,
+        )?;
         fields.end();
         let whole = bstr::join(" ", fields.done.iter().map(|field| &field.text));
-        self.judge.budget.word(&whole).map(|()| whole.into())
+        self.judge.budget().word(&whole).map(|()| whole.into())
     }
 
     /// Judges the substitutions in text whose own value is not worked out.
@@ -144,7 +149,7 @@ impl Shell<'_> {
             if at > 0 {
                 fields.end();
             }
-            self.judge.budget.word(part)?;
+            self.judge.budget().word(part)?;
             fields.push(part, quoted);
         }
         Ok(())
@@ -162,7 +167,7 @@ impl Shell<'_> {
                     continue;
                 }
                 let folder = if prefix.is_empty() { b"." } else { prefix.as_slice() };
-                let Target::Real(folder) = self.scene().target(folder, true) else { continue };
+                let Target::Real(folder) = self.context().target(folder, true) else { continue };
                 let names = folder
                     .read_dir()
                     .into_iter()
@@ -181,7 +186,7 @@ impl Shell<'_> {
             }
             found = longer;
         }
-        let exists = |word: &Vec<u8>| match self.scene().target(word, word.ends_with(b"/")) {
+        let exists = |word: &Vec<u8>| match self.context().target(word, word.ends_with(b"/")) {
             Target::Real(path) => {
                 path.symlink_metadata().is_ok_and(|it| it.is_dir() || !word.ends_with(b"/"))
             }
@@ -214,9 +219,9 @@ pub fn unescape(text: &[u8]) -> Vec<u8> {
 fn braces(word: &str) -> Vec<String> {
     // The parser backtracks over nested braces, and long words with many are data.
     let count = word.matches('{').count();
-    let parsed = (1..=8)
-        .contains(&count)
-        .then(|| parse::guarded(|| word::parse_brace_expansions(word, &parse::options())));
+    let parsed = (1..=8).contains(&count).then(|| {
+        shell_syntax::guarded(|| word::parse_brace_expansions(word, &shell_syntax::options()))
+    });
     parsed.and_then(|it| it.ok()?).map_or_else(|| vec![word.to_owned()], |parts| product(&parts))
 }
 

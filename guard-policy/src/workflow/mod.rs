@@ -14,8 +14,8 @@ pub use self::template::Template;
 pub(crate) use self::words::split;
 use crate::Error;
 use crate::bytes::real_path;
-use crate::config::text::Text;
-use crate::config::trust::{TrustStore, digest};
+use crate::digest::digest;
+use crate::text::Text;
 
 /// An error could quote a file, and a pin could cover one, that the project only links to.
 const LEADS_OUT: &str = "it is a link that leads out of the project";
@@ -56,13 +56,6 @@ impl WorkflowFile {
             return Err(Error::file(path, LEADS_OUT));
         }
         Ok(Self { project: project.to_owned(), text: Text::read(path)? })
-    }
-
-    /// The files whose content is pinned. One that cannot be read grants nothing, so it is no error.
-    pub(crate) fn trusted(project: &Path, store: &TrustStore) -> Vec<Self> {
-        let once_pinned = workflow_paths(project).into_iter().filter(|path| store.has_pin(path));
-        let files = once_pinned.filter_map(|path| Self::read(&path, project).ok());
-        files.filter(|file| store.is_pinned(file.path(), &file.digest())).collect()
     }
 
     pub fn path(&self) -> &Path {

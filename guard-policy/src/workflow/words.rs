@@ -4,7 +4,7 @@ use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token};
 
 use crate::bytes::among;
-use crate::shell::{guarded, tokens};
+use crate::shell_syntax::{guarded, tokens};
 
 const LONGEST_TEXT: usize = 16 << 10;
 /// The parser recurses, and backtracks, on each of these.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{Place, PlaceKind};
 use crate::bytes::{base_name, file_name, real_path, wildcard};
-use crate::config::layer::expand;
+use crate::options::expand;
 use crate::{Person, Profile};
 
 /// Names that may begin or end with a `*`, separated by white space.

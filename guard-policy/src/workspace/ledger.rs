@@ -9,50 +9,15 @@ use bstr::{ByteSlice, ByteVec};
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use crate::Stamp;
 use crate::bytes::{as_path, path_bytes};
+use crate::{Change, Stamp};
 
 const VERSION: u32 = 1;
 /// Past this many files, what a session writes counts as the person's.
 const MOST_ENTRIES: usize = 200_000;
 
-/// What a guarded session is about to do. The operation may still fail.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Change {
-    Created(#[serde(with = "any_path")] PathBuf),
-    /// Also sent for a file that is about to be removed, or replaced by a rename.
-    Wrote {
-        #[serde(with = "any_path")]
-        path: PathBuf,
-        before: Option<Stamp>,
-    },
-    Removed(#[serde(with = "any_path")] PathBuf),
-    Renamed {
-        #[serde(with = "any_path")]
-        from: PathBuf,
-        #[serde(with = "any_path")]
-        to: PathBuf,
-    },
-}
-
-/// Serde's own form of a path must be UTF-8.
-mod any_path {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(to)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(from).map(PathBuf::from)
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LedgerEntry {
     /// A session created it.
     pub made: bool,
     /// All of its content that git does not hold is the sessions'.
@@ -84,7 +49,7 @@ pub struct Recent {
     pub holder: Option<PathBuf>,
 }
 
-impl Entry {
+impl LedgerEntry {
     fn new_file() -> Self {
         Self { made: true, own: true, ..Self::default() }
     }
@@ -96,7 +61,7 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Ledger {
-    pub entries: BTreeMap<PathBuf, Entry>,
+    pub entries: BTreeMap<PathBuf, LedgerEntry>,
     /// The entries with a change that is not settled.
     pub pending: BTreeSet<PathBuf>,
     /// Content that sessions wrote and handed to git.
@@ -106,7 +71,7 @@ pub struct Ledger {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, LedgerEntry>,
     blobs: Vec<String>,
 }
 
@@ -119,7 +84,7 @@ impl Ledger {
                     entry.recent.recreated = true;
                     entry
                 });
-                self.put(path, known.unwrap_or_else(Entry::new_file));
+                self.put(path, known.unwrap_or_else(LedgerEntry::new_file));
             }
             Change::Wrote { path, before } => {
                 let mut entry = self.entries.remove(&path).unwrap_or_default();
@@ -137,7 +102,7 @@ impl Ledger {
         }
     }
 
-    fn put(&mut self, path: PathBuf, mut entry: Entry) {
+    fn put(&mut self, path: PathBuf, mut entry: LedgerEntry) {
         if self.entries.len() < MOST_ENTRIES {
             (entry.after, entry.recent.hashed) = (None, false);
             entry.recent.noted = Some(Instant::now());
@@ -155,7 +120,7 @@ impl Ledger {
         if entry.made && !entry.recent.foreign {
             self.pending.remove(&path);
         } else {
-            self.put(path, Entry { moved: false, ..entry });
+            self.put(path, LedgerEntry { moved: false, ..entry });
         }
     }
 
@@ -169,13 +134,14 @@ impl Ledger {
                 self.entries.insert(to.join(rest), entry);
             }
         }
-        let unknown = || if may_be_work(&from) { Entry::default() } else { Entry::new_file() };
+        let unknown =
+            || if may_be_work(&from) { LedgerEntry::default() } else { LedgerEntry::new_file() };
         let source = self.entries.get(&from).cloned().unwrap_or_else(unknown);
         let sealed = source.after;
         let arrived = match self.entries.remove(&to) {
             // Saving by rename: the new content may well derive from the old.
             Some(replaced) if source.own => replaced,
-            replaced => Entry {
+            replaced => LedgerEntry {
                 moved: !source.own,
                 has_new_name: replaced.is_none_or(|it| it.has_new_name),
                 recent: Recent::default(),
@@ -191,12 +157,12 @@ impl Ledger {
     pub fn at_or_below<'a>(
         &'a self,
         top: &'a Path,
-    ) -> impl Iterator<Item = (&'a PathBuf, &'a Entry)> {
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a LedgerEntry)> {
         let from_top = self.entries.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
         from_top.take_while(move |(path, _)| path.starts_with(top))
     }
 
-    pub fn encode(entries: Vec<(PathBuf, Entry)>, blobs: Vec<ObjectId>) -> Vec<u8> {
+    pub fn encode(entries: Vec<(PathBuf, LedgerEntry)>, blobs: Vec<ObjectId>) -> Vec<u8> {
         let named =
             |(path, entry): (PathBuf, _)| (path_bytes(&path).escape_bytes().to_string(), entry);
         let stored = Stored {

@@ -14,14 +14,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use self::ledger::Change;
-use self::ledger::{Entry, Ledger};
-use self::places::Plan;
-pub use self::places::{Area, GIT_HISTORY, Map, Place, PlaceKind};
+use self::ledger::{Ledger, LedgerEntry};
+use self::places::PlaceSettings;
+pub use self::places::{Area, GIT_HISTORY, Map};
 pub use self::protection::Protection;
 use crate::bytes::is_in_temp;
 use crate::repo::Repos;
-use crate::{Class, Person, Policy, Stamp};
+use crate::{Change, Class, Person, Place, PlaceKind, Policy, Stamp};
 
 /// Everything that reads the disk is to be called with the user's credentials. No lock is held
 /// while it does.
@@ -32,7 +31,7 @@ pub struct Workspace {
 }
 
 struct Layout {
-    plan: Arc<Plan>,
+    settings: Arc<PlaceSettings>,
     added: Vec<Place>,
     /// The repositories inside the projects.
     nested: Vec<Place>,
@@ -45,15 +44,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Workspace {
     pub fn new(policy: &Policy) -> Self {
-        let plan = Arc::new(Plan::of(policy));
-        let layout = Layout { plan, added: Vec::new(), nested: Vec::new(), map: None };
+        let settings = Arc::new(PlaceSettings::of(policy));
+        let layout = Layout { settings, added: Vec::new(), nested: Vec::new(), map: None };
         Self { layout: Mutex::new(layout), ledger: Mutex::default(), uncovered: Mutex::default() }
     }
 
     /// After a reload. Keeps the ledger and what was added.
     pub fn set_policy(&self, policy: &Policy) {
         let mut layout = lock(&self.layout);
-        (layout.plan, layout.map) = (Arc::new(Plan::of(policy)), None);
+        (layout.settings, layout.map) = (Arc::new(PlaceSettings::of(policy)), None);
     }
 
     /// A grant, a new worktree, the guard's binary.
@@ -61,7 +60,7 @@ impl Workspace {
         let mut layout = lock(&self.layout);
         layout.added.retain(|known| *known != place);
         layout.added.push(place);
-        (layout.plan, layout.map) = (Arc::new(Plan::clone(&layout.plan)), None);
+        (layout.settings, layout.map) = (Arc::new(PlaceSettings::clone(&layout.settings)), None);
     }
 
     /// Tells which git folders lie in the projects. Those that are not the sessions' own work
@@ -83,7 +82,8 @@ impl Workspace {
         let mut layout = lock(&self.layout);
         let differs = layout.nested != nested;
         if differs {
-            (layout.plan, layout.map) = (Arc::new(Plan::clone(&layout.plan)), None);
+            (layout.settings, layout.map) =
+                (Arc::new(PlaceSettings::clone(&layout.settings)), None);
             layout.nested = nested;
         }
         differs
@@ -109,13 +109,15 @@ impl Workspace {
     }
 
     pub(crate) fn map(&self) -> Arc<Map> {
-        let (plan, added) = match &*lock(&self.layout) {
+        let (settings, added) = match &*lock(&self.layout) {
             Layout { map: Some(map), .. } => return map.clone(),
-            Layout { plan, added, nested, .. } => (plan.clone(), [&nested[..], added].concat()),
+            Layout { settings, added, nested, .. } => {
+                (settings.clone(), [&nested[..], added].concat())
+            }
         };
-        let map = Arc::new(plan.resolve(&added));
+        let map = Arc::new(settings.resolve(&added));
         let mut layout = lock(&self.layout);
-        if Arc::ptr_eq(&layout.plan, &plan) {
+        if Arc::ptr_eq(&layout.settings, &settings) {
             layout.map = Some(map.clone());
         }
         map
@@ -137,12 +139,12 @@ impl Workspace {
 
     /// Does no I/O, and returns at once.
     pub fn note(&self, change: Change) {
-        let plan = lock(&self.layout).plan.clone();
+        let settings = lock(&self.layout).settings.clone();
         let may_be_work = |path: &Path| {
-            let inside = plan.projects.iter().find_map(|root| path.strip_prefix(root).ok());
+            let inside = settings.projects.iter().find_map(|root| path.strip_prefix(root).ok());
             inside.map_or_else(|| !is_in_temp(path), |rest| !output::looks_disposable(rest))
         };
-        self.book().note(change, may_be_work);
+        self.lock_ledger().note(change, may_be_work);
     }
 
     /// The files and folders that guarded sessions created and that are still theirs.
@@ -155,11 +157,11 @@ impl Workspace {
     /// What `load_ledger` reads.
     pub fn ledger(&self) -> Vec<u8> {
         self.settle_origins();
-        let sealed = |(path, entry, now): (PathBuf, Entry, Metadata)| {
-            (path, Entry { after: entry.after.or(Some(Stamp::of(&now))), ..entry })
+        let sealed = |(path, entry, now): (PathBuf, LedgerEntry, Metadata)| {
+            (path, LedgerEntry { after: entry.after.or(Some(Stamp::of(&now))), ..entry })
         };
         let entries = self.existing(|entry| entry.own || entry.moved).into_iter().map(sealed);
-        let blobs = self.book().blobs.iter().copied().collect();
+        let blobs = self.lock_ledger().blobs.iter().copied().collect();
         Ledger::encode(entries.collect(), blobs)
     }
 
@@ -169,9 +171,9 @@ impl Workspace {
         // Otherwise each merge would bring back the files that have gone since the last save.
         let is_gone =
             |path: &Path| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
-        let is_known = |path: &Path| self.book().entries.contains_key(path);
+        let is_known = |path: &Path| self.lock_ledger().entries.contains_key(path);
         older.entries.retain(|path, _| is_known(path) || !is_gone(path));
-        self.book().merge(older);
+        self.lock_ledger().merge(older);
     }
 
     /// The files and folders that undo should hold and does not.
@@ -189,22 +191,25 @@ impl Workspace {
         files.map(PathBuf::as_path).filter(|path| !is_held(path)).collect()
     }
 
-    fn existing(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<(PathBuf, Entry, Metadata)> {
-        let copy = |(path, entry): (&PathBuf, &Entry)| {
+    fn existing(
+        &self,
+        wanted: impl Fn(&LedgerEntry) -> bool,
+    ) -> Vec<(PathBuf, LedgerEntry, Metadata)> {
+        let copy = |(path, entry): (&PathBuf, &LedgerEntry)| {
             wanted(entry).then(|| (path.clone(), entry.clone()))
         };
-        let entries: Vec<_> = self.book().entries.iter().filter_map(copy).collect();
+        let entries: Vec<_> = self.lock_ledger().entries.iter().filter_map(copy).collect();
         let stat =
             |(path, entry): (PathBuf, _)| path.symlink_metadata().ok().map(|it| (path, entry, it));
         entries.into_iter().filter_map(stat).collect()
     }
 
-    fn book(&self) -> MutexGuard<'_, Ledger> {
+    fn lock_ledger(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.ledger)
     }
 
     pub(crate) fn person(&self) -> Person {
-        lock(&self.layout).plan.person.clone()
+        lock(&self.layout).settings.person.clone()
     }
 
     pub(crate) fn repos(&self) -> Repos {
@@ -213,22 +218,22 @@ impl Workspace {
 
     /// Whether all of the file that git does not hold is the sessions' work.
     pub(crate) fn owns(&self, path: &Path, now: &Metadata) -> bool {
-        self.book().entries.get(path).is_some_and(|entry| entry.is_own(Stamp::of(now)))
+        self.lock_ledger().entries.get(path).is_some_and(|entry| entry.is_own(Stamp::of(now)))
     }
 
     pub(crate) fn was_made(&self, path: &Path) -> bool {
-        self.book().entries.get(path).is_some_and(|entry| entry.made)
+        self.lock_ledger().entries.get(path).is_some_and(|entry| entry.made)
     }
 
     /// Whether a session moved the person's file, or a folder with it, to this path.
     pub(crate) fn was_moved(&self, path: &Path) -> bool {
-        let ledger = self.book();
+        let ledger = self.lock_ledger();
         path.ancestors().any(|it| ledger.entries.get(it).is_some_and(|entry| entry.moved))
     }
 
     /// The person's files and folders that sessions moved to, or below, this path.
     pub(crate) fn moved_into(&self, top: &Path) -> Vec<PathBuf> {
-        let ledger = self.book();
+        let ledger = self.lock_ledger();
         ledger.at_or_below(top).filter(|(_, it)| it.moved).map(|(path, _)| path.clone()).collect()
     }
 

@@ -68,7 +68,7 @@ impl Workspace {
         let is_proven = DEFAULTS.certain_output_folders.has(file_name(folder))
             || proves(folder.join(CACHE_TAG))
             || DEFAULTS.names_output(folder) && DEFAULTS.evidence_for(folder).any(proves);
-        let was_moved = || self.book().entries.get(folder).is_some_and(|entry| entry.moved);
+        let was_moved = || self.lock_ledger().entries.get(folder).is_some_and(|entry| entry.moved);
         if !is_proven && !DEFAULTS.names_output(folder) || was_moved() {
             return None;
         }

@@ -2,62 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::defaults::DEFAULTS;
-use crate::bytes::{among, file_name, is_in_temp, path_bytes, real_path};
+use crate::bytes::{among, file_name, is_in_temp, real_path};
 use crate::repo::folders;
-use crate::{Person, Policy, Profile};
+use crate::{Person, Place, PlaceKind, Policy, Profile};
 
 /// What only git may change in a git folder.
 pub const GIT_HISTORY: &str =
     "objects refs logs HEAD packed-refs reftable shallow modules worktrees";
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    /// Absolute, with symlinks resolved. It need not exist.
-    pub path: PathBuf,
-    pub kind: PlaceKind,
-    /// The last name is a prefix, as in `~/.claude.json*`.
-    pub prefix: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum PlaceKind {
-    /// The root of a project or of one of its worktrees.
-    Project,
-    /// A git folder or common folder, also outside the project.
-    GitFolder,
-    Disposable,
-    /// A folder in a project that git ignores, and that only its name marks as build output.
-    Scratch,
-    /// A folder in a project that undo should hold and does not.
-    Unsaved,
-    /// From `[files] writable`, or a grant.
-    Writable,
-    /// Adding is free. What is there may change if undo holds it.
-    ToolState,
-    /// Tool state whose changes are logged.
-    AgentSettings,
-    Protected,
-    Hidden,
-    /// An exception below a hidden place.
-    Readable,
-}
-
-impl Place {
-    pub fn new(path: PathBuf, kind: PlaceKind) -> Self {
-        Self { path, kind, prefix: false }
-    }
-
-    /// Whether a path is the place, or lies in it.
-    pub fn holds(&self, path: &Path) -> bool {
-        let own = path_bytes(&self.path);
-        path_bytes(path).strip_prefix(&**own).is_some_and(|rest| {
-            self.prefix || rest.first().is_none_or(|next| *next == b'/') || own == "/"
-        })
-    }
-}
 
 /// What the places alone say of a path, without asking git about build output.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,14 +28,14 @@ pub enum Area<'a> {
 
 /// What a policy says about places, before the disk is read.
 #[derive(Clone)]
-pub struct Plan {
+pub struct PlaceSettings {
     pub person: Person,
     pub projects: Vec<PathBuf>,
     profile: Profile,
     configured: Vec<Place>,
 }
 
-impl Plan {
+impl PlaceSettings {
     pub fn of(policy: &Policy) -> Self {
         Self {
             person: policy.person.clone(),

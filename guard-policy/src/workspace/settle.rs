@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gix::ObjectId;
 
 use super::Workspace;
-use super::ledger::{Entry, Recent};
+use super::ledger::{LedgerEntry, Recent};
 use crate::Stamp;
 use crate::repo::{Repo, Repos};
 
@@ -39,9 +39,9 @@ impl Workspace {
         // Reading git can take long, and what is noted meanwhile has yet to get its origin.
         let began = Instant::now();
         self.settle_origins();
-        let quiet = |entry: &Entry| entry.recent.noted.is_none_or(|at| at + QUIET < began);
+        let quiet = |entry: &LedgerEntry| entry.recent.noted.is_none_or(|at| at + QUIET < began);
         let mut open_files = None;
-        let look = |(path, seen): (PathBuf, Entry)| {
+        let look = |(path, seen): (PathBuf, LedgerEntry)| {
             let still_held = |fd: &PathBuf| fd.read_link().is_ok_and(|file| file == path);
             let find_holder = || open_files.get_or_insert_with(list_open_files).get(&path).cloned();
             let holder = (seen.own && path.symlink_metadata().is_ok_and(|it| it.is_file()))
@@ -66,8 +66,8 @@ impl Workspace {
 
     /// Does nothing if the file has changed since `noted`.
     fn seal(&self, path: &Path, noted: Option<Instant>, state: State) {
-        let mut ledger = self.book();
-        let unchanged = |entry: &&mut Entry| entry.recent.noted == noted;
+        let mut ledger = self.lock_ledger();
+        let unchanged = |entry: &&mut LedgerEntry| entry.recent.noted == noted;
         let Some(entry) = ledger.entries.get_mut(path).filter(unchanged) else { return };
         match state {
             State::Open(holder) => entry.recent.holder = Some(holder),
@@ -87,8 +87,8 @@ impl Workspace {
         }
     }
 
-    fn pending(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<(PathBuf, Entry)> {
-        let ledger = self.book();
+    fn pending(&self, wanted: impl Fn(&LedgerEntry) -> bool) -> Vec<(PathBuf, LedgerEntry)> {
+        let ledger = self.lock_ledger();
         let entries = ledger.pending.iter().filter_map(|it| ledger.entries.get_key_value(it));
         entries.filter(|(_, it)| wanted(it)).map(|(path, it)| (path.clone(), it.clone())).collect()
     }
@@ -96,13 +96,14 @@ impl Workspace {
     /// Finds the files that held nothing of the person's when a session began to write them. The
     /// index tells, so this must run before each git command changes it.
     pub(crate) fn settle_origins(&self) {
-        let unsettled = |it: &Entry| !it.own && (it.recent.before.is_some() || it.recent.recreated);
+        let unsettled =
+            |it: &LedgerEntry| !it.own && (it.recent.before.is_some() || it.recent.recreated);
         let pending = self.pending(unsettled);
         if pending.is_empty() {
             return;
         }
         let mut repos = Repos::new(&self.person().home);
-        for (path, Entry { recent, .. }) in pending {
+        for (path, LedgerEntry { recent, .. }) in pending {
             // Git does not merge into a file that has edits.
             let was_clean = |repo: &Repo| {
                 recent.before.is_some_and(|before| repo.committed_with(&path, before))
@@ -110,8 +111,8 @@ impl Workspace {
             };
             let own = repos.around(&path).is_some_and(was_clean);
             // What was noted while git was read is left for the next time.
-            let unchanged = |entry: &&mut Entry| entry.recent.before == recent.before;
-            if let Some(entry) = self.book().entries.get_mut(&path).filter(unchanged) {
+            let unchanged = |entry: &&mut LedgerEntry| entry.recent.before == recent.before;
+            if let Some(entry) = self.lock_ledger().entries.get_mut(&path).filter(unchanged) {
                 entry.own |= own && !entry.recent.foreign;
                 entry.recent.before = None;
                 entry.recent.recreated &= !recent.recreated;
@@ -121,14 +122,14 @@ impl Workspace {
 
     /// Remembers the content that git is about to store, to know the sessions' commits and stashes.
     pub(crate) fn remember_own_content(&self) {
-        let unhashed = |(_, it): &(&PathBuf, &Entry)| it.own && !it.recent.hashed;
+        let unhashed = |(_, it): &(&PathBuf, &LedgerEntry)| it.own && !it.recent.hashed;
         let paths: Vec<_> =
-            self.book().entries.iter().filter(unhashed).map(|it| it.0.clone()).collect();
+            self.lock_ledger().entries.iter().filter(unhashed).map(|it| it.0.clone()).collect();
         for path in paths {
             let Ok(metadata) = path.symlink_metadata() else { continue };
             let wanted = metadata.len() <= LARGEST_HASHED && self.owns(&path, &metadata);
             let ids = if wanted { crate::repo::blob_ids(&path, &metadata) } else { Vec::new() };
-            let mut ledger = self.book();
+            let mut ledger = self.lock_ledger();
             if ledger.blobs.len() < MOST_BLOBS {
                 ledger.blobs.extend(ids);
             }
@@ -137,16 +138,16 @@ impl Workspace {
     }
 
     pub(crate) fn wrote_blob(&self, id: &ObjectId) -> bool {
-        self.book().blobs.contains(id)
+        self.lock_ledger().blobs.contains(id)
     }
 
     pub(crate) fn wrote_any_blob(&self) -> bool {
-        !self.book().blobs.is_empty()
+        !self.lock_ledger().blobs.is_empty()
     }
 
     /// The next write of this file puts the person's work into it.
     pub(crate) fn expect_persons_work(&self, path: &Path) {
-        self.book().entries.entry(path.to_owned()).or_default().recent.foreign = true;
+        self.lock_ledger().entries.entry(path.to_owned()).or_default().recent.foreign = true;
     }
 }
 

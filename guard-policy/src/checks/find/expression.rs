@@ -41,7 +41,7 @@ pub struct File<'a> {
 
 /// What the expression does with one file.
 #[derive(Default)]
-pub struct Outcome<'a> {
+pub struct FileActions<'a> {
     /// `None` if that is unknown.
     pub selected: Option<bool>,
     pub deleted: bool,
@@ -145,16 +145,16 @@ impl<'a> Expression<'a> {
         pair[1].to_str().ok()?.parse().ok()
     }
 
-    pub fn apply(&self, file: &File) -> Outcome<'a> {
-        let mut outcome = Outcome::default();
+    pub fn apply(&self, file: &File) -> FileActions<'a> {
+        let mut actions = FileActions::default();
         match &self.root {
-            Some(root) => outcome.selected = evaluate(root, file, true, &mut outcome),
+            Some(root) => actions.selected = evaluate(root, file, true, &mut actions),
             None => {
-                (outcome.deleted, outcome.commands) =
+                (actions.deleted, actions.commands) =
                     (self.has("-delete"), self.commands().collect())
             }
         }
-        outcome
+        actions
     }
 }
 
@@ -171,14 +171,14 @@ fn evaluate<'a>(
     node: &Node<'a>,
     file: &File,
     mut surely: bool,
-    outcome: &mut Outcome<'a>,
+    actions: &mut FileActions<'a>,
 ) -> Option<bool> {
     match node {
         Node::All(parts) | Node::Any(parts) => {
             let decisive = matches!(node, Node::Any(_));
             let mut result = Some(!decisive);
             for part in parts {
-                match evaluate(part, file, surely, outcome) {
+                match evaluate(part, file, surely, actions) {
                     Some(value) if value == decisive => return Some(decisive),
                     Some(_) => {}
                     None => (result, surely) = (None, false),
@@ -186,15 +186,15 @@ fn evaluate<'a>(
             }
             result
         }
-        Node::Not(inner) => evaluate(inner, file, surely, outcome).map(|value| !value),
+        Node::Not(inner) => evaluate(inner, file, surely, actions).map(|value| !value),
         Node::Exec(command) => {
-            outcome.commands.push(command);
+            actions.commands.push(command);
             None
         }
         Node::Test(name, value) => {
-            outcome.deleted |= among(name, "-delete -rm");
-            outcome.printed |= among(name, "-print -print0");
-            outcome.pruned |= *name == b"-prune" && surely;
+            actions.deleted |= among(name, "-delete -rm");
+            actions.printed |= among(name, "-print -print0");
+            actions.pruned |= *name == b"-prune" && surely;
             (!value.contains(&UNKNOWN)).then(|| test(name, value, file))?
         }
     }

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 pub use self::expression::Expression;
-use self::expression::{File, Outcome};
+use self::expression::{File, FileActions};
 use super::Loss;
-use super::tally::Tally;
+use super::estimate::LossEstimate;
 use crate::bytes::{among, base_name};
-use crate::judge::{Case, ExecContext, Target};
+use crate::checks::RuleInput;
+use crate::context::{ExecContext, Target};
 
 /// A forecast does not list more entries than this.
 const MOST_LISTED: usize = 20_000;
@@ -41,23 +42,23 @@ fn walk(
     expression: &Expression,
     start: &[u8],
     top: PathBuf,
-    scene: &ExecContext,
-    mut visit: impl FnMut(&File, Outcome) -> Next,
+    context: &ExecContext,
+    mut visit: impl FnMut(&File, FileActions) -> Next,
 ) {
     let (least, most) = (expression.number("-mindepth"), expression.number("-maxdepth"));
     let (follows, bottom_up) = (expression.has("-L -follow"), expression.has("-delete -depth"));
     let mut left = vec![(start.to_vec(), top, 0)];
     while let Some((shown, mut path, depth)) = left.pop() {
         if follows && path.is_symlink() && path.is_dir() {
-            path = scene.caller.resolve(&path, true).unwrap_or(path);
+            path = context.caller.resolve(&path, true).unwrap_or(path);
         }
         let Ok(metadata) = path.symlink_metadata() else { continue };
         let file = File { shown: &shown, path: &path, metadata: &metadata };
         let reached = least.is_none_or(|least| depth >= least);
-        let unreached = Outcome { selected: Some(false), ..Outcome::default() };
-        let outcome = if reached { expression.apply(&file) } else { unreached };
-        let pruned = outcome.pruned && !bottom_up || most.is_some_and(|most| depth >= most);
-        match visit(&file, outcome) {
+        let unreached = FileActions { selected: Some(false), ..FileActions::default() };
+        let actions = if reached { expression.apply(&file) } else { unreached };
+        let pruned = actions.pruned && !bottom_up || most.is_some_and(|most| depth >= most);
+        match visit(&file, actions) {
             Next::Stop => return,
             Next::Enter if metadata.is_dir() && !pruned => {
                 let stem = shown.strip_suffix(b"/").unwrap_or(&shown);
@@ -71,39 +72,39 @@ fn walk(
     }
 }
 
-pub fn deletes(case: &Case) -> Vec<Loss> {
-    let expression = Expression::parse(case.args);
+pub fn deletes(input: &RuleInput) -> Vec<Loss> {
+    let expression = Expression::parse(input.args);
     let by_itself = expression.has("-delete -rm");
     if !by_itself && !expression.commands().any(|it| deletes_its_file(it).is_some()) {
         return Vec::new();
     }
-    let (mut tally, follows) = (Tally::new(case), expression.has("-L -follow"));
+    let (mut estimate, follows) = (LossEstimate::new(input), expression.has("-L -follow"));
     for start in &expression.starts {
         let follow = expression.has("-H -L") || start.ends_with(b"/");
-        let Some(top) = tally.locate(start, follow, true) else { continue };
-        walk(&expression, start, top.clone(), case.scene, |file, outcome| {
-            let by_command = outcome.commands.iter().filter_map(|it| deletes_its_file(it)).max();
+        let Some(top) = estimate.locate(start, follow, true) else { continue };
+        walk(&expression, start, top.clone(), input.context, |file, actions| {
+            let by_command = actions.commands.iter().filter_map(|it| deletes_its_file(it)).max();
             let is_folder = file.metadata.is_dir();
-            if !tally.visit(&top) {
+            if !estimate.visit(&top) {
                 return Next::Stop;
-            } else if is_folder && !follows && tally.is_free(file.path) {
+            } else if is_folder && !follows && estimate.is_free(file.path) {
                 return Next::Pass;
             } else if is_folder && by_command == Some(true) {
-                tally.remove(file.path);
+                estimate.remove(file.path);
                 return Next::Pass;
             }
             // A folder goes only once it is empty, and then its files tell the loss.
-            if !is_folder && (outcome.deleted || by_command.is_some()) {
-                tally.remove_entry(file.path, file.metadata);
+            if !is_folder && (actions.deleted || by_command.is_some()) {
+                estimate.remove_entry(file.path, file.metadata);
             }
             Next::Enter
         });
     }
-    if by_itself { tally.finish_deleting() } else { tally.finish() }
+    if by_itself { estimate.finish_deleting() } else { estimate.finish() }
 }
 
 /// The names that the command would print, if that can be told.
-pub fn listing(args: &[BString], scene: &ExecContext) -> Option<Vec<BString>> {
+pub fn listing(args: &[BString], context: &ExecContext) -> Option<Vec<BString>> {
     let expression = Expression::parse(args);
     if expression.commands().next().is_some() || expression.has("-printf -ls -delete") {
         return None;
@@ -111,9 +112,9 @@ pub fn listing(args: &[BString], scene: &ExecContext) -> Option<Vec<BString>> {
     let explicit = expression.has("-print -print0");
     let (mut names, mut visited) = (Vec::new(), 0);
     for start in &expression.starts {
-        let Target::Real(top) = scene.target(start, start.ends_with(b"/")) else { return None };
-        walk(&expression, start, Path::to_owned(&top), scene, |file, outcome| {
-            if if explicit { outcome.printed } else { outcome.selected != Some(false) } {
+        let Target::Real(top) = context.target(start, start.ends_with(b"/")) else { return None };
+        walk(&expression, start, Path::to_owned(&top), context, |file, actions| {
+            if if explicit { actions.printed } else { actions.selected != Some(false) } {
                 names.push(file.shown.into());
             }
             visited += 1;

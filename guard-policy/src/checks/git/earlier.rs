@@ -7,7 +7,7 @@ use std::path::Path;
 use bstr::{BString, ByteSlice};
 
 use crate::bytes::{UNKNOWN, among, as_path, base_name, normalize};
-use crate::judge::Case;
+use crate::checks::RuleInput;
 use crate::pack::grammar::Arguments;
 
 /// How much of the working tree is in a commit or a stash.
@@ -41,10 +41,10 @@ pub struct Earlier {
 
 impl Earlier {
     /// Of the commands that ran in this folder or below it.
-    pub fn within(case: &Case, top: &Path) -> Self {
+    pub fn within(input: &RuleInput, top: &Path) -> Self {
         let mut earlier = Self::default();
-        let Some(tool) = case.judge.policy.catalog.tool(b"git") else { return earlier };
-        for step in case.judge.forecast.borrow().recent() {
+        let Some(tool) = input.policy.catalog.tool(b"git") else { return earlier };
+        for step in input.forecast.borrow().recent() {
             let Some((program, args)) = step.command.argv.split_first() else { continue };
             if base_name(program) != b"git" {
                 continue;
@@ -54,8 +54,8 @@ impl Earlier {
             let cwd = moves
                 .filter_map(|it| it.value)
                 .fold(step.command.cwd.clone(), |cwd, next| cwd.join(as_path(next)));
-            if case
-                .scene
+            if input
+                .context
                 .caller
                 .resolve(&normalize(&cwd), true)
                 .is_some_and(|it| it.starts_with(top))

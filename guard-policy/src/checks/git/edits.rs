@@ -9,14 +9,14 @@ use gix::ObjectId;
 use super::earlier::Saved;
 use super::refs::stranded;
 use super::{Git, examine, examine_if_known, locate};
-use crate::Command;
 use crate::bytes::{UNKNOWN, among, base_name};
+use crate::checks::estimate::{LossEstimate, is_replaceable};
 use crate::checks::loss::ENOUGH;
-use crate::checks::tally::{Tally, is_replaceable};
-use crate::checks::{Loss, LossKind};
-use crate::judge::{Case, ExecContext, Judge};
+use crate::checks::{Loss, LossKind, RuleInput};
+use crate::context::ExecContext;
 use crate::pack::grammar::Arguments;
 use crate::repo::{Pathspec, Reading, blob_ids};
+use crate::{Command, Policy};
 
 /// What a command overwrites, and with what.
 struct Discard {
@@ -41,20 +41,20 @@ impl Git<'_> {
             let mut words = parent.argv.iter();
             words.any(|it| it.ends_with(b"pre_commit") || it.ends_with(b"bin/pre-commit"))
         };
-        parent_verb(self.case.judge, self.case.scene)
+        parent_verb(self.input.policy, self.input.context)
             .is_some_and(|it| among(&it, "stash merge pull"))
-            || self.case.args.ends_with(&["checkout".into(), "--".into(), ".".into()])
-                && self.case.scene.caller.parents().first().is_some_and(is_framework)
+            || self.input.args.ends_with(&["checkout".into(), "--".into(), ".".into()])
+                && self.input.context.caller.parents().first().is_some_and(is_framework)
     }
 
     fn discard(&self, mut discard: Discard) -> Reading<Vec<Loss>> {
-        let (repo, workspace) = (&self.repo, self.case.workspace());
+        let (repo, workspace) = (&self.repo, self.input.workspace);
         if repo.folders.root.as_ref().is_none_or(|root| self.is_free(root)) {
             return Ok(Vec::new());
         }
         let incoming = |name: &BStr| discard.source.and_then(|tree| repo.blob_at(tree, name));
-        let (mut lost, mut tally, mut overwritten) =
-            (BTreeSet::new(), Tally::new(self.case), Vec::new());
+        let (mut lost, mut estimate, mut overwritten) =
+            (BTreeSet::new(), LossEstimate::new(self.input), Vec::new());
         if discard.unstaged && self.earlier.saved < Saved::Edits {
             overwritten = repo.edited(&mut discard.paths)?;
         }
@@ -68,7 +68,7 @@ impl Git<'_> {
             let stays =
                 || incoming(name.as_ref()).is_some_and(|id| blob_ids(&path, &now).contains(&id));
             if now.is_dir() {
-                tally.remove(&path);
+                estimate.remove(&path);
             } else if lost.len() < ENOUGH
                 && !is_replaceable(workspace, repo, &path, &now)
                 && !stays()
@@ -94,7 +94,7 @@ impl Git<'_> {
             }
         }
         let mut losses = Loss::listing(LossKind::Work, "edited file{s}", &Vec::from_iter(lost));
-        losses.extend(tally.finish_uncounted());
+        losses.extend(estimate.finish_uncounted());
         Ok(if !losses.is_empty() && self.was_saved_by_parent() { Vec::new() } else { losses })
     }
 
@@ -119,10 +119,10 @@ impl Git<'_> {
     }
 }
 
-pub fn reset(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
+pub fn reset(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
         let revision = git.words().first().copied().unwrap_or(b"HEAD");
-        let (hard, merge) = (case.arguments.has("hard"), case.arguments.has("merge"));
+        let (hard, merge) = (input.arguments.has("hard"), input.arguments.has("merge"));
         let source = git.repo.tree_of(revision).or(git.head());
         let mut losses = match hard || merge {
             true => git.discard(Discard { unstaged: hard, ..Discard::everything(source) })?,
@@ -137,8 +137,8 @@ pub fn reset(case: &Case) -> Vec<Loss> {
 }
 
 /// `checkout` and `switch`.
-pub fn checkout(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
+pub fn checkout(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
     let may_be_branch = |word: &[u8]| !word.starts_with(b".") && !word.contains(&b'*');
     let may_only_switch = arguments.separator.is_none()
         && !["force", "discard-changes", "patch", "pathspec-from-file"]
@@ -153,7 +153,7 @@ pub fn checkout(case: &Case) -> Vec<Loss> {
         return Vec::new();
     }
     let examine = if may_only_switch { examine_if_known } else { examine };
-    examine(case, |git: &Git| {
+    examine(input, |git: &Git| {
         let words = git.words();
         let named = words.first().filter(|_| arguments.separator != Some(1));
         let source = named.and_then(|word| git.tree_to_check_out(word));
@@ -172,21 +172,21 @@ pub fn checkout(case: &Case) -> Vec<Loss> {
 }
 
 /// `restore` and `checkout-index`.
-pub fn restore(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
-        let staged = case.arguments.has("staged");
-        let named = case.arguments.value("source").and_then(|it| git.repo.tree_of(it));
+pub fn restore(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
+        let staged = input.arguments.has("staged");
+        let named = input.arguments.value("source").and_then(|it| git.repo.tree_of(it));
         let source = named.or(git.head().filter(|_| staged));
         git.discard(Discard { paths: git.pathspec(&git.words()), source, unstaged: true, staged })
     })
 }
 
 /// Unstaging loses nothing, unless the working tree has none of the file's edits any more.
-pub fn unstages(case: &Case) -> Vec<Loss> {
-    examine_if_known(case, |git| {
+pub fn unstages(input: &RuleInput) -> Vec<Loss> {
+    examine_if_known(input, |git| {
         let (repo, words) = (&git.repo, git.words());
         let is_path =
-            |word: &&[u8]| case.arguments.word(0) == Some(b"rm") || repo.tree_of(word).is_none();
+            |word: &&[u8]| input.arguments.word(0) == Some(b"rm") || repo.tree_of(word).is_none();
         let paths: Vec<&[u8]> = words.into_iter().filter(is_path).collect();
         let is_only_copy = |(name, id): &(BString, ObjectId)| {
             let path = repo.path(name);
@@ -194,14 +194,14 @@ pub fn unstages(case: &Case) -> Vec<Loss> {
             let is_unedited = |now| committed.is_some_and(|it| blob_ids(&path, &now).contains(&it));
             path.symlink_metadata().map_or(true, is_unedited)
                 && !id.is_empty_blob()
-                && !case.workspace().wrote_blob(id)
+                && !input.workspace.wrote_blob(id)
                 && !repo.kept_versions(name.as_ref()).any(|version| version == *id)
         };
         let staged = repo.staged(&mut git.pathspec(&paths))?.into_iter().filter(is_only_copy);
         let names: Vec<BString> = staged.map(|(name, _)| name).take(ENOUGH).collect();
         // Tools that work on an index of their own leave the person's as it is.
         let is_spare =
-            case.scene.caller.env("GIT_INDEX_FILE").is_some_and(|it| !it.ends_with(b"/index"));
+            input.context.caller.env("GIT_INDEX_FILE").is_some_and(|it| !it.ends_with(b"/index"));
         let matters = !names.is_empty()
             && !is_spare
             && repo.folders.root.as_ref().is_some_and(|root| !git.is_free(root))
@@ -211,9 +211,9 @@ pub fn unstages(case: &Case) -> Vec<Loss> {
 }
 
 /// Git stops at an untracked file that is in the way, but silently replaces an ignored one.
-pub fn arrives(case: &Case) -> Vec<Loss> {
-    examine_if_known(case, |git| {
-        let (repo, mut tally) = (&git.repo, Tally::new(case));
+pub fn arrives(input: &RuleInput) -> Vec<Loss> {
+    examine_if_known(input, |git| {
+        let (repo, mut estimate) = (&git.repo, LossEstimate::new(input));
         let [word] = git.words()[..] else { return Ok(Vec::new()) };
         let Some(tree) = git.tree_to_check_out(word) else { return Ok(Vec::new()) };
         for (name, id) in repo.changed(git.head(), tree)? {
@@ -223,60 +223,60 @@ pub fn arrives(case: &Case) -> Vec<Loss> {
                 && repo.entry(&path).is_none()
                 && path.symlink_metadata().is_ok_and(differs)
             {
-                tally.overwrite(&path);
+                estimate.overwrite(&path);
             }
         }
-        let mut losses = tally.finish();
+        let mut losses = estimate.finish();
         losses.retain(|loss| loss.kind == LossKind::Work);
         Ok(losses)
     })
 }
 
-pub fn discards_all(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
+pub fn discards_all(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
         let named = git.words().last().and_then(|word| git.repo.tree_of(word));
         git.discard(Discard::everything(named.or(git.head())))
     })
 }
 
 /// `--abort` and `--skip`. A merge's keeps what is not staged.
-pub fn abandons(case: &Case) -> Vec<Loss> {
-    let unstaged = case.arguments.word(0) != Some(b"merge");
-    examine(case, |git| match git.repo.is_merging() {
+pub fn abandons(input: &RuleInput) -> Vec<Loss> {
+    let unstaged = input.arguments.word(0) != Some(b"merge");
+    examine(input, |git| match git.repo.is_merging() {
         true => git.discard(Discard { unstaged, ..Discard::everything(None) }),
         false => Ok(Vec::new()),
     })
 }
 
 /// For rules that refuse a command outright, but not as a step of `git stash` or `git worktree`.
-pub fn by_itself(case: &Case) -> Vec<Loss> {
-    Loss::when(!is_step_of_git(case.judge, case.scene), LossKind::Unknown, "edits or commits")
+pub fn by_itself(input: &RuleInput) -> Vec<Loss> {
+    Loss::when(!is_step_of_git(input.policy, input.context), LossKind::Unknown, "edits or commits")
 }
 
-pub fn is_step_of_git(judge: &Judge, scene: &ExecContext) -> bool {
-    parent_verb(judge, scene).is_some_and(|verb| among(&verb, "stash merge pull worktree"))
+pub fn is_step_of_git(policy: &Policy, context: &ExecContext) -> bool {
+    parent_verb(policy, context).is_some_and(|verb| among(&verb, "stash merge pull worktree"))
 }
 
 /// The subcommand of the git that started this command.
-fn parent_verb(judge: &Judge, scene: &ExecContext) -> Option<BString> {
-    let parent = scene.caller.parents().into_iter().next()?;
+fn parent_verb(policy: &Policy, context: &ExecContext) -> Option<BString> {
+    let parent = context.caller.parents().into_iter().next()?;
     let is_git = parent.names.iter().any(|name| base_name(name) == b"git");
-    let tool = judge.policy.catalog.tool(b"git").filter(|_| is_git)?;
+    let tool = policy.catalog.tool(b"git").filter(|_| is_git)?;
     Arguments::read(&tool.grammar, parent.argv.get(1..)?).word(0).map(Into::into)
 }
 
 /// `git diff | git apply -R` is a checkout by other means. A patch in a file can be applied again.
-pub fn unapplies(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
+pub fn unapplies(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
         let is_saved = |word: &&[u8]| {
-            locate(case, word)
+            locate(input, word)
                 .is_ok_and(|it| !it.starts_with("/proc") && (it.is_file() || !it.exists()))
                 && *word != b"-"
         };
         if git.words().iter().any(is_saved) {
             return Ok(Vec::new());
         }
-        let patch = case.scene.caller.input().unwrap_or_default();
+        let patch = input.context.caller.input().unwrap_or_default();
         let names = patch.lines().filter_map(|line| line.strip_prefix(b"+++ b/"));
         let names: Vec<Vec<u8>> =
             names.map(|it| [b":(top,literal)", it.trim_end()].concat()).collect();
@@ -285,7 +285,7 @@ pub fn unapplies(case: &Case) -> Vec<Loss> {
             paths,
             source: None,
             unstaged: true,
-            staged: case.arguments.has("index"),
+            staged: input.arguments.has("index"),
         })
     })
 }

@@ -8,19 +8,18 @@ use gix::index::entry::Mode;
 use super::earlier::Saved;
 use super::{Git, examine, locate, setting};
 use crate::bytes::{among, as_path, file_name, wildcard};
-use crate::checks::tally::Tally;
-use crate::checks::{Loss, LossKind};
-use crate::judge::Case;
+use crate::checks::estimate::LossEstimate;
+use crate::checks::{Loss, LossKind, RuleInput};
 use crate::repo::folders;
 
-pub fn clean(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
+pub fn clean(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
     let needs_no_force =
-        || setting(case, "clean.requireForce").is_some_and(|it| !among(&it, "true yes on 1"));
+        || setting(input, "clean.requireForce").is_some_and(|it| !among(&it, "true yes on 1"));
     if !arguments.has("force") && !arguments.has("interactive") && !needs_no_force() {
         return Vec::new();
     }
-    examine(case, |git| {
+    examine(input, |git| {
         let takes = if arguments.has("x") || arguments.has("X") {
             Saved::Ignored
         } else {
@@ -48,7 +47,7 @@ pub fn clean(case: &Case) -> Vec<Loss> {
             };
             arguments.values("exclude").any(names) || !all && repo.ignores(path, is_folder)
         };
-        let (mut tally, mut left) = (Tally::new(case), vec![(root.clone(), false)]);
+        let (mut estimate, mut left) = (LossEstimate::new(input), vec![(root.clone(), false)]);
         while let Some((folder, all_ignored)) = left.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let path = entry.path();
@@ -56,43 +55,43 @@ pub fn clean(case: &Case) -> Vec<Loss> {
                 let Some(name) = repo.name(&path) else { continue };
                 if entry.file_name() == ".git" || !is_folder && repo.entry(&path).is_some() {
                     continue;
-                } else if !tally.visit(&root) {
-                    return Ok(tally.finish_uncounted());
+                } else if !estimate.visit(&root) {
+                    return Ok(estimate.finish_uncounted());
                 }
                 let ignored = all_ignored || is_ignored(&path, is_folder);
                 if !is_folder || folders::at(&path).is_some() && !repo.tracks_below(&path) {
                     let goes = !is_folder || forced_twice && repo.entry(&path).is_none();
                     if goes && ignored == only_ignored && paths.includes(name, is_folder) {
-                        tally.remove(&path);
+                        estimate.remove(&path);
                     }
                 } else if (only_ignored
                     || enters && !ignored
                     || git.cwd.starts_with(&path)
                     || repo.tracks_below(&path))
-                    && !tally.is_free(&path)
+                    && !estimate.is_free(&path)
                 {
                     left.push((path, ignored));
                 }
             }
         }
-        let losses = tally.finish_uncounted();
+        let losses = estimate.finish_uncounted();
         Ok(if !losses.is_empty() && git.was_saved_by_parent() { Vec::new() } else { losses })
     })
 }
 
 /// `git rm`, which without `--force` refuses to lose edits.
-pub fn remove(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
+pub fn remove(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
         let mut paths = git.pathspec(&git.words());
-        let mut tally = Tally::new(case);
+        let mut estimate = LossEstimate::new(input);
         for (name, _) in git.repo.tracked(&mut paths)? {
-            tally.remove(&git.repo.path(name));
+            estimate.remove(&git.repo.path(name));
         }
-        let (mut losses, forced) = (tally.finish(), case.arguments.has("force"));
+        let (mut losses, forced) = (estimate.finish(), input.arguments.has("force"));
         losses.retain(|loss| forced || loss.kind != LossKind::Work);
         if forced && git.repo.folders.root.as_ref().is_some_and(|root| !git.is_free(root)) {
             let mut staged = git.repo.staged(&mut paths)?;
-            staged.retain(|(_, id)| !id.is_empty_blob() && !case.workspace().wrote_blob(id));
+            staged.retain(|(_, id)| !id.is_empty_blob() && !input.workspace.wrote_blob(id));
             let names: Vec<_> = staged.into_iter().map(|(name, _)| name).collect();
             losses.extend(Loss::listing(LossKind::Work, "staged file{s}", &names));
         }
@@ -101,50 +100,50 @@ pub fn remove(case: &Case) -> Vec<Loss> {
 }
 
 /// `git mv --force`.
-pub fn replace(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
-        let (mut sources, mut tally) = (git.words(), Tally::new(case));
-        let Some(Ok(target)) = sources.pop().map(|word| locate(case, word)) else {
+pub fn replace(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
+        let (mut sources, mut estimate) = (git.words(), LossEstimate::new(input));
+        let Some(Ok(target)) = sources.pop().map(|word| locate(input, word)) else {
             return Ok(Vec::new());
         };
         for source in sources.iter().filter_map(|word| as_path(word).file_name()) {
             let path = if target.is_dir() { target.join(source) } else { target.clone() };
-            tally.overwrite(&path);
+            estimate.overwrite(&path);
             let staged = git.repo.staged(&mut git.pathspec(&[]))?;
             let is_lost = |(name, id): &(bstr::BString, _)| {
-                git.repo.path(name) == path && !case.workspace().wrote_blob(id)
+                git.repo.path(name) == path && !input.workspace.wrote_blob(id)
             };
             if staged.iter().any(is_lost) && !git.is_free(&path) {
-                tally.add(LossKind::Work, &path);
+                estimate.add(LossKind::Work, &path);
             }
         }
-        Ok(tally.finish())
+        Ok(estimate.finish())
     })
 }
 
 /// `git worktree remove --force`, which takes a path or the end of one.
-pub fn worktree(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
-        let mut tally = Tally::new(case);
+pub fn worktree(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
+        let mut estimate = LossEstimate::new(input);
         let linked = folders::worktrees(&folders::common(&git.repo.folders.git));
-        for word in case.arguments.words(2) {
-            let named = locate(case, word).ok();
+        for word in input.arguments.words(2) {
+            let named = locate(input, word).ok();
             let is_named = |it: &&std::path::PathBuf| {
                 named.as_ref() == Some(it) || it.ends_with(as_path(word))
             };
-            linked.iter().filter(is_named).for_each(|root| tally.remove(root));
+            linked.iter().filter(is_named).for_each(|root| estimate.remove(root));
         }
-        Ok(tally.finish_uncounted())
+        Ok(estimate.finish_uncounted())
     })
 }
 
-pub fn submodules(case: &Case) -> Vec<Loss> {
-    examine(case, |git: &Git| {
-        let mut tally = Tally::new(case);
-        let tracked = git.repo.tracked(&mut git.pathspec(&case.arguments.words(2)))?;
+pub fn submodules(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git: &Git| {
+        let mut estimate = LossEstimate::new(input);
+        let tracked = git.repo.tracked(&mut git.pathspec(&input.arguments.words(2)))?;
         for (name, _) in tracked.iter().filter(|(_, entry)| entry.mode == Mode::COMMIT) {
-            tally.remove(&git.repo.path(name));
+            estimate.remove(&git.repo.path(name));
         }
-        Ok(tally.finish_uncounted())
+        Ok(estimate.finish_uncounted())
     })
 }

@@ -13,14 +13,15 @@ use bstr::{BString, ByteSlice};
 use self::earlier::Earlier;
 use super::{Loss, LossKind};
 use crate::bytes::{as_path, normalize};
-use crate::judge::{Case, Target};
+use crate::checks::RuleInput;
+use crate::context::Target;
 use crate::repo::folders::{self, Folders};
 use crate::repo::{Pathspec, Reading, Repo, user_setting};
 use crate::workspace::Area;
 
 /// A git command with the repository that it would work on.
 pub struct Git<'a> {
-    pub case: &'a Case<'a>,
+    pub input: &'a RuleInput<'a>,
     pub repo: Repo,
     /// The real path of the folder that git runs in, after `-C`.
     pub cwd: PathBuf,
@@ -34,20 +35,20 @@ pub enum Absent {
 }
 
 /// The values of an option that stands before the subcommand.
-pub fn global<'a>(case: &'a Case, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    let flags = case.arguments.flags.iter().filter(move |flag| flag.depth == 0 && flag.is(name));
+pub fn global<'a>(input: &'a RuleInput, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    let flags = input.arguments.flags.iter().filter(move |flag| flag.depth == 0 && flag.is(name));
     flags.filter_map(|flag| flag.value)
 }
 
 /// The folder that git runs in, as the process sees it.
-pub fn working_folder(case: &Case) -> PathBuf {
-    global(case, "C").fold(case.scene.cwd.to_owned(), |cwd, next| cwd.join(as_path(next)))
+pub fn working_folder(input: &RuleInput) -> PathBuf {
+    global(input, "C").fold(input.context.cwd.to_owned(), |cwd, next| cwd.join(as_path(next)))
 }
 
 /// A path that git reads from its working folder.
-pub fn locate(case: &Case, word: &[u8]) -> Result<PathBuf, Absent> {
-    let path = working_folder(case).join(as_path(word));
-    match case.scene.target(crate::bytes::path_bytes(&path), true) {
+pub fn locate(input: &RuleInput, word: &[u8]) -> Result<PathBuf, Absent> {
+    let path = working_folder(input).join(as_path(word));
+    match input.context.target(crate::bytes::path_bytes(&path), true) {
         Target::Real(path) => Ok(path),
         Target::Private => Err(Absent::NoRepository),
         Target::Unknown(_) => Err(Absent::Unknown),
@@ -55,16 +56,16 @@ pub fn locate(case: &Case, word: &[u8]) -> Result<PathBuf, Absent> {
 }
 
 impl<'a> Git<'a> {
-    pub fn open(case: &'a Case<'a>) -> Result<Self, Absent> {
+    pub fn open(input: &'a RuleInput<'a>) -> Result<Self, Absent> {
         let named = |option, variable| {
-            let given = global(case, option).last().map(BString::from);
+            let given = global(input, option).last().map(BString::from);
             given
-                .or_else(|| case.scene.caller.env(variable))
-                .map(|it| locate(case, &it))
+                .or_else(|| input.context.caller.env(variable))
+                .map(|it| locate(input, &it))
                 .transpose()
         };
-        let cwd = locate(case, b".")?;
-        if !cwd.exists() && Earlier::within(case, Path::new("/")).made_repository {
+        let cwd = locate(input, b".")?;
+        if !cwd.exists() && Earlier::within(input, Path::new("/")).made_repository {
             return Err(Absent::NoRepository);
         }
         let mut found = match named("git-dir", "GIT_DIR")? {
@@ -72,7 +73,7 @@ impl<'a> Git<'a> {
             None => folders::above(&cwd),
         }
         .ok_or(Absent::NoRepository)?;
-        let home = case.workspace().person().home;
+        let home = input.workspace.person().home;
         let open = |found: &Folders| Repo::open(found.clone(), &home).map_err(|_| Absent::Unknown);
         let mut repo = open(&found)?;
         let configured =
@@ -87,18 +88,18 @@ impl<'a> Git<'a> {
         if let Some(index) = named("", "GIT_INDEX_FILE")? {
             repo.use_index(index);
         }
-        let earlier = Earlier::within(case, found.root.as_ref().unwrap_or(&found.git));
-        Ok(Self { case, repo, cwd, earlier })
+        let earlier = Earlier::within(input, found.root.as_ref().unwrap_or(&found.git));
+        Ok(Self { input, repo, cwd, earlier })
     }
 
     /// The operands after the subcommand.
     pub fn words(&self) -> Vec<&'a [u8]> {
-        self.case.arguments.words(1)
+        self.input.arguments.words(1)
     }
 
     pub fn pathspec(&self, patterns: &[&[u8]]) -> Pathspec {
         let unlisted = ["pathspec-from-file", "icase-pathspecs", "stdin"];
-        match patterns.is_empty() || unlisted.iter().any(|it| self.case.arguments.has(it)) {
+        match patterns.is_empty() || unlisted.iter().any(|it| self.input.arguments.has(it)) {
             true => Pathspec::ALL,
             false => Pathspec::new(&self.repo, &self.cwd, patterns),
         }
@@ -106,7 +107,7 @@ impl<'a> Git<'a> {
 
     /// Whether anything may happen to this folder.
     pub fn is_free(&self, folder: &Path) -> bool {
-        let (workspace, map) = (self.case.workspace(), self.case.workspace().map());
+        let (workspace, map) = (self.input.workspace, self.input.workspace.map());
         match map.area(folder) {
             Area::Project(root) => workspace.in_output(folder, root, &mut workspace.repos()),
             Area::Disposable => !map.below(folder).any(|place| map.is_project_root(&place.path)),
@@ -116,9 +117,9 @@ impl<'a> Git<'a> {
 }
 
 /// Runs a check on the command's repository.
-fn examine(case: &Case, check: impl FnOnce(&Git) -> Reading<Vec<Loss>>) -> Vec<Loss> {
+fn examine(input: &RuleInput, check: impl FnOnce(&Git) -> Reading<Vec<Loss>>) -> Vec<Loss> {
     let unknown = || Loss::one(LossKind::Unknown, "the repository cannot be examined");
-    match Git::open(case) {
+    match Git::open(input) {
         Ok(git) => check(&git).unwrap_or_else(|_| unknown()),
         Err(Absent::NoRepository) => Vec::new(),
         Err(Absent::Unknown) => unknown(),
@@ -126,13 +127,16 @@ fn examine(case: &Case, check: impl FnOnce(&Git) -> Reading<Vec<Loss>>) -> Vec<L
 }
 
 /// For everyday commands that seldom lose anything: not knowing is no reason to ask.
-fn examine_if_known(case: &Case, check: impl FnOnce(&Git) -> Reading<Vec<Loss>>) -> Vec<Loss> {
-    Git::open(case).ok().and_then(|git| check(&git).ok()).unwrap_or_default()
+fn examine_if_known(
+    input: &RuleInput,
+    check: impl FnOnce(&Git) -> Reading<Vec<Loss>>,
+) -> Vec<Loss> {
+    Git::open(input).ok().and_then(|git| check(&git).ok()).unwrap_or_default()
 }
 
 /// A setting from `-c`, the environment, the repository or the person's own file.
-pub fn setting(case: &Case, key: &str) -> Option<BString> {
-    let caller = case.scene.caller;
+pub fn setting(input: &RuleInput, key: &str) -> Option<BString> {
+    let caller = input.context.caller;
     let value_of = |pair: &[u8]| {
         let (name, value) = pair.split_once_str("=").unwrap_or((pair, b"true"));
         name.eq_ignore_ascii_case(key.as_bytes()).then(|| BString::from(value))
@@ -145,12 +149,12 @@ pub fn setting(case: &Case, key: &str) -> Option<BString> {
         caller.env(&format!("GIT_CONFIG_VALUE_{at}"))
     };
     let stored = || {
-        let own = Git::open(case).ok().and_then(|git| git.repo.setting(key));
-        own.or_else(|| user_setting(&caller.resolve(&case.workspace().person().home, true)?, key))
+        let own = Git::open(input).ok().and_then(|git| git.repo.setting(key));
+        own.or_else(|| user_setting(&caller.resolve(&input.workspace.person().home, true)?, key))
     };
-    let given = global(case, "c").filter_map(value_of).last();
+    let given = global(input, "c").filter_map(value_of).last();
     given
-        .or_else(|| global(case, "config-env").find_map(from_variable))
+        .or_else(|| global(input, "config-env").find_map(from_variable))
         .or_else(counted)
         .or_else(stored)
 }

@@ -4,21 +4,20 @@ use bstr::{BString, ByteSlice};
 
 use super::{Git, setting};
 use crate::bytes::{among, wildcard};
-use crate::checks::{Loss, LossKind};
-use crate::judge::Case;
+use crate::checks::{Loss, LossKind, RuleInput};
 
 const MAIN_BRANCHES: &str = "main master trunk develop development production prod stable release";
 
-pub fn configured(case: &Case) -> Vec<Loss> {
-    if case.arguments.operands.len() > 2 {
+pub fn configured(input: &RuleInput) -> Vec<Loss> {
+    if input.arguments.operands.len() > 2 {
         return Vec::new();
     }
-    let remote = case.arguments.word(1).unwrap_or(b"origin").as_bstr();
+    let remote = input.arguments.word(1).unwrap_or(b"origin").as_bstr();
     let (mirror, push) = (format!("remote.{remote}.mirror"), format!("remote.{remote}.push"));
-    let mut refspecs = Git::open(case).map(|git| git.repo.settings(&push)).unwrap_or_default();
-    refspecs.extend(setting(case, &push));
+    let mut refspecs = Git::open(input).map(|git| git.repo.settings(&push)).unwrap_or_default();
+    refspecs.extend(setting(input, &push));
     let forces = refspecs.iter().any(|it| it.starts_with(b"+") || it.starts_with(b":"))
-        || setting(case, &mirror).is_some_and(|value| among(&value, "true yes on 1"));
+        || setting(input, &mirror).is_some_and(|value| among(&value, "true yes on 1"));
     Loss::when(forces, LossKind::History, format!("commits that only {remote} has"))
 }
 
@@ -27,16 +26,16 @@ fn short(name: &[u8]) -> &[u8] {
 }
 
 /// A lease protects against pushes that were not fetched, but not against rewriting a shared branch.
-pub fn lease(case: &Case) -> Vec<Loss> {
-    let git = Git::open(case).ok();
+pub fn lease(input: &RuleInput) -> Vec<Loss> {
+    let git = Git::open(input).ok();
     let current =
         git.as_ref().and_then(|git| git.earlier.branch.clone().or_else(|| git.repo.branch()));
     let current = current.unwrap_or_default();
     let upstream =
         |branch: &[u8]| git.as_ref()?.repo.setting(&format!("branch.{}.merge", branch.as_bstr()));
-    let mut refspecs = case.arguments.words(2);
+    let mut refspecs = input.arguments.words(2);
     if refspecs.is_empty() {
-        refspecs.push(if case.arguments.has("all") { b"main" } else { b"HEAD" });
+        refspecs.push(if input.arguments.has("all") { b"main" } else { b"HEAD" });
     }
     let shared = |refspec: &[u8]| {
         let (from, to) = refspec.split_once_str(":").unwrap_or((refspec, refspec));
@@ -45,7 +44,7 @@ pub fn lease(case: &Case) -> Vec<Loss> {
         let is_main =
             among(to, MAIN_BRANCHES) || wildcard(b"release[-/]*", to) || to.contains(&b'*');
         let is_own = from == to || upstream(from).is_some_and(|it| short(&it) == to);
-        let remote = case.arguments.word(1).unwrap_or(b"origin");
+        let remote = input.arguments.word(1).unwrap_or(b"origin");
         let exists = |git: &Git| {
             git.repo.commit_of(&[b"refs/remotes/", remote, b"/", to].concat()).is_some()
         };

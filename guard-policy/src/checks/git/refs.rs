@@ -10,8 +10,7 @@ use super::{Git, examine};
 use crate::Effect;
 use crate::bytes::{UNKNOWN, wildcard};
 use crate::checks::loss::ENOUGH;
-use crate::checks::{Loss, LossKind};
-use crate::judge::Case;
+use crate::checks::{Loss, LossKind, RuleInput};
 use crate::repo::{Reading, blob_ids, folders};
 use crate::workspace::Area;
 
@@ -26,7 +25,7 @@ impl Git<'_> {
 
 /// The person's commits that no reference would reach afterwards.
 pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
-    let (repo, workspace) = (&git.repo, git.case.workspace());
+    let (repo, workspace) = (&git.repo, git.input.workspace);
     let tips = moves.iter().filter_map(|(name, new)| Some((name, repo.commit_of(name)?, *new)));
     let tips: Vec<_> = tips.filter(|(_, old, new)| Some(*old) != *new).collect();
     if tips.is_empty() || git.is_disposable() {
@@ -74,9 +73,9 @@ pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
     Ok(losses)
 }
 
-pub fn moves(case: &Case) -> Vec<Loss> {
-    let arguments = case.arguments;
-    examine(case, |git| {
+pub fn moves(input: &RuleInput) -> Vec<Loss> {
+    let arguments = input.arguments;
+    examine(input, |git| {
         let (repo, words) = (&git.repo, git.words());
         let under = |folder: &str, name: &[u8]| BString::from([folder.as_bytes(), name].concat());
         let branch = |name: &[u8]| match name {
@@ -109,8 +108,8 @@ pub fn moves(case: &Case) -> Vec<Loss> {
                 names.iter().map(|it| (under("refs/tags/", it), None)).collect()
             }
             (b"update-ref", _) if arguments.has("stdin") => {
-                let input = case.scene.caller.input().ok_or(crate::repo::Unreadable)?;
-                input.lines().filter_map(|line| update_line(git, line)).collect()
+                let stdin = input.context.caller.input().ok_or(crate::repo::Unreadable)?;
+                stdin.lines().filter_map(|line| update_line(git, line)).collect()
             }
             (b"update-ref", [name, ..]) => {
                 vec![(full_name(git, name), start(1).filter(|_| !deletes))]
@@ -132,7 +131,7 @@ pub fn moves(case: &Case) -> Vec<Loss> {
 
 /// What the remote holds is not known, so each reference that a fetch may force or prune counts as gone.
 fn replaced_by_fetch(git: &Git) -> Reading<Vec<Move>> {
-    let arguments = git.case.arguments;
+    let arguments = git.input.arguments;
     let mut patterns = Vec::from_iter(arguments.has("prune-tags").then(|| b"refs/tags/*".to_vec()));
     for refspec in arguments.words(2) {
         let Some((_, to)) = refspec.split_once_str(":") else { continue };
@@ -176,7 +175,7 @@ pub fn persons_files(git: &Git, stash: ObjectId) -> Reading<Vec<(BString, Object
     for part in git.repo.stash_parts(stash) {
         files.extend(git.repo.introduced(part)?);
     }
-    files.retain(|(_, id)| !id.is_empty_blob() && !git.case.workspace().wrote_blob(id));
+    files.retain(|(_, id)| !id.is_empty_blob() && !git.input.workspace.wrote_blob(id));
     Ok(files)
 }
 
@@ -197,18 +196,18 @@ fn drop_stashes(git: &Git, dropped: &[ObjectId]) -> Reading<Vec<Loss>> {
 }
 
 /// `stash drop`, `stash clear` and `reflog delete`.
-pub fn stash(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
-        let words = case.arguments.words(2);
+pub fn stash(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
+        let words = input.arguments.words(2);
         let unknown = words.iter().any(|word| word.contains(&UNKNOWN));
-        let dropped = match case.arguments.word(1) == Some(b"clear") || unknown {
+        let dropped = match input.arguments.word(1) == Some(b"clear") || unknown {
             true => git.repo.stashes(),
             false if words.is_empty() && git.earlier.applied_stash => Vec::new(),
             false if words.is_empty() && git.earlier.new_stash => {
                 let edited = git.repo.edited(&mut git.pathspec(&[]))?;
                 let is_persons = |name: &BString| {
                     let path = git.repo.path(name);
-                    path.symlink_metadata().is_ok_and(|now| !case.workspace().owns(&path, &now))
+                    path.symlink_metadata().is_ok_and(|now| !input.workspace.owns(&path, &now))
                 };
                 let names: Vec<_> = edited.into_iter().filter(is_persons).take(ENOUGH).collect();
                 return Ok(Loss::listing(LossKind::Work, "edited file{s}", &names));
@@ -220,25 +219,25 @@ pub fn stash(case: &Case) -> Vec<Loss> {
     })
 }
 
-pub fn history(case: &Case) -> Vec<Loss> {
-    examine(case, |git| {
+pub fn history(input: &RuleInput) -> Vec<Loss> {
+    examine(input, |git| {
         let text = format!("history in {}", git.repo.folders.git.display());
         Ok(Loss::when(!git.is_disposable(), LossKind::History, text))
     })
 }
 
 /// The file guard would stop such a command halfway.
-pub fn elsewhere(case: &Case) -> Vec<Loss> {
-    let Ok(cwd) = super::locate(case, b".") else { return Vec::new() };
-    let map = case.workspace().map();
+pub fn elsewhere(input: &RuleInput) -> Vec<Loss> {
+    let Ok(cwd) = super::locate(input, b".") else { return Vec::new() };
+    let map = input.workspace.map();
     if map.area(&cwd) != Area::Outside {
         return Vec::new();
     }
-    let Ok(git) = Git::open(case) else { return Vec::new() };
+    let Ok(git) = Git::open(input) else { return Vec::new() };
     let top = git.repo.folders.root.as_ref().unwrap_or(&git.repo.folders.git);
     let is_outside = map.area(&git.repo.folders.git) == Area::Outside;
-    if is_outside && case.workspace().person().may_be_project(top) {
-        case.effect(Effect::Opens(top.clone()));
+    if is_outside && input.workspace.person().may_be_project(top) {
+        input.effect(Effect::Opens(top.clone()));
     }
     Loss::when(is_outside, LossKind::Outside, format!("changes to {}", top.display()))
 }

@@ -10,7 +10,7 @@ use serde_json::Map;
 use tempfile::TempDir;
 
 use super::{Definition, Role, Run, Start};
-use crate::config::text::Text;
+use crate::text::Text;
 use crate::{Caller, Change, Command, Decision};
 
 const SAMPLE: &str = include_str!("sample.json");

@@ -6,19 +6,20 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::loss::{ENOUGH, Loss, LossKind};
+use super::loss::{ENOUGH, Loss};
 use crate::bytes::{UNKNOWN, among, as_path, file_name, path_bytes};
-use crate::judge::{Case, Target};
+use crate::checks::RuleInput;
+use crate::context::Target;
 use crate::repo::{Repo, Repos, blob_ids, folders};
 use crate::workspace::output::{OutputFolder, is_output_file, looks_disposable};
 use crate::workspace::{Area, Map};
-use crate::{Effect, Place, PlaceKind, Protection, Workspace};
+use crate::{Effect, LossKind, Place, PlaceKind, Protection, Workspace};
 
 /// A delete of more entries than this, outside disposable places, is not examined further.
 pub const MOST_VISITED: usize = 300_000;
 
-pub struct Tally<'a> {
-    case: &'a Case<'a>,
+pub struct LossEstimate<'a> {
+    input: &'a RuleInput<'a>,
     workspace: &'a Workspace,
     map: Arc<Map>,
     repos: Repos,
@@ -47,12 +48,12 @@ fn is_in_git_folder(path: &Path) -> bool {
         .any(|name| name == ".git" || Path::new(name).extension().is_some_and(|end| end == "git"))
 }
 
-impl<'a> Tally<'a> {
-    pub fn new(case: &'a Case<'a>) -> Self {
-        let workspace = case.workspace();
+impl<'a> LossEstimate<'a> {
+    pub fn new(input: &'a RuleInput<'a>) -> Self {
+        let workspace = input.workspace;
         workspace.settle_origins();
         let (map, repos) = (workspace.map(), workspace.repos());
-        Self { case, workspace, map, repos, lost: BTreeMap::new(), deleted: 0, visited: 0 }
+        Self { input, workspace, map, repos, lost: BTreeMap::new(), deleted: 0, visited: 0 }
     }
 
     pub fn add(&mut self, kind: LossKind, path: &Path) {
@@ -65,7 +66,7 @@ impl<'a> Tally<'a> {
     /// Notes a loss that the file guard would refuse, so that an approval opens the path.
     fn ask_to_open(&mut self, kind: LossKind, path: &Path) {
         self.add(kind, path);
-        self.case.effect(Effect::Opens(path.to_owned()));
+        self.input.effect(Effect::Opens(path.to_owned()));
     }
 
     /// Whether looking further cannot change the verdict.
@@ -75,14 +76,14 @@ impl<'a> Tally<'a> {
 
     /// The real path of an operand. `sweeping` says that not knowing it is itself a risk.
     pub fn locate(&mut self, word: &[u8], follow: bool, sweeping: bool) -> Option<PathBuf> {
-        if follow && self.case.scene.is_own_stream(word) {
+        if follow && self.input.context.is_own_stream(word) {
             return None;
         }
         // An unknown word may be an absolute path, so the working folder says nothing about it.
         let is_open = word.contains(&UNKNOWN);
         let is_harmless =
             |path: &Path| looks_disposable(if is_open { as_path(word) } else { path });
-        match self.case.scene.target(word, follow) {
+        match self.input.context.target(word, follow) {
             Target::Real(path) => return Some(path),
             Target::Unknown(path) if sweeping && !is_harmless(&path) => {
                 self.add(LossKind::Unknown, &path)
@@ -95,13 +96,13 @@ impl<'a> Tally<'a> {
     /// Changes a path without losing its content. In a session that is left to the file guard.
     pub fn reach(&mut self, path: &Path) {
         let is_stream = path.starts_with("/dev") || path.starts_with("/proc");
-        if self.case.scene.foresee && super::is_disk(path_bytes(path)) {
+        if self.input.context.foresee && super::is_disk(path_bytes(path)) {
             return self.add(LossKind::Protected, path);
-        } else if !self.case.scene.foresee || is_stream {
+        } else if !self.input.context.foresee || is_stream {
             return;
         }
         let leads_to_place = || self.map.places.iter().any(|place| place.path.starts_with(path));
-        let is_new = self.case.judge.forecast.borrow().is_in_new_worktree(path);
+        let is_new = self.input.forecast.borrow().is_in_new_worktree(path);
         match self.map.area(path) {
             Area::Protected | Area::Hidden => self.add(LossKind::Protected, path),
             Area::Outside if !is_new && !leads_to_place() => self.add(LossKind::Outside, path),
@@ -152,7 +153,7 @@ impl<'a> Tally<'a> {
             }
             Area::Project(_) if let Some(git) = map.below(path).find(holds_repository) => {
                 self.add(LossKind::History, &git.path);
-                self.case.effect(Effect::Opens(path.to_owned()));
+                self.input.effect(Effect::Opens(path.to_owned()));
                 None
             }
             Area::Protected | Area::Hidden => Some(LossKind::Protected),
@@ -263,7 +264,7 @@ impl<'a> Tally<'a> {
                 self.add(LossKind::Work, entry.path());
             }
         }
-        self.case.effect(Effect::Opens(top.to_owned()));
+        self.input.effect(Effect::Opens(top.to_owned()));
         self.remove_moved(top);
     }
 
@@ -322,7 +323,7 @@ impl<'a> Tally<'a> {
             return false;
         }
         let ids = blob_ids(path, metadata);
-        self.case.judge.policy.projects.iter().any(|root| {
+        self.input.policy.projects.iter().any(|root| {
             let repo = self.repos.around(&root.join(".git"));
             repo.is_some_and(|repo| ids.iter().any(|id| repo.index_has_blob(id)))
         })
@@ -353,7 +354,7 @@ impl<'a> Tally<'a> {
 
     /// For a command whose own deletes the file guard then need not count again.
     pub fn finish_deleting(self) -> Vec<Loss> {
-        self.case.effect(Effect::DeletesJudged(self.deleted));
+        self.input.effect(Effect::DeletesJudged(self.deleted));
         self.finish()
     }
 
@@ -372,7 +373,7 @@ impl<'a> Tally<'a> {
         if let Some(paths) = self.lost.get_mut(&LossKind::Outside)
             && paths.len() < ENOUGH
             && paths.iter().any(is_minor)
-            && self.case.judge.is_unfenced(self.case.scene)
+            && (self.input.is_unfenced)(self.input.context)
         {
             paths.retain(|path| !is_minor(path));
         }
@@ -381,12 +382,10 @@ impl<'a> Tally<'a> {
     pub fn finish(mut self) -> Vec<Loss> {
         self.spare_system_files();
         let mut losses = Vec::new();
-        let limit = self.case.judge.policy.settings().bulk_delete;
+        let limit = self.input.policy.settings().bulk_delete;
         if self.deleted > 0 {
-            let earlier = [
-                self.case.scene.caller.recent_deletes(),
-                self.case.judge.forecast.borrow().deleted,
-            ];
+            let earlier =
+                [self.input.context.caller.recent_deletes(), self.input.forecast.borrow().deleted];
             let total = earlier.into_iter().fold(self.deleted, u32::saturating_add);
             let text = format!("{total} project files within a minute; bulk_delete is {limit}");
             losses.extend(Loss::when(total > limit, LossKind::Bulk, text));
@@ -394,7 +393,8 @@ impl<'a> Tally<'a> {
         if self.lost.is_empty() {
             return losses;
         }
-        let here = self.case.scene.caller.resolve(self.case.scene.cwd, true).unwrap_or_default();
+        let here =
+            self.input.context.caller.resolve(self.input.context.cwd, true).unwrap_or_default();
         for (kind, paths) in &self.lost {
             let noun = match kind {
                 LossKind::Protected => "protected path{s}",
@@ -405,7 +405,7 @@ impl<'a> Tally<'a> {
                 _ => "file{s} with work that git does not hold",
             };
             if matches!(kind, LossKind::Outside | LossKind::ToolState) {
-                paths.iter().for_each(|path| self.case.effect(Effect::Opens(path.clone())));
+                paths.iter().for_each(|path| self.input.effect(Effect::Opens(path.clone())));
             }
             let short = |path: &PathBuf| {
                 let inside = path.strip_prefix(&here).ok().filter(|_| *kind == LossKind::Work);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::bytes::real_path;
+use crate::bytes::{normalize, real_path};
 use crate::{Error, Verdict};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,4 +60,12 @@ pub fn find_project(cwd: &Path, person: &Person) -> Result<PathBuf, Error> {
     let mut candidates = cwd.ancestors().take_while(|folder| person.may_be_project(folder));
     let nearest = candidates.clone().find(marked).or_else(|| candidates.next());
     nearest.map(Path::to_owned).ok_or_else(|| Error::NotAProject(cwd.clone()))
+}
+
+/// Expands `~`, and reads a relative path from `base`.
+pub fn expand(path: &str, base: &Path, person: &Person) -> PathBuf {
+    normalize(&match Path::new(path).strip_prefix("~") {
+        Ok(rest) => person.home.join(rest),
+        Err(_) => base.join(path),
+    })
 }

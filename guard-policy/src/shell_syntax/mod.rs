@@ -1,8 +1,9 @@
 //! Parses shell text within limits, because the parser recurses and backtracks.
 
+mod depth;
+
 use brush_parser::{ParserOptions, Token, ast};
 
-use super::depth;
 use crate::Error;
 
 const LONGEST_TEXT: usize = 1 << 20;

@@ -1,14 +1,11 @@
 //! Where and how a command would run.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
-use super::Judge;
 use crate::bytes::{UNKNOWN, among, as_path, file_name, normalize, path_bytes};
-use crate::pack::grammar::Arguments;
-use crate::{Caller, Command, Effect, InheritedTrust, Workspace};
+use crate::{Caller, Command, InheritedTrust};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Site {
@@ -99,31 +96,6 @@ impl<'a> ExecContext<'a> {
             _ => return false,
         };
         self.foresee || among(number, "1 2")
-    }
-}
-
-/// One program with its arguments read, as a check sees it.
-pub struct Case<'a> {
-    pub judge: &'a Judge<'a>,
-    pub scene: &'a ExecContext<'a>,
-    pub program: &'a str,
-    pub args: &'a [BString],
-    pub arguments: &'a Arguments<'a>,
-    pub effects: &'a RefCell<Vec<Effect>>,
-}
-
-impl<'a> Case<'a> {
-    pub fn workspace(&self) -> &'a Workspace {
-        self.judge.workspace
-    }
-
-    /// The operands that are not part of a subcommand's name.
-    pub fn operands(&self) -> Vec<&'a [u8]> {
-        self.arguments.words(self.arguments.syntax.last().map_or(0, |it| it.subcommand.len()))
-    }
-
-    pub fn effect(&self, effect: Effect) {
-        self.effects.borrow_mut().push(effect);
     }
 }
 

@@ -1,0 +1,36 @@
+//! What a check is given.
+
+use std::cell::RefCell;
+
+use bstr::BString;
+
+use crate::context::ExecContext;
+use crate::pack::grammar::Arguments;
+use crate::{Effect, Forecast, Policy, Workspace};
+
+/// One program with its arguments read, as a check sees it.
+pub struct RuleInput<'a> {
+    pub policy: &'a Policy,
+    pub workspace: &'a Workspace,
+    /// The earlier steps of the same shell text. At the gate there are none.
+    pub forecast: &'a RefCell<Forecast>,
+    /// Tells whether a person has let, or will be asked to let, a command change the machine.
+    /// That takes a verdict on its parents, so it is only worked out on demand.
+    pub is_unfenced: &'a dyn Fn(&ExecContext) -> bool,
+    pub context: &'a ExecContext<'a>,
+    pub program: &'a str,
+    pub args: &'a [BString],
+    pub arguments: &'a Arguments<'a>,
+    pub effects: &'a RefCell<Vec<Effect>>,
+}
+
+impl<'a> RuleInput<'a> {
+    /// The operands that are not part of a subcommand's name.
+    pub fn operands(&self) -> Vec<&'a [u8]> {
+        self.arguments.words(self.arguments.syntax.last().map_or(0, |it| it.subcommand.len()))
+    }
+
+    pub fn effect(&self, effect: Effect) {
+        self.effects.borrow_mut().push(effect);
+    }
+}
