@@ -110,7 +110,7 @@ impl Decision {
     }
 }
 
-/// What the file guard must know if the command goes ahead.
+/// What the file guard, undo and the ledger must know if the command goes ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// It was judged as git. If that is what it is, it may change a repository's internals, and
@@ -128,6 +128,19 @@ pub enum Effect {
     Opens(PathBuf),
     /// If approved, it is not fenced in at all.
     OpensMachine,
+    /// The ledger needs this update, which [`Workspace::before_run`](crate::Workspace::before_run) makes.
+    Ledger(LedgerUpdate),
+}
+
+/// What must be written down about the sessions' work before a command changes the evidence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LedgerUpdate {
+    /// The command may change the index or move files, which tell what a file held before an edit.
+    SettleOrigins,
+    /// Git is about to store the content of files that sessions wrote.
+    RememberOwnContent,
+    /// The person's stash is about to be applied to these files.
+    ExpectPersonsWork(Vec<PathBuf>),
 }
 
 impl Effect {

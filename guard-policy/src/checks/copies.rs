@@ -47,7 +47,7 @@ fn is_edit(input: &RuleInput, source: &Path, target: &Path) -> bool {
     let is_agents = || {
         workspace.map().area(source) == Area::Disposable
             || workspace.was_made(source)
-                && source.metadata().is_ok_and(|now| workspace.owns(source, &now))
+                && source.metadata().is_ok_and(|now| input.ledger.owns(source, &now))
     };
     let is_committed = || {
         let (mut repos, ids) =

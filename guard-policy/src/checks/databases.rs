@@ -56,7 +56,7 @@ pub fn statements(input: &RuleInput) -> Vec<Loss> {
 
 fn is_own_file(input: &RuleInput, path: &Path) -> bool {
     let workspace = input.workspace;
-    let is_own = |now| workspace.was_made(path) && workspace.owns(path, &now);
+    let is_own = |now| workspace.was_made(path) && input.ledger.owns(path, &now);
     path.metadata().map_or(true, |now| now.len() == 0 || is_own(now))
         || workspace.class(path) == Class::Disposable
 }

@@ -12,8 +12,8 @@ use crate::checks::RuleInput;
 use crate::context::Target;
 use crate::repo::{Repo, Repos, blob_ids, folders};
 use crate::workspace::output::{OutputFolder, is_output_file, looks_disposable};
-use crate::workspace::{Area, Map};
-use crate::{Effect, LossKind, Place, PlaceKind, Protection, Workspace};
+use crate::workspace::{Area, LedgerView, Map};
+use crate::{Effect, LedgerUpdate, LossKind, Place, PlaceKind, Protection, Workspace};
 
 /// A delete of more entries than this, outside disposable places, is not examined further.
 pub const MOST_VISITED: usize = 300_000;
@@ -30,17 +30,17 @@ pub struct LossEstimate<'a> {
 }
 
 /// Whether a commit, a stash or a session accounts for the file's content.
-pub fn is_replaceable(workspace: &Workspace, repo: &Repo, path: &Path, now: &Metadata) -> bool {
-    if now.len() == 0 || workspace.owns(path, now) {
+pub fn is_replaceable(ledger: &LedgerView, repo: &Repo, path: &Path, now: &Metadata) -> bool {
+    if now.len() == 0 || ledger.owns(path, now) {
         return true;
     }
     let Some(name) = repo.name(path) else { return false };
     let mut versions = repo.kept_versions(name).peekable();
-    if versions.peek().is_none() && !workspace.wrote_any_blob() {
+    if versions.peek().is_none() && !ledger.wrote_any_blob() {
         return false;
     }
     let ids = blob_ids(path, now);
-    ids.iter().any(|id| workspace.wrote_blob(id)) || versions.any(|kept| ids.contains(&kept))
+    ids.iter().any(|id| ledger.wrote_blob(id)) || versions.any(|kept| ids.contains(&kept))
 }
 
 fn is_in_git_folder(path: &Path) -> bool {
@@ -51,7 +51,7 @@ fn is_in_git_folder(path: &Path) -> bool {
 impl<'a> LossEstimate<'a> {
     pub fn new(input: &'a RuleInput<'a>) -> Self {
         let workspace = input.workspace;
-        workspace.settle_origins();
+        input.ledger.plan(LedgerUpdate::SettleOrigins);
         let (map, repos) = (workspace.map(), workspace.repos());
         Self { input, workspace, map, repos, lost: BTreeMap::new(), deleted: 0, visited: 0 }
     }
@@ -291,11 +291,11 @@ impl<'a> LossEstimate<'a> {
     }
 
     fn remove_project_file(&mut self, path: &Path, metadata: &Metadata) {
-        let workspace = self.workspace;
-        let made = workspace.was_made(path);
+        let ledger = self.input.ledger;
+        let made = self.workspace.was_made(path);
         let is_link_to_git = || file_name(path) == b".git" && folders::follow(path).is_some();
         if !(metadata.is_file() || metadata.is_symlink())
-            || made && workspace.owns(path, metadata)
+            || made && ledger.owns(path, metadata)
             || is_link_to_git()
         {
             return;
@@ -305,11 +305,11 @@ impl<'a> LossEstimate<'a> {
         }
         let repo = self.repos.around(path);
         let held = |repo: &Repo| {
-            repo.is_unedited(path, metadata) || is_replaceable(workspace, repo, path, metadata)
+            repo.is_unedited(path, metadata) || is_replaceable(ledger, repo, path, metadata)
         };
         let safe = match repo {
             Some(repo) => held(repo),
-            None => metadata.len() == 0 || workspace.owns(path, metadata),
+            None => metadata.len() == 0 || ledger.owns(path, metadata),
         };
         self.deleted += 1;
         if !safe && !metadata.is_symlink() && !self.is_renamed_copy(path, metadata) {

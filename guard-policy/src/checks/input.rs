@@ -6,12 +6,15 @@ use bstr::BString;
 
 use crate::context::ExecContext;
 use crate::pack::grammar::Arguments;
+use crate::workspace::LedgerView;
 use crate::{Effect, Forecast, Policy, Workspace};
 
 /// One program with its arguments read, as a check sees it.
 pub struct RuleInput<'a> {
     pub policy: &'a Policy,
     pub workspace: &'a Workspace,
+    /// Tells the sessions' work from the person's.
+    pub ledger: &'a LedgerView<'a>,
     /// The earlier steps of the same shell text. At the gate there are none.
     pub forecast: &'a RefCell<Forecast>,
     /// Tells whether a person has let, or will be asked to let, a command change the machine.

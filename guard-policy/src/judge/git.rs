@@ -3,12 +3,12 @@
 use bstr::{BString, ByteSlice};
 
 use super::{Findings, Judge};
-use crate::Effect;
 use crate::bytes::among;
 use crate::checks::RuleInput;
 use crate::checks::git::refs::{named_stash, persons_files};
 use crate::checks::git::{Git, locate, setting};
 use crate::context::{ExecContext, Site};
+use crate::{Effect, LedgerUpdate};
 
 /// Git ignores an alias with one of these names, so no configuration need be read for them.
 const BUILT_IN: &str = "status diff log show add commit rev-parse ls-files branch checkout switch restore \
@@ -37,9 +37,9 @@ impl Judge<'_> {
             b"repack" | b"prune" => input.effect(Effect::DropsObjects),
             _ => {}
         }
-        self.workspace.settle_origins();
+        self.ledger.plan(LedgerUpdate::SettleOrigins);
         if among(verb, "add stage commit stash") {
-            self.workspace.remember_own_content();
+            self.ledger.plan(LedgerUpdate::RememberOwnContent);
         }
         match (verb, input.arguments.word(1), input.arguments.word(2)) {
             (b"worktree", Some(b"add"), Some(word)) => self.add_worktree(input, word),
@@ -81,9 +81,8 @@ impl Judge<'_> {
     fn expect_stash(&self, input: &RuleInput, word: Option<&[u8]>) {
         let Ok(git) = Git::open(input) else { return };
         let files = named_stash(&git, word).and_then(|stash| persons_files(&git, stash).ok());
-        for (name, _) in files.unwrap_or_default() {
-            self.workspace.expect_persons_work(&git.repo.path(&name));
-        }
+        let paths = files.unwrap_or_default().iter().map(|(name, _)| git.repo.path(name)).collect();
+        self.ledger.plan(LedgerUpdate::ExpectPersonsWork(paths));
     }
 
     /// The commands that `rebase --exec` and `bisect run` start.

@@ -26,6 +26,7 @@ use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
+use crate::workspace::LedgerView;
 use crate::{
     ApprovedParent, Caller, Command, Decision, Effect, Forecast, InheritedTrust, Policy, Scope,
     Verdict, Workspace,
@@ -39,6 +40,7 @@ const MOST_EXAMINED: usize = 20_000;
 struct Judge<'a> {
     policy: &'a Policy,
     workspace: &'a Workspace,
+    ledger: LedgerView<'a>,
     /// If set, no state is read, and the rules whose words match are collected here.
     probe: Option<RefCell<Vec<String>>>,
     forecast: RefCell<Forecast>,
@@ -94,10 +96,12 @@ fn with_scope(mut decision: Decision) -> Decision {
 }
 
 impl Policy {
+    /// Decides whether a command may run. This changes nothing: if the command is then let run,
+    /// the effects of the decision go to [`Workspace::before_run`].
     pub fn judge(&self, command: &Command, caller: &dyn Caller, workspace: &Workspace) -> Decision {
         let judge =
             Judge { approved_parents: caller.approved_parents(), ..Judge::new(self, workspace) };
-        judge.decide(command, &ExecContext::new(caller, &command.cwd, false))
+        judge.rule_on_exec(command, caller)
     }
 }
 
@@ -106,6 +110,7 @@ impl<'a> Judge<'a> {
         Self {
             policy,
             workspace,
+            ledger: LedgerView::new(workspace),
             probe: None,
             forecast: RefCell::default(),
             budget: Budget::default(),
@@ -118,6 +123,13 @@ impl<'a> Judge<'a> {
 
     fn probing(policy: &'a Policy, workspace: &'a Workspace) -> Self {
         Self { probe: Some(RefCell::default()), ..Self::new(policy, workspace) }
+    }
+
+    /// Decides on a command that is about to start, and adds what the ledger would need.
+    fn rule_on_exec(self, command: &Command, caller: &dyn Caller) -> Decision {
+        let mut decision = self.decide(command, &ExecContext::new(caller, &command.cwd, false));
+        decision.effects.extend(self.ledger.into_effects());
+        decision
     }
 
     fn decide(&self, command: &Command, context: &ExecContext) -> Decision {
@@ -223,6 +235,7 @@ impl<'a> Judge<'a> {
         let input = RuleInput {
             policy: self.policy,
             workspace: self.workspace,
+            ledger: &self.ledger,
             forecast: &self.forecast,
             is_unfenced: &|context| self.is_unfenced(context),
             context,

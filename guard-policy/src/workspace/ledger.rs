@@ -55,7 +55,12 @@ impl LedgerEntry {
     }
 
     pub fn is_own(&self, now: Stamp) -> bool {
-        self.own && self.after.is_none_or(|after| after == now)
+        self.own && self.is_as_left(now)
+    }
+
+    /// Whether nobody has edited the file since a session finished with it.
+    pub fn is_as_left(&self, now: Stamp) -> bool {
+        self.after.is_none_or(|after| after == now)
     }
 }
 

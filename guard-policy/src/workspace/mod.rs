@@ -7,6 +7,7 @@ mod places;
 mod protection;
 mod settle;
 pub mod tools;
+mod view;
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -18,6 +19,7 @@ use self::ledger::{Ledger, LedgerEntry};
 use self::places::PlaceSettings;
 pub use self::places::{Area, GIT_HISTORY, Map};
 pub use self::protection::Protection;
+pub use self::view::LedgerView;
 use crate::bytes::is_in_temp;
 use crate::repo::Repos;
 use crate::{Change, Class, Person, Place, PlaceKind, Policy, Stamp};
@@ -216,8 +218,9 @@ impl Workspace {
         Repos::new(&self.person().home)
     }
 
-    /// Whether all of the file that git does not hold is the sessions' work.
-    pub(crate) fn owns(&self, path: &Path, now: &Metadata) -> bool {
+    /// Whether the ledger has settled that all of the file which git does not hold is the sessions'
+    /// work. The judge asks a `LedgerView`, which also knows the latest changes.
+    fn owns(&self, path: &Path, now: &Metadata) -> bool {
         self.lock_ledger().entries.get(path).is_some_and(|entry| entry.is_own(Stamp::of(now)))
     }
 

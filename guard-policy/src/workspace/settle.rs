@@ -1,6 +1,7 @@
 //! Completes the ledger with what only the disk can tell.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use gix::ObjectId;
 use super::Workspace;
 use super::ledger::{LedgerEntry, Recent};
 use crate::Stamp;
-use crate::repo::{Repo, Repos};
+use crate::repo::blob_ids;
 
 /// A change is noted before it happens; after this long the file is open or the change is over.
 const QUIET: Duration = Duration::from_millis(500);
@@ -24,6 +25,15 @@ enum State {
     Open(PathBuf),
     Left(Stamp),
     Gone,
+}
+
+/// What git says of a file as it was before a session changed it.
+pub(super) struct Origin {
+    pub path: PathBuf,
+    /// What the ledger knew of the change when git was asked.
+    recent: Recent,
+    /// The file held nothing that git did not.
+    pub was_clean: bool,
 }
 
 impl Workspace {
@@ -93,62 +103,76 @@ impl Workspace {
         entries.filter(|(_, it)| wanted(it)).map(|(path, it)| (path.clone(), it.clone())).collect()
     }
 
-    /// Finds the files that held nothing of the person's when a session began to write them. The
-    /// index tells, so this must run before each git command changes it.
-    pub(crate) fn settle_origins(&self) {
-        let unsettled =
-            |it: &LedgerEntry| !it.own && (it.recent.before.is_some() || it.recent.recreated);
-        let pending = self.pending(unsettled);
-        if pending.is_empty() {
-            return;
-        }
-        let mut repos = Repos::new(&self.person().home);
-        for (path, LedgerEntry { recent, .. }) in pending {
+    /// Finds out which files held nothing of the person's when a session began to write them.
+    pub(super) fn find_origins(&self) -> Vec<Origin> {
+        let unsettled = |entry: &LedgerEntry| {
+            !entry.own && (entry.recent.before.is_some() || entry.recent.recreated)
+        };
+        let (mut repos, mut origins) = (self.repos(), Vec::new());
+        for (path, LedgerEntry { recent, .. }) in self.pending(unsettled) {
             // Git does not merge into a file that has edits.
-            let was_clean = |repo: &Repo| {
+            let was_clean = repos.around(&path).is_some_and(|repo| {
                 recent.before.is_some_and(|before| repo.committed_with(&path, before))
                     || recent.recreated && repo.is_merging()
-            };
-            let own = repos.around(&path).is_some_and(was_clean);
+            });
+            origins.push(Origin { path, recent, was_clean });
+        }
+        origins
+    }
+
+    /// Records what `find_origins` finds. The index tells, so this must run before each git command
+    /// changes it.
+    pub(super) fn settle_origins(&self) {
+        for Origin { path, recent, was_clean } in self.find_origins() {
             // What was noted while git was read is left for the next time.
-            let unchanged = |entry: &&mut LedgerEntry| entry.recent.before == recent.before;
-            if let Some(entry) = self.lock_ledger().entries.get_mut(&path).filter(unchanged) {
-                entry.own |= own && !entry.recent.foreign;
+            if let Some(entry) = self.lock_ledger().entries.get_mut(&path)
+                && entry.recent.before == recent.before
+            {
+                entry.own |= was_clean && !entry.recent.foreign;
                 entry.recent.before = None;
                 entry.recent.recreated &= !recent.recreated;
             }
         }
     }
 
+    /// Returns the sessions' files whose present content is not among the ledger's blobs.
+    pub(super) fn unhashed_own_files(&self) -> Vec<PathBuf> {
+        let ledger = self.lock_ledger();
+        let unhashed = ledger.entries.iter().filter(|(_, entry)| entry.own && !entry.recent.hashed);
+        unhashed.map(|(path, _)| path.clone()).collect()
+    }
+
     /// Remembers the content that git is about to store, to know the sessions' commits and stashes.
-    pub(crate) fn remember_own_content(&self) {
-        let unhashed = |(_, it): &(&PathBuf, &LedgerEntry)| it.own && !it.recent.hashed;
-        let paths: Vec<_> =
-            self.lock_ledger().entries.iter().filter(unhashed).map(|it| it.0.clone()).collect();
-        for path in paths {
-            let Ok(metadata) = path.symlink_metadata() else { continue };
-            let wanted = metadata.len() <= LARGEST_HASHED && self.owns(&path, &metadata);
-            let ids = if wanted { crate::repo::blob_ids(&path, &metadata) } else { Vec::new() };
+    pub(super) fn remember_own_content(&self) {
+        for path in self.unhashed_own_files() {
+            let Ok(now) = path.symlink_metadata() else { continue };
+            let ids = if self.owns(&path, &now) {
+                ids_worth_remembering(&path, &now)
+            } else {
+                Vec::new()
+            };
             let mut ledger = self.lock_ledger();
             if ledger.blobs.len() < MOST_BLOBS {
                 ledger.blobs.extend(ids);
             }
-            ledger.entries.entry(path).and_modify(|it| it.recent.hashed = it.after.is_some());
+            if let Some(entry) = ledger.entries.get_mut(&path) {
+                entry.recent.hashed = entry.after.is_some();
+            }
         }
     }
 
-    pub(crate) fn wrote_blob(&self, id: &ObjectId) -> bool {
-        self.lock_ledger().blobs.contains(id)
+    /// The next write of each of these files puts the person's work into it.
+    pub(super) fn expect_persons_work(&self, files: &[PathBuf]) {
+        let mut ledger = self.lock_ledger();
+        for path in files {
+            ledger.entries.entry(path.clone()).or_default().recent.foreign = true;
+        }
     }
+}
 
-    pub(crate) fn wrote_any_blob(&self) -> bool {
-        !self.lock_ledger().blobs.is_empty()
-    }
-
-    /// The next write of this file puts the person's work into it.
-    pub(crate) fn expect_persons_work(&self, path: &Path) {
-        self.lock_ledger().entries.entry(path.to_owned()).or_default().recent.foreign = true;
-    }
+/// Returns the ids that git could give a file, unless it is too large to hash before a command.
+pub(super) fn ids_worth_remembering(path: &Path, now: &Metadata) -> Vec<ObjectId> {
+    if now.len() <= LARGEST_HASHED { blob_ids(path, now) } else { Vec::new() }
 }
 
 /// Each open file that this user can see, with a descriptor that holds it.

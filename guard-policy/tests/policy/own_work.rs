@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use bstr::BString;
-use guard_policy::{Change, Command, Stamp, Workspace};
+use guard_policy::{Change, Command, Decision, Stamp, Verdict, Workspace};
 
 use crate::home::{Guard, Home};
 
@@ -32,10 +32,15 @@ impl Guard<'_> {
         fs::rename(from, to).unwrap();
     }
 
-    fn git(&self, text: &str) {
+    fn judge_git(&self, text: &str) -> Decision {
         let argv: Vec<BString> =
             ["git"].into_iter().chain(text.split(' ')).map(Into::into).collect();
-        self.policy.judge(&Command::typed(argv, &self.home.project), self.home, &self.workspace);
+        self.policy.judge(&Command::typed(argv, &self.home.project), self.home, &self.workspace)
+    }
+
+    fn git(&self, text: &str) {
+        self.workspace.before_run(&self.judge_git(text).effects);
+
         self.home.run(&format!("git {text}"));
     }
 
@@ -185,4 +190,53 @@ fn own_stashes_and_commits_can_be_dropped() {
     guard.expect("ask git branch -D both");
     home.run("git branch -D both");
     guard.expect("allow git branch -D try");
+}
+
+#[test]
+fn judging_leaves_the_ledger_as_it_was() {
+    let home = Home::dirty();
+    let guard = home.with_policy("p.toml", "lists.deny = ['^git commit']").unwrap();
+    guard.append("try.txt", "mine");
+    let before = guard.workspace.ledger();
+
+    let (first, second) = (guard.judge_git("add try.txt"), guard.judge_git("add try.txt"));
+    assert_eq!((first.verdict, &first.effects), (Verdict::Allow, &second.effects));
+    assert_eq!(guard.judge_git("commit -am mine").verdict, Verdict::Deny);
+    guard.expect("allow git add . && git stash");
+    assert_eq!(guard.workspace.ledger(), before);
+
+    guard.workspace.before_run(&first.effects);
+    assert_ne!(guard.workspace.ledger(), before);
+}
+
+#[test]
+fn only_a_command_that_runs_settles_whose_an_edit_is() {
+    for runs in [false, true] {
+        let home = Home::dirty();
+        let guard = home.guard();
+        guard.append("README.md", "mine");
+        let decision = guard.judge_git("restore README.md");
+        assert_eq!(decision.verdict, Verdict::Allow);
+        if runs {
+            guard.workspace.before_run(&decision.effects);
+        }
+        // After this the index no longer tells what the file held before the edit.
+        home.run("git add README.md");
+        let stored = String::from_utf8(guard.workspace.ledger()).unwrap();
+        assert_eq!(stored.contains("README.md"), runs, "{stored}");
+    }
+}
+
+#[test]
+fn only_a_stash_that_is_applied_makes_the_next_write_the_persons() {
+    for (runs, verdict) in [(false, Verdict::Allow), (true, Verdict::Ask)] {
+        let home = Home::dirty();
+        let guard = home.guard();
+        let decision = guard.judge_git("stash apply");
+        if runs {
+            guard.workspace.before_run(&decision.effects);
+        }
+        guard.append("README.md", "written next");
+        assert_eq!(guard.decide("git restore README.md").verdict, verdict);
+    }
 }

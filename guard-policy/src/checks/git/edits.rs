@@ -48,7 +48,7 @@ impl Git<'_> {
     }
 
     fn discard(&self, mut discard: Discard) -> Reading<Vec<Loss>> {
-        let (repo, workspace) = (&self.repo, self.input.workspace);
+        let (repo, ledger) = (&self.repo, self.input.ledger);
         if repo.folders.root.as_ref().is_none_or(|root| self.is_free(root)) {
             return Ok(Vec::new());
         }
@@ -69,21 +69,18 @@ impl Git<'_> {
                 || incoming(name.as_ref()).is_some_and(|id| blob_ids(&path, &now).contains(&id));
             if now.is_dir() {
                 estimate.remove(&path);
-            } else if lost.len() < ENOUGH
-                && !is_replaceable(workspace, repo, &path, &now)
-                && !stays()
+            } else if lost.len() < ENOUGH && !is_replaceable(ledger, repo, &path, &now) && !stays()
             {
                 lost.insert(name);
             }
         }
         if discard.staged && self.earlier.saved < Saved::Edits {
             for (name, id) in repo.staged(&mut discard.paths)? {
-                let is_own = |path: &Path| {
-                    path.symlink_metadata().is_ok_and(|now| workspace.owns(path, &now))
-                };
+                let is_own =
+                    |path: &Path| path.symlink_metadata().is_ok_and(|now| ledger.owns(path, &now));
                 let kept = || {
                     id.is_empty_blob()
-                        || workspace.wrote_blob(&id)
+                        || ledger.wrote_blob(&id)
                         || is_own(&repo.path(&name))
                         || incoming(name.as_ref()) == Some(id)
                         || repo.kept_versions(name.as_ref()).any(|version| version == id)
@@ -194,7 +191,7 @@ pub fn unstages(input: &RuleInput) -> Vec<Loss> {
             let is_unedited = |now| committed.is_some_and(|it| blob_ids(&path, &now).contains(&it));
             path.symlink_metadata().map_or(true, is_unedited)
                 && !id.is_empty_blob()
-                && !input.workspace.wrote_blob(id)
+                && !input.ledger.wrote_blob(id)
                 && !repo.kept_versions(name.as_ref()).any(|version| version == *id)
         };
         let staged = repo.staged(&mut git.pathspec(&paths))?.into_iter().filter(is_only_copy);

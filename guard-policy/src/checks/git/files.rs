@@ -91,7 +91,7 @@ pub fn remove(input: &RuleInput) -> Vec<Loss> {
         losses.retain(|loss| forced || loss.kind != LossKind::Work);
         if forced && git.repo.folders.root.as_ref().is_some_and(|root| !git.is_free(root)) {
             let mut staged = git.repo.staged(&mut paths)?;
-            staged.retain(|(_, id)| !id.is_empty_blob() && !input.workspace.wrote_blob(id));
+            staged.retain(|(_, id)| !id.is_empty_blob() && !input.ledger.wrote_blob(id));
             let names: Vec<_> = staged.into_iter().map(|(name, _)| name).collect();
             losses.extend(Loss::listing(LossKind::Work, "staged file{s}", &names));
         }
@@ -111,7 +111,7 @@ pub fn replace(input: &RuleInput) -> Vec<Loss> {
             estimate.overwrite(&path);
             let staged = git.repo.staged(&mut git.pathspec(&[]))?;
             let is_lost = |(name, id): &(bstr::BString, _)| {
-                git.repo.path(name) == path && !input.workspace.wrote_blob(id)
+                git.repo.path(name) == path && !input.ledger.wrote_blob(id)
             };
             if staged.iter().any(is_lost) && !git.is_free(&path) {
                 estimate.add(LossKind::Work, &path);

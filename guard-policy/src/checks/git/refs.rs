@@ -25,7 +25,7 @@ impl Git<'_> {
 
 /// The person's commits that no reference would reach afterwards.
 pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
-    let (repo, workspace) = (&git.repo, git.input.workspace);
+    let (repo, ledger) = (&git.repo, git.input.ledger);
     let tips = moves.iter().filter_map(|(name, new)| Some((name, repo.commit_of(name)?, *new)));
     let tips: Vec<_> = tips.filter(|(_, old, new)| Some(*old) != *new).collect();
     if tips.is_empty() || git.is_disposable() {
@@ -41,7 +41,7 @@ pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
     let kept: Vec<ObjectId> = targets.chain(references.into_iter().map(|(_, it)| it)).collect();
     let trees = repo.trees(kept.iter().copied());
     let is_persons = |(name, id): &(BString, ObjectId)| {
-        !workspace.wrote_blob(id)
+        !ledger.wrote_blob(id)
             && !trees.iter().any(|it| repo.blob_at(*it, name.as_ref()) == Some(*id))
     };
     let mut losses = Vec::new();
@@ -175,7 +175,7 @@ pub fn persons_files(git: &Git, stash: ObjectId) -> Reading<Vec<(BString, Object
     for part in git.repo.stash_parts(stash) {
         files.extend(git.repo.introduced(part)?);
     }
-    files.retain(|(_, id)| !id.is_empty_blob() && !git.input.workspace.wrote_blob(id));
+    files.retain(|(_, id)| !id.is_empty_blob() && !git.input.ledger.wrote_blob(id));
     Ok(files)
 }
 
@@ -207,7 +207,7 @@ pub fn stash(input: &RuleInput) -> Vec<Loss> {
                 let edited = git.repo.edited(&mut git.pathspec(&[]))?;
                 let is_persons = |name: &BString| {
                     let path = git.repo.path(name);
-                    path.symlink_metadata().is_ok_and(|now| !input.workspace.owns(&path, &now))
+                    path.symlink_metadata().is_ok_and(|now| !input.ledger.owns(&path, &now))
                 };
                 let names: Vec<_> = edited.into_iter().filter(is_persons).take(ENOUGH).collect();
                 return Ok(Loss::listing(LossKind::Work, "edited file{s}", &names));
