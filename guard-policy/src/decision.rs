@@ -8,12 +8,16 @@ use crate::{Response, Scope, Verdict};
 pub struct Decision {
     pub verdict: Verdict,
     pub rule: Option<String>,
+    /// This tells what kind of thing decided. `rule` only names it for people.
+    pub basis: Basis,
     /// The file and line that hold the rule.
     pub source: Option<String>,
     pub reason: Option<String>,
     pub instead: Option<String>,
     /// What would be lost, such as "3 edited files: a, b, c".
     pub loss: Option<String>,
+    /// Further losses were left out of `loss`, and its text says so.
+    pub is_loss_cut: bool,
     pub response: Option<Response>,
     pub covers_children: bool,
     pub effects: Vec<Effect>,
@@ -23,10 +27,21 @@ pub struct Decision {
     pub answered: Option<Box<Decision>>,
 }
 
+/// What a decision rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// A rule, a list or an approval spoke, or there was nothing to object to.
+    Rule,
+    /// Nothing matched, so the policy's default verdict applied.
+    Default,
+    /// The command is a step of a workflow that a person trusts.
+    Workflow,
+}
+
 impl Decision {
     /// No rule or list spoke, so the default verdict applied.
     pub fn is_default(&self) -> bool {
-        self.rule.as_deref() == Some("default")
+        self.basis == Basis::Default
     }
 
     /// A rule would have asked, but a person's earlier answer covers it.
@@ -38,13 +53,17 @@ impl Decision {
     pub fn join(&mut self, other: Self) {
         /// The text stops growing here.
         const LONGEST_LOSS: usize = 2000;
-        let shown = self.loss.clone().unwrap_or_default();
-        if let Some(loss) = other.loss.filter(|loss| !shown.contains(loss.as_str())) {
-            self.loss = Some(match shown.len() {
-                0 => loss,
-                1..LONGEST_LOSS => format!("{shown}; {loss}"),
-                _ => format!("{}; …", shown.trim_end_matches("; …")),
-            });
+        let shown = self.loss.as_deref().unwrap_or_default();
+        if let Some(loss) =
+            other.loss.filter(|loss| !self.is_loss_cut && !shown.contains(loss.as_str()))
+        {
+            let (text, is_cut) = match shown.len() {
+                0 => (loss, other.is_loss_cut),
+                1..LONGEST_LOSS => (format!("{shown}; {loss}"), other.is_loss_cut),
+                _ => (format!("{shown}; …"), true),
+            };
+            self.loss = Some(text);
+            self.is_loss_cut = is_cut;
         }
         self.scope.merge(other.scope);
     }
@@ -88,10 +107,12 @@ impl Decision {
         Self {
             verdict,
             rule: None,
+            basis: Basis::Rule,
             source: None,
             reason: None,
             instead: None,
             loss: None,
+            is_loss_cut: false,
             response: None,
             covers_children: false,
             effects: Vec::new(),
@@ -146,5 +167,24 @@ pub enum LedgerUpdate {
 impl Effect {
     pub(crate) fn needs_approval(&self) -> bool {
         matches!(self, Self::Opens(_) | Self::OpensMachine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_loss_is_cut_once() {
+        let question =
+            |loss: &str| Decision { loss: Some(loss.to_owned()), ..Decision::plain(Verdict::Ask) };
+        let long = "a".repeat(2000);
+        let joined = question(&long).combine(question("b")).combine(question("c"));
+        assert_eq!(joined.loss, Some(format!("{long}; …")));
+    }
+
+    #[test]
+    fn no_id_makes_a_rule_the_default() {
+        assert!(!Decision::by("default", Verdict::Ask, "Why.").is_default());
     }
 }

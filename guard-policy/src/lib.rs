@@ -51,7 +51,7 @@ pub use config::rights::{Reader, Rights};
 pub use config::settings::Settings;
 pub use config::sources::{PROJECT_FILE, Sources};
 pub use config::trust::{Repair, TrustStore, Untrusted, remember_approval};
-pub use decision::{Decision, Effect, LedgerUpdate};
+pub use decision::{Basis, Decision, Effect, LedgerUpdate};
 pub use error::Error;
 pub use fence::{Fence, GIT_ATTACHMENTS, PathRights, class_of};
 pub use file_refusal::FileRefusal;

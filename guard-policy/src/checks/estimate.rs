@@ -387,8 +387,10 @@ impl<'a> LossEstimate<'a> {
             let earlier =
                 [self.input.context.caller.recent_deletes(), self.input.forecast.borrow().deleted];
             let total = earlier.into_iter().fold(self.deleted, u32::saturating_add);
-            let text = format!("{total} project files within a minute; bulk_delete is {limit}");
-            losses.extend(Loss::when(total > limit, LossKind::Bulk, text));
+            if total > limit {
+                let text = format!("{total} project files within a minute; bulk_delete is {limit}");
+                losses.push(Loss::counted(LossKind::Bulk, total as usize, &text));
+            }
         }
         if self.lost.is_empty() {
             return losses;

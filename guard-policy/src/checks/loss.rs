@@ -21,14 +21,15 @@ const SHOWN: usize = 3;
 const LONGEST_NAME: usize = 200;
 
 impl Loss {
-    /// The text is the loss's name, except that a bulk loss which starts with a number is that many.
+    /// Makes the loss of one thing, which the text names.
     pub fn one(kind: LossKind, text: impl Display) -> Vec<Self> {
         let text = text.to_string();
-        let extent = match text.split(' ').next().map(str::parse) {
-            Some(Ok(count)) if kind == LossKind::Bulk => Extent::counted(count),
-            _ => Extent::named([&text]),
-        };
-        vec![Self::new(kind, &text, extent)]
+        vec![Self::new(kind, &text, Extent::named([&text]))]
+    }
+
+    /// Makes the loss of this many things, whichever they are.
+    pub fn counted(kind: LossKind, count: usize, text: &str) -> Self {
+        Self::new(kind, text, Extent::counted(count))
     }
 
     fn new(kind: LossKind, text: &str, extent: Extent) -> Self {

@@ -1,9 +1,8 @@
 //! Whether what shell text leaves open could change its verdict.
 
-use bstr::ByteSlice;
-
-use crate::bytes::base_name;
+use crate::bytes::{UNKNOWN, base_name};
 use crate::pack::Rule;
+use crate::pack::check::CheckKind;
 use crate::pack::grammar::Arguments;
 use crate::{Decision, Forecast, PlaceKind, Policy, Profile, Step, Verdict};
 
@@ -17,7 +16,7 @@ impl Policy {
     }
 
     fn could_object(&self, step: &Step) -> bool {
-        let Some((program, args)) = step.command.argv.split_first() else { return false };
+        let Some((program, args)) = step.raw_argv.split_first() else { return false };
         if program == ">" || is_open(base_name(program)) {
             return true;
         }
@@ -46,10 +45,11 @@ impl Policy {
                 || self.places.iter().any(|it| it.kind == PlaceKind::Hidden)
         };
         let verdict = self.overrides.apply(&rule.pack, &rule.id, rule.entry.action);
-        verdict > Some(Verdict::Allow) && (rule.id != "access.read" || hides())
+        let is_about_reading = rule.check.is_some_and(|check| check.kind == CheckKind::ReadsHidden);
+        verdict > Some(Verdict::Allow) && (!is_about_reading || hides())
     }
 }
 
 fn is_open(word: &[u8]) -> bool {
-    word.contains_str("…")
+    word.contains(&UNKNOWN)
 }

@@ -4,7 +4,7 @@ use super::Judge;
 use crate::bytes::{among, base_name};
 use crate::context::ExecContext;
 use crate::pack::grammar::{Arguments, Runs};
-use crate::{Command, Decision, InheritedTrust, Verdict};
+use crate::{Basis, Command, Decision, InheritedTrust, Verdict};
 
 /// What the start-up files of a distribution's login shell run. None of them changes anything.
 const START_UP: &str =
@@ -27,7 +27,7 @@ impl Judge<'_> {
         }
         let why =
             format!("No rule or list allows this command, and the default is {}.", verdict.name());
-        Decision::by("default", verdict, why)
+        Decision { basis: Basis::Default, ..Decision::by("default", verdict, why) }
             .or_else("Use a command that the allow list has, or ask the user.")
     }
 

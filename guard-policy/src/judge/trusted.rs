@@ -6,9 +6,7 @@ use super::Judge;
 use crate::bytes::real_path;
 use crate::context::{ExecContext, Nobody};
 use crate::workflow::{Template, Workflow, split};
-use crate::{Command, Decision, Forecast, Policy, Verdict, Workspace};
-
-const RULE: &str = "workflow";
+use crate::{Basis, Command, Decision, Forecast, Policy, Verdict, Workspace};
 
 impl Judge<'_> {
     pub(super) fn unless_trusted(
@@ -33,10 +31,11 @@ impl Judge<'_> {
                 {
                     return Decision {
                         source: Some(format!("{}:{}", file.path().display(), step.line)),
+                        basis: Basis::Workflow,
                         covers_children: true,
                         effects: decision.effects,
                         ..Decision::by(
-                            RULE,
+                            "workflow",
                             Verdict::Allow,
                             "It is a step of a workflow that a person trusts.",
                         )
@@ -66,7 +65,7 @@ impl Judge<'_> {
 
     /// The gate exempts a trusted command's children from the default verdict, so a forecast does too.
     pub(super) fn cover_steps(&self, from: usize, by: &Decision) {
-        if by.rule.as_deref() == Some(RULE) {
+        if by.basis == Basis::Workflow {
             let steps = &mut self.forecast.borrow_mut().steps;
             let asked = steps.iter_mut().skip(from).filter(|step| is_by_default(&step.decision));
             asked.for_each(|step| step.decision = by.clone());

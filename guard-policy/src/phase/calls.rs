@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::paths::is_by_product;
 use super::rulings::Role;
 use super::run::Run;
 use super::tools::is_own;
-use crate::bytes::{among, as_path, base_name, path_bytes};
+use crate::bytes::{UNKNOWN, among, as_path, base_name, path_bytes};
 use crate::{Command, Decision, Forecast, Step};
 
 /// These keep a call small enough to send. The gate and the file guard see what is left out.
@@ -56,7 +56,7 @@ impl ToolUse {
         for step in forecast.steps.iter().take_while(|step| !moves_on(step)).take(MOST_STEPS) {
             if let Some(file) = &step.writes {
                 self.edit(file, 0);
-            } else if is_program(&step.command) {
+            } else if is_program(step) {
                 let words = step.command.argv.iter().take(MOST_WORDS);
                 let argv = words.map(|word| word[..word.len().min(LONGEST_WORD)].into()).collect();
                 self.commands.push(Foreseen { argv, is_wrapper: step.wrapper });
@@ -70,11 +70,11 @@ fn is_guard(step: &Step) -> bool {
 }
 
 /// False for what a shell does without an exec, and for a name that is not known yet.
-fn is_program(command: &Command) -> bool {
+fn is_program(step: &Step) -> bool {
     const BUILT_IN: &str = ": . < > [[ alias break builtin cd command continue declare eval exec \
         exit export getopts hash history jobs kill let local mapfile popd pushd read readonly \
         return set shift shopt source trap type ulimit umask unalias unset wait";
-    command.argv.first().is_some_and(|name| !among(name, BUILT_IN) && !name.contains_str("…"))
+    step.raw_argv.first().is_some_and(|name| !among(name, BUILT_IN) && !name.contains(&UNKNOWN))
 }
 
 impl Run {

@@ -223,3 +223,15 @@ fn text_beyond_the_limits_is_never_allowed() {
         assert!(!forecast.is_ok_and(|it| it.decision().verdict == Verdict::Allow), "{:.40}", text);
     }
 }
+
+#[test]
+fn an_ellipsis_in_a_name_is_not_an_unknown_word() {
+    let home = Home::bare();
+    let guard = home.guard();
+    let is_in_doubt = |text: &str| {
+        let forecast = guard.policy.forecast_for(&home, text, &home.project, &guard.workspace);
+        guard.policy.doubt(&forecast.unwrap()).is_some()
+    };
+    assert!(is_in_doubt("tool$(date) $(date)"));
+    assert!(!is_in_doubt("tool… $(date)"));
+}
