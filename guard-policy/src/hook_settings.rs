@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use serde_json::Value;
 
 use crate::hook_files::HookFiles;
@@ -127,8 +126,9 @@ pub struct HookSettings {
 impl HookSettings {
     /// The file's extension says how its content is read.
     pub fn of(path: &Path, content: &[u8]) -> Self {
-        let text = content.to_str_lossy();
-        let text = text.trim_start_matches('\u{feff}');
+        // Agents read only UTF-8, so a file that was saved as UTF-16 must count as malformed.
+        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(content);
+        let text = &*text;
         let strict = serde_json::from_str::<Value>(text).ok();
         let is_strict_json = strict.is_some();
         let document = match path.extension().and_then(|extension| extension.to_str()) {

@@ -32,12 +32,14 @@ pub mod program;
 pub mod redact;
 pub mod repeats;
 pub mod repo;
+mod schema;
 mod scope;
 mod shell;
 mod shell_syntax;
 mod text;
 pub mod tool_call;
 mod verdict;
+mod walk;
 mod workflow;
 mod workspace;
 
@@ -62,11 +64,9 @@ pub use pack::check::all as checks;
 pub use pack::reference::{PackInfo, RuleInfo};
 pub use place::{Place, PlaceKind};
 pub use policy::Policy;
+pub use schema::SCHEMA;
 pub use scope::Scope;
 pub use verdict::{Class, LossKind, Response, Stamp, Verdict};
 pub use workflow::{Template, Workflow, WorkflowFile, workflow_paths};
 pub use workspace::output::{folder_proven_by, runs_later};
 pub use workspace::{Protection, Workspace, tools};
-
-/// The JSON Schema of policy files and packs.
-pub const SCHEMA: &str = include_str!("../policy.schema.json");

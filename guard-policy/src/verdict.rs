@@ -1,20 +1,33 @@
 //! The words in which the judge answers.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A verdict says whether a command may run. Later ones weigh more.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
+#[schemars(inline)]
 pub enum Verdict {
+    /// The command runs.
     Allow,
+    /// The command waits for a person's answer.
     Ask,
+    /// The command is refused.
     Deny,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A response says what a refusal does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(inline)]
 pub enum Response {
+    /// The command fails, and the session goes on.
     Block,
+    /// The process is killed.
     Kill,
+    /// The whole session is frozen.
     Freeze,
 }
 
@@ -53,21 +66,26 @@ impl Verdict {
     }
 }
 
-/// In rising order of weight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A loss is of one of these kinds. Later ones weigh more.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
+#[schemars(inline)]
 pub enum LossKind {
-    /// What cannot be examined from here.
+    /// The loss cannot be examined from here.
     Unknown,
-    /// More project files than `bulk_delete`.
+    /// More project files go than `bulk_delete` allows.
     Bulk,
-    /// Commits that no other reference holds.
+    /// Commits go that no other reference holds.
     History,
-    /// Content that git does not hold and that no guarded session wrote.
+    /// Content goes that git does not hold and that no guarded session wrote.
     Work,
-    /// The whole of a tool's folder.
+    /// The whole of a tool's folder goes.
     ToolState,
+    /// Something outside the project changes.
     Outside,
+    /// A protected or hidden path is reached.
     Protected,
 }
 

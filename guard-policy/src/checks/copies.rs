@@ -11,6 +11,7 @@ use super::{Loss, LossKind};
 use crate::bytes::{among, as_path, base_name, file_name, normalize, read_start, wildcard};
 use crate::checks::RuleInput;
 use crate::repo::blob_ids;
+use crate::walk::Walk;
 use crate::workspace::Area;
 use crate::{Command, Step};
 
@@ -242,22 +243,24 @@ pub fn syncs(input: &RuleInput) -> Vec<Loss> {
 
 /// Removes what `target` has and `source` has not.
 fn prune(input: &RuleInput, estimate: &mut LossEstimate, source: Option<&Path>, target: &Path) {
-    let spares = !input.arguments.has("delete-excluded");
-    let mut folders = vec![target.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let entries = (!estimate.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
-        for entry in entries.into_iter().flatten().flatten() {
-            let path = entry.path();
-            let twin = source.zip(path.strip_prefix(target).ok()).map(|(top, rest)| top.join(rest));
-            if !estimate.visit(target) {
-                return;
-            } else if spares && is_excluded(input, &path) {
-                continue;
-            } else if twin.is_none_or(|twin| twin.symlink_metadata().is_err()) {
-                estimate.remove(&path);
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(path);
-            }
+    if estimate.is_free(target) {
+        return;
+    }
+    let keeps_excluded = !input.arguments.has("delete-excluded");
+    let mut walk = Walk::below(target);
+    while let Some(entry) = walk.next() {
+        if !estimate.visit(target) {
+            return;
+        }
+        let path = entry.path();
+        let twin = source.zip(path.strip_prefix(target).ok()).map(|(top, rest)| top.join(rest));
+        if keeps_excluded && is_excluded(input, path) {
+            walk.skip_contents();
+        } else if twin.is_none_or(|twin| twin.symlink_metadata().is_err()) {
+            walk.skip_contents();
+            estimate.remove(path);
+        } else if entry.file_type().is_dir() && estimate.is_free(path) {
+            walk.skip_contents();
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{Loss, LossKind};
 use crate::Step;
 use crate::bytes::{UNKNOWN, among, as_path, base_name, file_name, path_bytes, wildcard};
 use crate::checks::RuleInput;
+use crate::walk::Walk;
 use crate::workspace::Area;
 
 pub fn removes(input: &RuleInput) -> Vec<Loss> {
@@ -156,20 +157,24 @@ pub fn fd(input: &RuleInput) -> Vec<Loss> {
     let sees_hidden = arguments.has("hidden") || arguments.has("unrestricted");
     let mut estimate = LossEstimate::new(input);
     let starts = words.get(1..).filter(|it| !it.is_empty()).unwrap_or(&[b"."]);
-    let mut folders: Vec<_> =
-        starts.iter().filter_map(|it| estimate.locate(it, true, true)).collect();
-    while let Some(folder) = folders.pop() {
-        let entries = (!estimate.is_free(&folder)).then(|| folder.read_dir().ok()).flatten();
-        for entry in entries.into_iter().flatten().flatten() {
-            let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
-            if !estimate.visit(&folder) {
+    let tops: Vec<_> =
+        starts.iter().filter_map(|start| estimate.locate(start, true, true)).collect();
+    for top in tops.iter().rev() {
+        if estimate.is_free(top) {
+            continue;
+        }
+        let mut walk = Walk::below(top);
+        while let Some(entry) = walk.next() {
+            let (path, is_folder) = (entry.path(), entry.file_type().is_dir());
+            if !estimate.visit(path.parent().unwrap_or(top)) {
                 return estimate.finish();
-            } else if !sees_hidden && file_name(&path).starts_with(b".") {
-                continue;
-            } else if selects(&path, is_folder) {
-                estimate.remove(&path);
-            } else if is_folder {
-                folders.push(path);
+            } else if !sees_hidden && file_name(path).starts_with(b".") {
+                walk.skip_contents();
+            } else if selects(path, is_folder) {
+                walk.skip_contents();
+                estimate.remove(path);
+            } else if is_folder && estimate.is_free(path) {
+                walk.skip_contents();
             }
         }
     }

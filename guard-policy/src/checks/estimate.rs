@@ -11,6 +11,7 @@ use crate::bytes::{UNKNOWN, among, as_path, file_name, path_bytes};
 use crate::checks::RuleInput;
 use crate::context::Target;
 use crate::repo::{Repo, Repos, blob_ids, folders};
+use crate::walk::Walk;
 use crate::workspace::output::{OutputFolder, is_output_file, looks_disposable};
 use crate::workspace::{Area, LedgerView, Map};
 use crate::{Effect, LedgerUpdate, LossKind, Place, PlaceKind, Protection, Workspace};
@@ -224,24 +225,22 @@ impl<'a> LossEstimate<'a> {
         let map = self.map.clone();
         let free = |kind| matches!(kind, PlaceKind::Disposable | PlaceKind::Writable);
         let spared: Vec<_> = map.below(top).filter(|place| free(place.kind)).collect();
-        let mut folders = vec![top.to_owned()];
-        while let Some(folder) = folders.pop() {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                if !self.visit(top) {
-                    return;
-                }
-                let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
-                if spared.iter().any(|place| place.path == path) {
-                    continue;
-                } else if !metadata.is_dir() {
-                    self.remove_project_file(&path, &metadata);
-                } else if self.workspace.output_folder(&path, &mut self.repos)
-                    == Some(OutputFolder::Proven)
-                {
-                    self.remove_moved(&path);
-                } else {
-                    folders.push(path);
-                }
+        let mut walk = Walk::below(top);
+        while let Some(entry) = walk.next() {
+            if !self.visit(top) {
+                return;
+            }
+            let path = entry.path();
+            let Ok(metadata) = entry.metadata() else { continue };
+            if spared.iter().any(|place| place.path == path) {
+                walk.skip_contents();
+            } else if !metadata.is_dir() {
+                self.remove_project_file(path, &metadata);
+            } else if self.workspace.output_folder(path, &mut self.repos)
+                == Some(OutputFolder::Proven)
+            {
+                walk.skip_contents();
+                self.remove_moved(path);
             }
         }
     }

@@ -14,6 +14,7 @@ mod input;
 mod installs;
 mod loss;
 pub mod mounts;
+
 mod pipes;
 mod reading;
 mod signals;

@@ -7,7 +7,7 @@ use regex::bytes::RegexBuilder;
 
 use super::{Loss, LossKind};
 use crate::Step;
-use crate::bytes::{UNKNOWN, among, as_path, base_name, path_bytes};
+use crate::bytes::{UNKNOWN, among, as_path, base_name};
 use crate::checks::RuleInput;
 use crate::context::Site;
 use crate::processes::{self, Process};
@@ -22,7 +22,7 @@ const NAME_LENGTH: usize = 15;
 fn strangers(input: &RuleInput) -> impl Iterator<Item = Process> {
     let uid = input.workspace.person().uid;
     // The text that is being forecast stands in the arguments of this process and its shell.
-    let parent = |pid: &u32| processes::read(*pid).map(|it| it.parent);
+    let parent = |pid: &u32| guard_sys::process::parent(*pid);
     let own = std::iter::successors(input.context.foresee.then(std::process::id), parent);
     let own: Vec<u32> = own.take(64).collect();
     let reachable =
@@ -118,19 +118,10 @@ pub fn tmux_outside(input: &RuleInput) -> Vec<Loss> {
     let Some(socket) = input.context.caller.resolve(&tmux_socket(input), true) else {
         return Vec::new();
     };
-    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
-    let bound =
-        table.lines().filter(|line| line.ends_with(&[&b" "[..], path_bytes(&socket)].concat()));
-    let inodes = bound.filter_map(|line| line.fields().nth(6));
-    let links: Vec<PathBuf> =
-        inodes.map(|it| format!("socket:[{}]", it.as_bstr()).into()).collect();
-    let listens = |process: &Process| {
-        let descriptors =
-            std::fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten();
-        descriptors.flatten().any(|fd| fd.path().read_link().is_ok_and(|it| links.contains(&it)))
-    };
-    let outside = !links.is_empty()
-        && strangers(input).any(|it| it.name.starts_with(b"tmux") && listens(&it));
+    let inodes = processes::sockets_at(&socket);
+    let is_server =
+        |process: Process| process.name.starts_with(b"tmux") && process.holds_socket(&inodes);
+    let outside = !inodes.is_empty() && strangers(input).any(is_server);
     Loss::when(outside, LossKind::Outside, format!("the tmux server at {}", socket.display()))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -88,17 +89,22 @@ impl Settings {
     }
 }
 
-/// What a policy's `[rules]` table says of a rule or a pack.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// This is what a policy's `[rules]` table says of a rule or a pack.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(inline)]
 pub enum Setting {
+    /// The rule does not apply.
     Off,
+    /// The command runs.
     Allow,
+    /// The command waits for a person's answer.
     Ask,
+    /// The command is refused.
     Deny,
-    /// Deny, and kill the process.
+    /// The command is refused, and the process is killed.
     Kill,
-    /// Deny, and freeze the session.
+    /// The command is refused, and the session is frozen.
     Freeze,
 }
 
@@ -118,9 +124,13 @@ impl Setting {
 }
 
 /// TOML reads `git.clean = "deny"` as a table in a table.
+#[derive(JsonSchema)]
+#[schemars(untagged, rename = "override")]
 pub enum SettingTree {
     One(Setting),
-    Many(BTreeMap<Spanned<String>, SettingTree>),
+    Many(
+        #[schemars(with = "BTreeMap<String, SettingTree>")] BTreeMap<Spanned<String>, SettingTree>,
+    ),
 }
 
 impl SettingTree {

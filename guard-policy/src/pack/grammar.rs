@@ -3,36 +3,45 @@
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::pattern::Choice;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+/// A style says how a program's options are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Style {
     /// `-abc` is three options.
     #[default]
     Plain,
-    /// Also, a long option may be abbreviated.
+    /// As with `plain`, and a long option may be abbreviated.
     Gnu,
-    /// Also, `--no-x` takes `--x` back, and global options end at the subcommand.
+    /// As with `gnu`, `--no-x` takes `--x` back, and global options end at the subcommand.
     Git,
     /// `-abc` is one option.
     Go,
 }
 
 /// How a launcher runs the command in its arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Runs {
-    /// Unchanged and at once, so the gate can wait and see it start.
+    /// It runs the command unchanged and at once, so the gate can wait and see it start.
     Wrapped,
-    /// A tool by its name or its package's name.
+    /// It runs a tool by its name or its package's name.
     Tool,
+    /// It interprets a script.
     Script,
+    /// It runs shell text or a shell script.
     Shell,
+    /// It runs the command in a new container.
     NewContainer,
+    /// It runs the command in a container that exists.
     RunningContainer,
+    /// It runs the command on another machine.
     Remote,
 }
 

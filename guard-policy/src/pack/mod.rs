@@ -10,6 +10,7 @@ pub mod reference;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -19,50 +20,84 @@ use self::pattern::{Choice, Pattern, program_names};
 use crate::text::Text;
 use crate::{Error, LossKind, Profile, Response, Verdict};
 
-#[derive(Default, Deserialize)]
+/// A pack holds rules, and the syntax of the programs that they are about.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "pack")]
 pub struct PackFile {
+    /// The version of the format.
+    #[schemars(with = "u32", extend("const" = 1))]
+    #[serde(default)]
     pub version: Option<Spanned<u32>>,
+    /// This stands before the id of each rule.
     pub id: String,
+    /// `guard-ebpf packs` shows this line.
     #[serde(default)]
     pub description: String,
-    /// The only profile in which the pack is on.
+    /// The pack is on only in this profile.
     pub profile: Option<Profile>,
-    /// False for a pack that only describes syntax, so that the gate need not stop its programs.
+    /// This is false for a pack that only describes syntax, so that the gate need not stop its
+    /// programs.
     pub watch: Option<bool>,
+    /// These are other names for a command.
     #[serde(default)]
     pub aliases: BTreeMap<String, String>,
+    /// Each entry says how a program reads its arguments.
     #[serde(default)]
+    #[schemars(with = "Vec<ProgramEntry>")]
     pub program: Vec<Spanned<ProgramEntry>>,
+    /// Each entry is a rule.
     #[serde(default)]
+    #[schemars(with = "Vec<RuleEntry>")]
     pub rule: Vec<Spanned<RuleEntry>>,
 }
 
-#[derive(Default, Deserialize)]
+/// This says how a program reads its arguments.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "program", extend("required" = ["name"]))]
 pub struct ProgramEntry {
+    /// This names a program with any subcommand, such as `git push|fetch`. Commas separate several.
     name: String,
+    /// This says how options are written.
     style: Option<Style>,
+    /// The options are written like `-f|--force -t|--target= --color=?`.
     options: String,
+    /// This says how it runs the command in its arguments.
     runs: Option<Runs>,
+    /// This many operands stand before that command.
     skip: usize,
+    /// It runs only these commands, written as `a|b`.
     only: Option<String>,
+    /// The value of these options names the command.
     module: String,
+    /// The value of these options is a program's text.
     code: String,
+    /// Lists do not see the value of these options. It may also name `operands` or `pattern`.
     data: String,
 }
 
-#[derive(Debug, Deserialize)]
+/// A rule gives a verdict to the commands that it matches.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "rule", extend("required" = ["id", "when", "action", "reason", "matches"]))]
 pub struct RuleEntry {
+    /// The id is unique in its pack.
     pub id: String,
+    /// The rule matches these patterns, such as `docker compose down -v|--volumes`.
     pub when: Vec<String>,
+    /// These patterns, without the program, make exceptions, such as `--dry-run`.
     #[serde(default)]
     pub unless: Vec<String>,
+    /// This names what must also be true; see docs/packs.md.
     pub check: Option<String>,
+    /// This is the verdict.
     pub action: Verdict,
+    /// These give another verdict, by what would be lost.
     #[serde(default)]
+    #[schemars(schema_with = "verdicts_by_loss")]
     pub action_if: BTreeMap<LossKind, Verdict>,
+    /// This says what a refusal does.
     pub response: Option<Response>,
     /// The rule is about this machine, so it does not apply inside a container.
     #[serde(default)]
@@ -70,12 +105,25 @@ pub struct RuleEntry {
     /// An approval lifts the file guard for the command.
     #[serde(default)]
     pub opens_machine: bool,
+    /// This tells the agent why.
     pub reason: String,
+    /// This tells the agent what to do instead.
     pub instead: Option<String>,
+    /// The rule must match these commands.
     #[serde(default)]
     pub matches: Vec<String>,
+    /// The rule must not match these commands.
     #[serde(default)]
     pub passes: Vec<String>,
+}
+
+/// The derived schema of a map would accept any key.
+fn verdicts_by_loss(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "propertyNames": generator.subschema_for::<LossKind>(),
+        "additionalProperties": generator.subschema_for::<Verdict>(),
+    })
 }
 
 #[derive(Debug)]

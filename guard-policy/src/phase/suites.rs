@@ -46,7 +46,8 @@ pub fn find(project: &Path) -> Vec<Suite> {
 
 fn read(path: &Path) -> Option<Vec<u8>> {
     let content = read_start(path, READ_AT_MOST).ok()?;
-    Some(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content).to_vec())
+    let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
+    Some(text.into_owned().into_bytes())
 }
 
 fn task(project: &Path, program: &str, files: &[&str]) -> Vec<String> {

@@ -8,6 +8,7 @@ use super::defaults::DEFAULTS;
 use super::{Area, Place, PlaceKind, Workspace};
 use crate::bytes::{file_name, read_start};
 use crate::repo::{Repos, folders};
+use crate::walk::Walk;
 
 /// The search for build output stops after this many folders.
 const MOST_FOLDERS: usize = 200_000;
@@ -39,22 +40,26 @@ impl Workspace {
     pub fn find_build_output(&self) -> Vec<Place> {
         let (map, mut repos, mut found) = (self.map(), self.repos(), Vec::new());
         let roots = map.places.iter().filter(|place| place.kind == PlaceKind::Project);
-        let mut folders: Vec<PathBuf> = roots.map(|place| place.path.clone()).collect();
-        for _ in 0..MOST_FOLDERS {
-            let Some(folder) = folders.pop() else { break };
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let mut entered = 0;
+        for root in roots.rev() {
+            let mut walk = Walk::below(&root.path);
+            while let Some(entry) = walk.next() {
                 let path = entry.path();
-                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if !is_folder
+                if !entry.file_type().is_dir()
                     || entry.file_name() == ".git"
-                    || !matches!(map.area(&path), Area::Project(root) if root != path)
+                    || !matches!(map.area(path), Area::Project(root) if root != path)
                 {
+                    walk.skip_contents();
                     continue;
                 }
-                let output = self.output_folder(&path, &mut repos);
-                found.extend(output.map(|output| place(path.clone(), output)));
-                if output != Some(OutputFolder::Proven) {
-                    folders.push(path);
+                let output = self.output_folder(path, &mut repos);
+                if let Some(output) = output {
+                    found.push(place(path.to_owned(), output));
+                }
+                if output == Some(OutputFolder::Proven) || entered >= MOST_FOLDERS {
+                    walk.skip_contents();
+                } else {
+                    entered += 1;
                 }
             }
         }

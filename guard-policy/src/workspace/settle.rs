@@ -1,6 +1,5 @@
 //! Completes the ledger with what only the disk can tell.
 
-use std::collections::HashMap;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use gix::ObjectId;
 use super::Workspace;
 use super::ledger::{LedgerEntry, Recent};
 use crate::Stamp;
+use crate::processes::files_being_written;
 use crate::repo::blob_ids;
 
 /// A change is noted before it happens; after this long the file is open or the change is over.
@@ -53,7 +53,8 @@ impl Workspace {
         let mut open_files = None;
         let look = |(path, seen): (PathBuf, LedgerEntry)| {
             let still_held = |fd: &PathBuf| fd.read_link().is_ok_and(|file| file == path);
-            let find_holder = || open_files.get_or_insert_with(list_open_files).get(&path).cloned();
+            let find_holder =
+                || open_files.get_or_insert_with(files_being_written).get(&path).cloned();
             let holder = (seen.own && path.symlink_metadata().is_ok_and(|it| it.is_file()))
                 .then(|| seen.recent.holder.clone().filter(still_held).or_else(find_holder));
             // Only a stamp that is taken after the file was closed is the last one.
@@ -173,18 +174,4 @@ impl Workspace {
 /// Returns the ids that git could give a file, unless it is too large to hash before a command.
 pub(super) fn ids_worth_remembering(path: &Path, now: &Metadata) -> Vec<ObjectId> {
     if now.len() <= LARGEST_HASHED { blob_ids(path, now) } else { Vec::new() }
-}
-
-/// Each open file that this user can see, with a descriptor that holds it.
-fn list_open_files() -> HashMap<PathBuf, PathBuf> {
-    let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
-    let descriptors =
-        crate::processes::pids().flat_map(|pid| list(format!("/proc/{pid}/fd").into()));
-    let writes =
-        |fd: &std::fs::DirEntry| fd.metadata().is_ok_and(|it| !it.permissions().readonly());
-    let opened = descriptors.filter_map(|fd| Some((fd.path().read_link().ok()?, fd)));
-    opened
-        .filter(|(file, fd)| file.is_absolute() && writes(fd))
-        .map(|(it, fd)| (it, fd.path()))
-        .collect()
 }

@@ -11,6 +11,7 @@ use crate::bytes::{among, as_path, file_name, wildcard};
 use crate::checks::estimate::LossEstimate;
 use crate::checks::{Loss, LossKind, RuleInput};
 use crate::repo::folders;
+use crate::walk::Walk;
 
 pub fn clean(input: &RuleInput) -> Vec<Loss> {
     let arguments = input.arguments;
@@ -47,31 +48,37 @@ pub fn clean(input: &RuleInput) -> Vec<Loss> {
             };
             arguments.values("exclude").any(names) || !all && repo.ignores(path, is_folder)
         };
-        let (mut estimate, mut left) = (LossEstimate::new(input), vec![(root.clone(), false)]);
-        while let Some((folder, all_ignored)) = left.pop() {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                let path = entry.path();
-                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                let Some(name) = repo.name(&path) else { continue };
-                if entry.file_name() == ".git" || !is_folder && repo.entry(&path).is_some() {
-                    continue;
-                } else if !estimate.visit(&root) {
-                    return Ok(estimate.finish_uncounted());
+        let (mut estimate, mut walk) = (LossEstimate::new(input), Walk::below(&root));
+        // For each folder from the root down to the entry, this holds whether it is ignored.
+        let mut ignored_above = vec![false];
+        while let Some(entry) = walk.next() {
+            let (path, is_folder) = (entry.path(), entry.file_type().is_dir());
+            let Some(name) = repo.name(path) else { continue };
+            if entry.file_name() == ".git" || !is_folder && repo.entry(path).is_some() {
+                walk.skip_contents();
+                continue;
+            }
+            if !estimate.visit(&root) {
+                return Ok(estimate.finish_uncounted());
+            }
+            ignored_above.truncate(entry.depth());
+            let ignored = ignored_above.contains(&true) || is_ignored(path, is_folder);
+            if !is_folder || folders::at(path).is_some() && !repo.tracks_below(path) {
+                walk.skip_contents();
+                let goes = !is_folder || forced_twice && repo.entry(path).is_none();
+                if goes && ignored == only_ignored && paths.includes(name, is_folder) {
+                    estimate.remove(path);
                 }
-                let ignored = all_ignored || is_ignored(&path, is_folder);
-                if !is_folder || folders::at(&path).is_some() && !repo.tracks_below(&path) {
-                    let goes = !is_folder || forced_twice && repo.entry(&path).is_none();
-                    if goes && ignored == only_ignored && paths.includes(name, is_folder) {
-                        estimate.remove(&path);
-                    }
-                } else if (only_ignored
-                    || enters && !ignored
-                    || git.cwd.starts_with(&path)
-                    || repo.tracks_below(&path))
-                    && !estimate.is_free(&path)
-                {
-                    left.push((path, ignored));
-                }
+                continue;
+            }
+            let is_entered = only_ignored
+                || enters && !ignored
+                || git.cwd.starts_with(path)
+                || repo.tracks_below(path);
+            if is_entered && !estimate.is_free(path) {
+                ignored_above.push(ignored);
+            } else {
+                walk.skip_contents();
             }
         }
         let losses = estimate.finish_uncounted();

@@ -1,93 +1,15 @@
-//! Reads SQL far enough to tell statements from words in strings and comments.
+//! Finds the SQL statements that destroy data.
+
+mod script;
+mod tokens;
 
 use std::collections::HashSet;
 
 use bstr::ByteSlice;
 
+pub use self::script::Dialect;
+use self::script::statements;
 use crate::bytes::among;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
-    Standard,
-    /// Backslashes escape in strings, `#` starts a comment, and `/*! … */` is run.
-    MySql,
-}
-
-struct Statement<'a> {
-    /// As written, from its first word on.
-    text: &'a [u8],
-    /// Upper-case words and marks. A string or a quoted name stays as it is.
-    words: Vec<Vec<u8>>,
-}
-
-fn statements(text: &[u8], dialect: Dialect) -> Vec<Statement<'_>> {
-    let mut start = text;
-    let (mut all, mut words, mut rest) = (Vec::new(), Vec::<Vec<u8>>::new(), text);
-    let after = |text: &[u8], from: usize, end: &[u8]| {
-        text[from..].find(end).map_or(text.len(), |at| from + at + end.len())
-    };
-    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || *byte >= 0x80;
-    let mysql = dialect == Dialect::MySql;
-    while let Some(first) = rest.first() {
-        if words.is_empty() {
-            start = rest;
-        }
-        let mut ends = false;
-        let length = match rest {
-            [b'-', b'-', ..] => after(rest, 0, b"\n"),
-            [b'#', ..] if mysql => after(rest, 0, b"\n"),
-            [b'/', b'*', b'!', tail @ ..] if mysql => {
-                3 + tail.iter().take_while(|it| it.is_ascii_digit()).count()
-            }
-            [b'/', b'*', ..] => after(rest, 2, b"*/"),
-            [b'\'' | b'"' | b'`', ..] => {
-                let escapes = mysql || words.last().is_some_and(|word| word == b"E");
-                let length = quoted_length(rest, escapes);
-                words.push(rest[..length].to_vec());
-                length
-            }
-            [b'$', tail @ ..] if tail.iter().find(|it| !is_word(it)) == Some(&b'$') => {
-                let tag = &rest[..after(rest, 1, b"$")];
-                // The body of DO is run at once; any other is only text.
-                ends = words.first().is_none_or(|it| it == b"DO" || it == b"END");
-                if ends { tag.len() } else { after(rest, tag.len(), tag) }
-            }
-            // A client's own command, such as `\c shop` or `.mode csv`, ends with its line.
-            [b'\\' | b'.', ..] if words.is_empty() || *first == b'\\' => {
-                ends = true;
-                after(rest, 0, b"\n").min(after(rest, 0, b";"))
-            }
-            _ if is_word(first) => {
-                let length = rest.iter().take_while(|it| is_word(it)).count();
-                words.push(rest[..length].to_ascii_uppercase());
-                length
-            }
-            _ => {
-                ends = *first == b';';
-                words.extend((!ends && !first.is_ascii_whitespace()).then(|| vec![*first]));
-                1
-            }
-        };
-        if ends {
-            let text = &start[..start.len() - rest.len()];
-            all.push(Statement { text, words: std::mem::take(&mut words) });
-        }
-        rest = &rest[length..];
-    }
-    all.push(Statement { text: start, words });
-    all
-}
-
-fn quoted_length(text: &[u8], escapes: bool) -> usize {
-    let mut at = 1;
-    while let Some(byte) = text.get(at) {
-        at += if escapes && *byte == b'\\' { 2 } else { 1 };
-        if *byte == text[0] {
-            break;
-        }
-    }
-    at.min(text.len())
-}
 
 /// Whether the words up to the closing parenthesis have a `WHERE` that can be false.
 fn is_limited(words: &[&[u8]]) -> bool {
@@ -233,6 +155,29 @@ mod tests {
         }
         assert!(destructive(br"select 'a\'; drop table b'", Dialect::MySql).is_empty());
         assert!(!destructive(b"/*!40000 drop database a */", Dialect::MySql).is_empty());
+    }
+
+    #[test]
+    fn nothing_that_comes_earlier_hides_a_statement() {
+        let long = format!("select '{}';", "a;".repeat(100_000));
+        let earlier: [&[u8]; 7] = [
+            br"select E'\xff\'';",
+            br"select x'\';",
+            b"select 1 ._a, '\xff';",
+            b"select a ||/* it's */ b;",
+            b"\\echo it's\n",
+            b".print it's\n",
+            long.as_bytes(),
+        ];
+        for start in earlier {
+            let text = [start, b"drop table a"].concat();
+            assert_eq!(
+                destructive(&text, Dialect::Standard),
+                [b"drop table a"],
+                "{:.40}",
+                start.as_bstr()
+            );
+        }
     }
 
     proptest! {
