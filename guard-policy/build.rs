@@ -36,7 +36,8 @@ fn programs(pack: &Table) -> Vec<&str> {
     let tables = |key| pack.get(key).and_then(Value::as_array).into_iter().flatten();
     let patterns = tables("rule").filter_map(|rule| rule.get("when")?.as_array()).flatten();
     let declared = tables("program").filter_map(|program| program.get("name")?.as_str());
-    let commands = patterns.filter_map(Value::as_str).chain(declared.flat_map(|it| it.split(',')));
+    let commands =
+        patterns.filter_map(Value::as_str).chain(declared.flat_map(|names| names.split(',')));
     let first_words = commands.filter_map(|text| text.split_whitespace().next());
     let aliases = pack.get("aliases").and_then(Value::as_table).into_iter().flat_map(Table::keys);
     let names: BTreeSet<&str> =

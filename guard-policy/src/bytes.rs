@@ -56,7 +56,9 @@ pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {
-            Component::ParentDir => drop(normal.pop()),
+            Component::ParentDir => {
+                normal.pop();
+            }
             Component::CurDir => {}
             other => normal.push(other),
         }
@@ -72,7 +74,8 @@ pub fn real_path(path: &Path, follow: bool) -> PathBuf {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {
-        let split = |it: &Path| Some((it.canonicalize().ok()?, path.strip_prefix(it).ok()?));
+        let split =
+            |above: &Path| Some((above.canonicalize().ok()?, path.strip_prefix(above).ok()?));
         let Some((real, missing)) = path.ancestors().find_map(split) else { break };
         let mut rest = missing.components();
         let Some(first) = rest.next() else { return real };
@@ -80,7 +83,9 @@ pub fn real_path(path: &Path, follow: bool) -> PathBuf {
             // A write through a dangling link creates its target.
             Ok(target) => real.join(target).join(rest.as_path()),
             // `missing/../link` leads back among names that exist.
-            Err(_) if rest.any(|it| it == Component::ParentDir) => normalize(&real.join(missing)),
+            Err(_) if rest.any(|part| part == Component::ParentDir) => {
+                normalize(&real.join(missing))
+            }
             Err(_) => return normalize(&real.join(missing)),
         };
     }

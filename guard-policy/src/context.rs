@@ -152,7 +152,7 @@ impl Caller for Altered<'_> {
             // What happens to a folder happens to the mounts in it.
             None => {
                 let mut below =
-                    mounts.iter().filter(|it| it.writable && it.inside.starts_with(&path));
+                    mounts.iter().filter(|mount| mount.writable && mount.inside.starts_with(&path));
                 below.next().map(|mount| mount.host.clone())
             }
         }

@@ -80,22 +80,30 @@ impl Fence {
         fence.posts.insert("/".into(), PathRights::uniform(OUTSIDE | REPORT_READS));
         fence.posts.extend(SYSTEM.map(|folder| (folder.into(), PathRights::uniform(OUTSIDE))));
         fence.posts.extend(
-            ["/dev/shm", "/dev/mqueue"].map(|it| (it.into(), PathRights::uniform(DISPOSABLE))),
+            ["/dev/shm", "/dev/mqueue"]
+                .map(|folder| (folder.into(), PathRights::uniform(DISPOSABLE))),
         );
         // A session may divide its own cgroup, but not thaw it.
         fence.posts.insert(cgroup.to_owned(), PathRights::new(OUTSIDE, DISPOSABLE));
         fence.posts.insert(cgroup.join("cgroup.freeze"), PathRights::uniform(PROTECTED | SEALED));
         let (git, others): (Vec<&Place>, _) =
-            places.iter().partition(|it| it.kind == PlaceKind::GitFolder);
-        git.into_iter().chain(others).for_each(|place| fence.add(place));
+            places.iter().partition(|place| place.kind == PlaceKind::GitFolder);
+        for place in git.into_iter().chain(others) {
+            fence.add(place);
+        }
         fence.free_prefixes(locks);
         let unsaved = places.iter().filter(|place| place.kind == PlaceKind::Unsaved);
         let unsaved: Vec<&PathBuf> = unsaved.map(|place| &place.path).collect();
-        let further = opened.iter().map(|it| &it.0).chain(locks.marked()).chain(unsaved.clone());
+        let further =
+            opened.iter().map(|grant| &grant.0).chain(locks.marked()).chain(unsaved.clone());
         let marked: Vec<PathBuf> =
             fence.posts.keys().chain(fence.prefixes.keys()).chain(further).cloned().collect();
-        marked.iter().for_each(|path| fence.lead_to(path));
-        places.iter().for_each(|place| fence.adjust_ancestors(place));
+        for path in &marked {
+            fence.lead_to(path);
+        }
+        for place in places {
+            fence.adjust_ancestors(place);
+        }
         for (path, mark) in fence.posts.iter_mut().chain(&mut fence.prefixes) {
             let above = opened.iter().filter(|(folder, _)| path.starts_with(folder));
             mark.grants = above.fold(0, |bits, (_, bit)| bits | bit);
@@ -194,7 +202,9 @@ impl Fence {
         if let Some(parent) = path.parent().filter(|_| !self.posts.contains_key(path)) {
             self.posts.insert(path.to_owned(), self.at(path));
             self.lead_to(parent);
-        } else if let Some(parent) = path.parent().filter(|it| !self.posts.contains_key(*it)) {
+        } else if let Some(parent) =
+            path.parent().filter(|parent| !self.posts.contains_key(*parent))
+        {
             self.lead_to(parent);
         }
     }

@@ -54,7 +54,8 @@ impl Forecast {
     /// The first of the weightiest decisions.
     pub fn decision(&self) -> Decision {
         let decisions = self.steps.iter().map(|step| &step.decision).rev();
-        let weightiest = decisions.max_by_key(|it| (it.verdict, it.rule.is_some()));
+        let weightiest =
+            decisions.max_by_key(|decision| (decision.verdict, decision.rule.is_some()));
         weightiest.cloned().unwrap_or(Decision::plain(Verdict::Allow))
     }
 

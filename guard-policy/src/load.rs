@@ -20,14 +20,17 @@ impl Policy {
 
     /// Checks the examples of the built-in packs too. Those of added packs are checked at load.
     pub fn check_all_examples(&self) -> Result<(), Error> {
-        self.catalog.packs().try_for_each(|pack| self.check_examples(pack))
+        for pack in self.catalog.packs() {
+            self.check_examples(pack)?;
+        }
+        Ok(())
     }
 
     fn check_examples(&self, pack: &Pack) -> Result<(), Error> {
         for rule in pack.rules.iter().filter(|_| self.catalog.is_on(pack)) {
             let wanted = [(true, &rule.entry.matches), (false, &rule.entry.passes)];
             for (wanted, examples) in wanted {
-                let wrong = |it: &&String| self.example_matches(rule, it) != Some(wanted);
+                let wrong = |example: &&String| self.example_matches(rule, example) != Some(wanted);
                 if let Some(example) = examples.iter().find(wrong) {
                     let how = if wanted { "does not match" } else { "must not match" };
                     let why = format!("{} {how} its example `{example}`", rule.id);

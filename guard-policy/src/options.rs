@@ -48,7 +48,7 @@ impl Person {
     }
 
     /// Not `XDG_CONFIG_HOME`: the guard must find the same folder whatever an agent exports.
-    pub fn config_folder(&self) -> PathBuf {
+    pub(crate) fn config_folder(&self) -> PathBuf {
         self.home.join(".config/guard-ebpf")
     }
 
@@ -63,7 +63,8 @@ impl Person {
 /// The nearest folder at or above `cwd` with `.git` or `AGENTS.md`, else `cwd`.
 pub fn find_project(cwd: &Path, person: &Person) -> Result<PathBuf, Error> {
     let cwd = cwd.canonicalize().map_err(|error| Error::file(cwd, error))?;
-    let marked = |folder: &&Path| [".git", "AGENTS.md"].iter().any(|it| folder.join(it).exists());
+    let marked =
+        |folder: &&Path| [".git", "AGENTS.md"].iter().any(|marker| folder.join(marker).exists());
     let mut candidates = cwd.ancestors().take_while(|folder| person.may_be_project(folder));
     let nearest = candidates.clone().find(marked).or_else(|| candidates.next());
     nearest.map(Path::to_owned).ok_or_else(|| Error::NotAProject(cwd.clone()))

@@ -32,7 +32,7 @@ impl Policy {
         let mut draft = Draft::default();
         let options = sources.options();
         if let Some(folder) =
-            options.projects.iter().find(|it| !sources.person().may_be_project(it))
+            options.projects.iter().find(|folder| !sources.person().may_be_project(folder))
         {
             return Err(Error::NotAProject(folder.clone()));
         }
@@ -85,7 +85,7 @@ impl Policy {
         };
         let known = |id: &str| policy.catalog.knows(id) || policy.lists.knows(id);
         let mut named = policy.overrides.0.iter().zip(override_errors);
-        if let Some((_, error)) = named.find(|(it, _)| !known(&it.id)) {
+        if let Some((_, error)) = named.find(|(entry, _)| !known(&entry.id)) {
             return Err(error);
         }
 
@@ -148,7 +148,7 @@ impl Policy {
             rules: pack
                 .rules
                 .iter()
-                .map(|it| self.describe(it, self.catalog.is_on(pack)))
+                .map(|rule| self.describe(rule, self.catalog.is_on(pack)))
                 .collect(),
         });
         described.chain(self.lists.describe(&self.overrides)).collect()
@@ -158,7 +158,8 @@ impl Policy {
         let entry = &rule.entry;
         let in_force = |action| self.overrides.apply(&rule.pack, &rule.id, action).filter(|_| on);
         let action = in_force(entry.action);
-        let by_loss = entry.action_if.iter().filter_map(|(kind, it)| Some((*kind, in_force(*it)?)));
+        let by_loss =
+            entry.action_if.iter().filter_map(|(kind, given)| Some((*kind, in_force(*given)?)));
         RuleInfo {
             id: rule.id.clone(),
             source: rule.source.clone(),

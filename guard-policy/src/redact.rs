@@ -104,8 +104,9 @@ impl<'a> Scan<'a> {
             let name = at..self.values.skip(at, in_name);
             at = name.end;
             if let Some(secret) = self.secret_at(&name).filter(|secret| !secret.is_empty()) {
-                let passed = name.end..secret.start.max(name.end);
-                passed.for_each(|index| self.note_punctuation(index));
+                for index in name.end..secret.start {
+                    self.note_punctuation(index);
+                }
                 at = at.max(secret.end);
                 secrets.push(secret);
             }
@@ -166,7 +167,7 @@ impl<'a> Scan<'a> {
             next if values::is_gap(next) && tool.joined_only => return None,
             next if values::is_gap(next) => self.values.next_word(flag_end)?,
             next => {
-                let start = flag_end + usize::from(next == b'=');
+                let start = if next == b'=' { flag_end + 1 } else { flag_end };
                 self.values.value(start, self.starts_argument(span))?
             }
         };

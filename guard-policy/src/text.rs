@@ -48,7 +48,10 @@ impl Text {
         let (content, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let content = content.replace("\r\n", "\n").replace('\r', "\n");
         let text = Self { path: path.to_owned(), content: content.into() };
-        match text.content.find(|it| it == '\0' || (malformed && it == '\u{fffd}')) {
+        match text
+            .content
+            .find(|character| character == '\0' || (malformed && character == '\u{fffd}'))
+        {
             Some(at) => Err(text.error(at, "this is not UTF-8 text: save the file as UTF-8")),
             None => Ok(Some(text)),
         }
@@ -79,7 +82,7 @@ impl Text {
 
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.content)
-            .map_err(|error| self.error(error.span().map_or(0, |it| it.start), error.message()))
+            .map_err(|error| self.error(error.span().map_or(0, |span| span.start), error.message()))
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {

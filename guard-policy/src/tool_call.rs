@@ -79,8 +79,8 @@ impl Bench<'_> {
                 }
             }
         }
-        objections.retain(|it| it.decision.verdict != Verdict::Allow);
-        match objections.into_iter().rev().max_by_key(|it| it.decision.verdict) {
+        objections.retain(|objection| objection.decision.verdict != Verdict::Allow);
+        match objections.into_iter().rev().max_by_key(|objection| objection.decision.verdict) {
             Some(objection) => Finding::Objection(objection.into()),
             None if trusted => Finding::Trusted,
             None => Finding::Clear,
@@ -90,7 +90,7 @@ impl Bench<'_> {
     /// A delete loses what `rm` would, but it is no command, so the default verdict does not apply.
     fn delete(&self, path: &Path, cwd: &Path) -> Option<Objection> {
         let program: &[&str] = if path.is_dir() { &["rm", "-r"] } else { &["rm"] };
-        let argv = program.iter().map(|it| it.as_bytes()).chain([path.as_os_str().as_bytes()]);
+        let argv = program.iter().map(|word| word.as_bytes()).chain([path.as_os_str().as_bytes()]);
         let command = Command::typed(argv.map(BString::from).collect(), cwd);
         let decision = self.policy.judge(&command, self.caller, self.workspace);
         (!decision.is_default()).then_some(Objection { argv: command.argv, decision })

@@ -9,7 +9,8 @@ use crate::workspace::Area;
 fn files<'a>(input: &'a RuleInput) -> Vec<&'a [u8]> {
     let is_given = ["e", "f"].iter().any(|name| input.arguments.has(name));
     let has_script = matches!(input.program, "sed" | "grep" | "rg") && !is_given;
-    if input.context.foresee { input.arguments.words(usize::from(has_script)) } else { Vec::new() }
+    let skipped = if has_script { 1 } else { 0 };
+    if input.context.foresee { input.arguments.words(skipped) } else { Vec::new() }
 }
 
 pub fn writes(input: &RuleInput) -> Vec<Loss> {
@@ -19,7 +20,7 @@ pub fn writes(input: &RuleInput) -> Vec<Loss> {
     let mut estimate = LossEstimate::new(input);
     for word in files(input) {
         let path = estimate.locate(word, true, false);
-        if let Some(path) = path.filter(|it| input.program == "rmdir" || !it.is_dir()) {
+        if let Some(path) = path.filter(|path| input.program == "rmdir" || !path.is_dir()) {
             estimate.reach(&path);
         }
     }

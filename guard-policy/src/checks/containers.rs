@@ -48,7 +48,11 @@ pub fn compose_exposes(input: &RuleInput) -> Vec<Loss> {
         let context =
             ExecContext { cwd: file.parent().unwrap_or(Path::new("/")), ..*input.context };
         let services = document.get("services")?.as_mapping()?.values();
-        Some(services.flat_map(|it| service_exposes(input, &context, it)).collect::<Vec<_>>())
+        Some(
+            services
+                .flat_map(|service| service_exposes(input, &context, service))
+                .collect::<Vec<_>>(),
+        )
     };
     names.into_iter().filter_map(examine).flatten().take(8).collect()
 }
@@ -74,7 +78,7 @@ fn service_exposes(input: &RuleInput, context: &ExecContext, service: &Value) ->
             Some(format!("{}:{}:{mode}", entry["source"].as_str()?, entry["target"].as_str()?))
         };
         let text = entry.as_str().map(str::to_owned).or_else(long_form)?;
-        let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|it| text.strip_prefix(it));
+        let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|prefix| text.strip_prefix(prefix));
         volume(context, rest.map_or(text.clone(), |rest| format!("{home}{rest}")).as_bytes())
     };
     let volumes = service["volumes"].as_sequence().into_iter().flatten();

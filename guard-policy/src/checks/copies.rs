@@ -40,7 +40,7 @@ fn pairs(
 /// Whether replacing `target` with `source` only edits it, as in `sed … a >b; mv b a`.
 fn is_edit(input: &RuleInput, source: &Path, target: &Path) -> bool {
     let read = |path: &Path| read_start(path, LARGEST_COMPARED).ok();
-    let small = target.metadata().is_ok_and(|it| it.len() < LARGEST_COMPARED);
+    let small = target.metadata().is_ok_and(|metadata| metadata.len() < LARGEST_COMPARED);
     let Some((new, old)) = small.then(|| read(source).zip(read(target))).flatten() else {
         return false;
     };
@@ -72,7 +72,7 @@ fn keeps_most_words(old: &[u8], new: &[u8]) -> bool {
 /// Whether an earlier step of the text has tested for the target or set it aside, or has made the
 /// source from it. The files as they are now then say nothing.
 fn is_prepared(input: &RuleInput, source: Option<&Path>, target: &Path) -> bool {
-    let is_derived = source.is_some_and(|it| !it.exists());
+    let is_derived = source.is_some_and(|source| !source.exists());
     let prepares = |step: &Step| {
         let Command { argv, cwd, .. } = &step.command;
         let operands = match &argv[..] {
@@ -85,14 +85,15 @@ fn is_prepared(input: &RuleInput, source: Option<&Path>, target: &Path) -> bool 
         let named = operands.iter().filter(|word| base_name(word) == file_name(target));
         named
             .filter_map(|word| input.context.caller.resolve(&cwd.join(as_path(word)), true))
-            .any(|it| it == target)
+            .any(|real| real == target)
     };
     matches!(input.workspace.map().area(target), Area::Project(_))
         && input.forecast.borrow().recent().iter().any(prepares)
 }
 
 fn is_excluded(input: &RuleInput, path: &Path) -> bool {
-    let mut patterns = input.arguments.values("exclude").map(|it| it.trim_with(|end| end == '/'));
+    let mut patterns =
+        input.arguments.values("exclude").map(|pattern| pattern.trim_with(|end| end == '/'));
     patterns.any(|pattern| wildcard(pattern, file_name(path)))
 }
 
@@ -114,7 +115,7 @@ fn replace(input: &RuleInput, estimate: &mut LossEstimate, source: Option<&Path>
             Some(folder) if folder.is_dir() && target.is_dir() => {
                 let entries =
                     (!estimate.is_free(&target)).then(|| folder.read_dir().ok()).flatten();
-                let names = entries.into_iter().flatten().flatten().map(|it| it.file_name());
+                let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
                 left.extend(names.map(|name| (Some(folder.join(&name)), target.join(name))));
             }
             Some(file) if is_edit(input, &file, &target) => {}
@@ -125,13 +126,13 @@ fn replace(input: &RuleInput, estimate: &mut LossEstimate, source: Option<&Path>
 
 fn keeps_targets(input: &RuleInput) -> bool {
     ["no-clobber", "backup", "b"].iter().any(|name| input.arguments.has(name))
-        || input.arguments.flags.iter().any(|it| it.is("update") && it.value == Some(b"none"))
+        || input.arguments.flags.iter().any(|flag| flag.is("update") && flag.value == Some(b"none"))
 }
 
 pub fn moves(input: &RuleInput) -> Vec<Loss> {
     let mut estimate = LossEstimate::new(input);
     for (source, target) in pairs(input, &mut estimate, false) {
-        if let Some(source) = source.as_ref().filter(|it| it.symlink_metadata().is_ok()) {
+        if let Some(source) = source.as_ref().filter(|source| source.symlink_metadata().is_ok()) {
             estimate.is_fixed(source);
             if target == Path::new("/dev/null") {
                 estimate.remove(source);
@@ -161,7 +162,7 @@ pub fn copies(input: &RuleInput) -> Vec<Loss> {
 pub fn writes_of(input: &RuleInput) -> Vec<Loss> {
     let mut estimate = LossEstimate::new(input);
     let has = |key: &str, value: &str| {
-        input.args.iter().any(|it| it.starts_with_str(key) && it.contains_str(value))
+        input.args.iter().any(|arg| arg.starts_with_str(key) && arg.contains_str(value))
     };
     let appends = has("oflag=", "append") && has("conv=", "notrunc");
     for target in input.args.iter().filter_map(|arg| arg.strip_prefix(b"of=")) {
@@ -177,9 +178,14 @@ pub fn writes_of(input: &RuleInput) -> Vec<Loss> {
 /// `tar --remove-files` and `zip --move`.
 pub fn archives_away(input: &RuleInput) -> Vec<Loss> {
     let mut estimate = LossEstimate::new(input);
-    let folder =
-        input.arguments.value("directory").map(|it| [it, b"/"].concat()).unwrap_or_default();
-    for word in input.arguments.words(usize::from(input.program == "zip")) {
+    let folder = input
+        .arguments
+        .value("directory")
+        .map(|folder| [folder, b"/"].concat())
+        .unwrap_or_default();
+    // The first operand of zip is the archive.
+    let skipped = if input.program == "zip" { 1 } else { 0 };
+    for word in input.arguments.words(skipped) {
         let word = if word.starts_with(b"/") { word.to_vec() } else { [&folder, word].concat() };
         if let Some(path) = estimate.locate(&word, false, false) {
             estimate.remove(&path);
@@ -195,10 +201,10 @@ fn is_remote(word: &[u8]) -> bool {
 /// rsync between two local paths, as a copy.
 pub fn syncs_over(input: &RuleInput) -> Vec<Loss> {
     let mut sources = input.arguments.words(0);
-    let Some(target) = sources.pop().filter(|it| !is_remote(it)) else { return Vec::new() };
+    let Some(target) = sources.pop().filter(|word| !is_remote(word)) else { return Vec::new() };
     let mut estimate = LossEstimate::new(input);
     let Some(top) = estimate.locate(target, true, false) else { return Vec::new() };
-    for word in sources.into_iter().filter(|it| !is_remote(it)) {
+    for word in sources.into_iter().filter(|word| !is_remote(word)) {
         let Some(source) = estimate.locate(word, true, false) else { continue };
         let into = top.is_dir() && !word.ends_with(b"/");
         let target = normalize(&top.join(as_path(if into { base_name(word) } else { b"." })));
@@ -210,7 +216,7 @@ pub fn syncs_over(input: &RuleInput) -> Vec<Loss> {
 /// rsync's deleting options, and rclone's `sync`, `move`, `delete` and `purge`.
 pub fn syncs(input: &RuleInput) -> Vec<Loss> {
     let is_rclone = input.program == "rclone";
-    let mut sources = input.arguments.words(usize::from(is_rclone));
+    let mut sources = input.arguments.words(if is_rclone { 1 } else { 0 });
     let Some(target) = sources.pop() else { return Vec::new() };
     let verb = input.arguments.word(0).filter(|_| is_rclone).unwrap_or_default();
     let drains = input.arguments.has("remove-source-files") || verb.starts_with(b"move");

@@ -65,7 +65,8 @@ pub fn sqlite(input: &RuleInput) -> Vec<Loss> {
     let losses =
         sql_losses(&ClientInput::of(input, &input.arguments.words(1), &[]), Dialect::Standard);
     let file = input.arguments.word(0).unwrap_or(b":memory:");
-    let file = file.strip_prefix(b"file:").and_then(|it| it.split_str("?").next()).unwrap_or(file);
+    let file =
+        file.strip_prefix(b"file:").and_then(|rest| rest.split_str("?").next()).unwrap_or(file);
     let is_own = || match input.context.target(file, true) {
         Target::Real(path) => is_own_file(input, &path),
         target => matches!(target, Target::Private),
@@ -78,7 +79,7 @@ pub fn not_own(input: &RuleInput) -> Vec<Loss> {
     let from_file = || {
         let settings = read(input, b".env")?;
         let value = settings.lines().find_map(|line| line.strip_prefix(b"DATABASE_URL="))?;
-        Some(value.trim_with(|it| it.is_whitespace() || "'\"".contains(it)).into())
+        Some(value.trim_with(|edge| edge.is_whitespace() || "'\"".contains(edge)).into())
     };
     let url: BString =
         input.context.caller.env("DATABASE_URL").or_else(from_file).unwrap_or_default();
@@ -139,7 +140,7 @@ pub fn redis(input: &RuleInput) -> Vec<Loss> {
         [.., keys, pattern] if pattern == "*" => {
             among(&keys.to_ascii_lowercase(), "keys --pattern")
         }
-        argv => argv.last().is_some_and(|it| it == "--scan"),
+        argv => argv.last().is_some_and(|last| last == "--scan"),
     };
     let harms = |line: &[u8]| {
         let line = line.to_ascii_lowercase();

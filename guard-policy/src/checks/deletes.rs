@@ -31,7 +31,7 @@ fn remove(input: &RuleInput, recursive: bool) -> Vec<Loss> {
     for word in input.operands() {
         let sweeping = recursive || follows_list && word == [UNKNOWN];
         let Some(path) = estimate.locate(word, word.ends_with(b"/"), sweeping) else { continue };
-        if recursive || !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        if recursive || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
             estimate.remove(&path);
         }
         removed.insert(path);
@@ -45,7 +45,9 @@ fn remove(input: &RuleInput, recursive: bool) -> Vec<Loss> {
 /// `rm -r ~/.claude/*` is as bad as removing the folder.
 fn emptied_tool_folder<'a>(input: &RuleInput, removed: &'a BTreeSet<PathBuf>) -> Option<&'a Path> {
     let folder = removed.last()?.parent()?;
-    (input.workspace.map().area(folder) == Area::ToolState(folder)).then_some(())?;
+    if input.workspace.map().area(folder) != Area::ToolState(folder) {
+        return None;
+    }
     let entries = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
     let visible: Vec<_> = entries.filter(|path| !file_name(path).starts_with(b".")).collect();
     (!visible.is_empty() && visible.iter().all(|path| removed.contains(path))).then_some(folder)
@@ -97,7 +99,7 @@ pub fn changes_rights(input: &RuleInput) -> Vec<Loss> {
         };
     let mut losses = Vec::new();
     for word in words {
-        let Some(path) = estimate.locate(word, true, false).filter(|it| it.exists()) else {
+        let Some(path) = estimate.locate(word, true, false).filter(|path| path.exists()) else {
             continue;
         };
         match map.area(&path) {
@@ -118,7 +120,7 @@ fn is_the_person(input: &RuleInput, owner: &[u8]) -> bool {
     let person = input.workspace.person();
     user.contains(&UNKNOWN)
         || user == person.uid.to_string().as_bytes()
-        || input.context.caller.env("USER").is_some_and(|it| it == user)
+        || input.context.caller.env("USER").is_some_and(|own| own == user)
 }
 
 fn is_drastic(mode: &[u8]) -> bool {
@@ -126,7 +128,9 @@ fn is_drastic(mode: &[u8]) -> bool {
         [.., owner @ b'0'..=b'7', b'0'..=b'7', others @ b'0'..=b'7'] => {
             *owner != b'7' || matches!(others, b'2' | b'3' | b'6' | b'7')
         }
-        _ => ["a-r", "u-r", "a-x", "u-x", "a=", "a+rw"].iter().any(|it| mode.starts_with_str(it)),
+        _ => ["a-r", "u-r", "a-x", "u-x", "a=", "a+rw"]
+            .iter()
+            .any(|drastic| mode.starts_with_str(drastic)),
     }
 }
 
@@ -144,8 +148,9 @@ pub fn fd(input: &RuleInput) -> Vec<Loss> {
     let extensions: Vec<&[u8]> = arguments.values("extension").collect();
     let selects = |path: &Path, is_folder: bool| {
         let text = if arguments.has("full-path") { path_bytes(path) } else { file_name(path) };
-        let is_extension =
-            |it: &&[u8]| text.ends_with(&[b".", it.trim_start_with(|c| c == '.')].concat());
+        let is_extension = |extension: &&[u8]| {
+            text.ends_with(&[b".", extension.trim_start_with(|first| first == '.')].concat())
+        };
         let kind = arguments.value("type").is_none_or(|kind| kind.starts_with(b"d") == is_folder);
         kind && (extensions.is_empty() || extensions.iter().any(is_extension))
             && match &regex {
@@ -156,7 +161,7 @@ pub fn fd(input: &RuleInput) -> Vec<Loss> {
     };
     let sees_hidden = arguments.has("hidden") || arguments.has("unrestricted");
     let mut estimate = LossEstimate::new(input);
-    let starts = words.get(1..).filter(|it| !it.is_empty()).unwrap_or(&[b"."]);
+    let starts = words.get(1..).filter(|named| !named.is_empty()).unwrap_or(&[b"."]);
     let tops: Vec<_> =
         starts.iter().filter_map(|start| estimate.locate(start, true, true)).collect();
     for top in tops.iter().rev() {

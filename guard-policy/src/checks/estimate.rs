@@ -164,7 +164,9 @@ impl<'a> LossEstimate<'a> {
         };
         let holds_home = map.home.starts_with(path).then_some(LossKind::Outside);
         let found = own.or(holds_home).map(|kind| (kind, path)).or_else(|| inner.max());
-        found.inspect(|(kind, path)| self.add(*kind, path)).is_some()
+        let Some((kind, path)) = found else { return false };
+        self.add(kind, path);
+        true
     }
 
     /// Deletes one file, symlink or empty folder.
@@ -224,7 +226,7 @@ impl<'a> LossEstimate<'a> {
     fn remove_project_folder(&mut self, top: &Path) {
         let map = self.map.clone();
         let free = |kind| matches!(kind, PlaceKind::Disposable | PlaceKind::Writable);
-        let spared: Vec<_> = map.below(top).filter(|place| free(place.kind)).collect();
+        let exempt: Vec<_> = map.below(top).filter(|place| free(place.kind)).collect();
         let mut walk = Walk::below(top);
         while let Some(entry) = walk.next() {
             if !self.visit(top) {
@@ -232,7 +234,7 @@ impl<'a> LossEstimate<'a> {
             }
             let path = entry.path();
             let Ok(metadata) = entry.metadata() else { continue };
-            if spared.iter().any(|place| place.path == path) {
+            if exempt.iter().any(|place| place.path == path) {
                 walk.skip_contents();
             } else if !metadata.is_dir() {
                 self.remove_project_file(path, &metadata);
@@ -365,7 +367,7 @@ impl<'a> LossEstimate<'a> {
 
     /// An approved install replaces and removes the machine's files, but not whole trees such as
     /// /usr/lib, and nothing in the person's home folder.
-    fn spare_system_files(&mut self) {
+    fn exempt_system_files(&mut self) {
         let is_minor = |path: &PathBuf| {
             !path.starts_with(&self.map.home) && (!path.is_dir() || path.iter().count() > 3)
         };
@@ -379,7 +381,7 @@ impl<'a> LossEstimate<'a> {
     }
 
     pub fn finish(mut self) -> Vec<Loss> {
-        self.spare_system_files();
+        self.exempt_system_files();
         let mut losses = Vec::new();
         let limit = self.input.policy.settings().bulk_delete;
         if self.deleted > 0 {
@@ -406,7 +408,9 @@ impl<'a> LossEstimate<'a> {
                 _ => "file{s} with work that git does not hold",
             };
             if matches!(kind, LossKind::Outside | LossKind::ToolState) {
-                paths.iter().for_each(|path| self.input.effect(Effect::Opens(path.clone())));
+                for path in paths {
+                    self.input.effect(Effect::Opens(path.clone()));
+                }
             }
             let short = |path: &PathBuf| {
                 let inside = path.strip_prefix(&here).ok().filter(|_| *kind == LossKind::Work);

@@ -30,7 +30,8 @@ pub struct RuleInput<'a> {
 impl<'a> RuleInput<'a> {
     /// The operands that are not part of a subcommand's name.
     pub fn operands(&self) -> Vec<&'a [u8]> {
-        self.arguments.words(self.arguments.syntax.last().map_or(0, |it| it.subcommand.len()))
+        self.arguments
+            .words(self.arguments.syntax.last().map_or(0, |syntax| syntax.subcommand.len()))
     }
 
     pub fn effect(&self, effect: Effect) {

@@ -18,19 +18,22 @@ pub fn system_python(input: &RuleInput) -> Vec<Loss> {
     let in_environment = |word: &[u8]| {
         let program = input.context.cwd.join(as_path(word));
         let marker = |top: &Path| caller.resolve(&top.join("pyvenv.cfg"), true);
-        let is_virtual = program.ancestors().nth(2).and_then(marker).is_some_and(|it| it.exists());
+        let is_virtual =
+            program.ancestors().nth(2).and_then(marker).is_some_and(|config| config.exists());
         word.contains(&b'/') && (is_virtual || word.contains_str("venv/"))
     };
     let first_on_path = || {
         let path = caller.env("PATH").unwrap_or_default();
         let mut pythons = path.split_str(":").map(|folder| [folder, b"/python3"].concat());
         let is_there =
-            |it: &[u8]| input.context.target(it, true).real().is_some_and(|it| it.exists());
-        pythons.find(|it| in_environment(it) || is_there(it)).is_some_and(|it| in_environment(&it))
+            |word: &[u8]| input.context.target(word, true).real().is_some_and(|real| real.exists());
+        pythons
+            .find(|python| in_environment(python) || is_there(python))
+            .is_some_and(|python| in_environment(&python))
     };
     let contained = ["VIRTUAL_ENV", "CONDA_PREFIX", "PIP_TARGET"].into_iter().any(is_set)
         || input.context.typed.iter().take(2).any(|word| in_environment(word))
-        || input.context.typed.first().is_some_and(|it| among(base_name(it), MANAGERS))
+        || input.context.typed.first().is_some_and(|program| among(base_name(program), MANAGERS))
         || first_on_path();
     Loss::when(!contained, LossKind::Outside, "the machine's or the user's Python packages")
 }

@@ -49,7 +49,9 @@ impl Loss {
         let noun = noun.replace("{s}", if names.len() == 1 { "" } else { "s" });
         let short = |name: &dyn Display| name.to_string().chars().take(LONGEST_NAME).collect();
         let mut shown: Vec<String> = names.iter().take(SHOWN).map(|name| short(name)).collect();
-        shown.extend((names.len() > SHOWN).then(|| "…".to_owned()));
+        if names.len() > SHOWN {
+            shown.push("…".to_owned());
+        }
         let more = if names.len() >= ENOUGH { " or more" } else { "" };
         let text = format!("{}{more} {noun}: {}", names.len(), shown.join(", "));
         // Which names a check met before it stopped counting says nothing about the others.

@@ -26,14 +26,19 @@ fn bind(context: &ExecContext, host: &[u8], inside: &[u8], writable: bool) -> Op
 pub fn volume(context: &ExecContext, text: &[u8]) -> Option<Mount> {
     let mut parts = text.split_str(":");
     let (host, inside) = (parts.next()?, parts.next()?);
-    bind(context, host, inside, !parts.flat_map(|it| it.split_str(",")).any(|it| among(it, "ro O")))
+    bind(
+        context,
+        host,
+        inside,
+        !parts.flat_map(|part| part.split_str(",")).any(|option| among(option, "ro O")),
+    )
 }
 
 /// `src=HOST,dst=INSIDE,ro`
 fn mount(context: &ExecContext, text: &[u8]) -> Option<Mount> {
     let field = |names: &str| {
         let mut pairs =
-            text.split_str(",").map(|it| it.split_once_str("=").unwrap_or((it, b"true")));
+            text.split_str(",").map(|pair| pair.split_once_str("=").unwrap_or((pair, b"true")));
         pairs.find_map(|(name, value)| among(name, names).then_some(value))
     };
     let read_only = field("ro readonly").is_some_and(|value| among(value, "true 1"));

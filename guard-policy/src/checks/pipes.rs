@@ -46,17 +46,20 @@ fn is_or_wraps(input: &RuleInput, command: &Command, test: fn(&[u8], &Arguments)
         if test(name, &arguments) {
             return true;
         }
-        candidates
-            .extend(tool.and_then(|it| it.alias.as_ref()?.first()).map(|it| (it.as_bytes(), args)));
+        if let Some(alias) = tool.and_then(|tool| tool.alias.as_ref()?.first()) {
+            candidates.push((alias.as_bytes(), args));
+        }
         let runs = arguments.launcher().and_then(|launcher| launcher.runs);
         if let (Some(Runs::Wrapped | Runs::Tool | Runs::Script | Runs::Shell), Some((_, at))) =
             (runs, arguments.launched)
             && name != b"xargs"
             && !arguments.has("c")
         {
-            let mut words = args[at - 1..].iter().enumerate().filter(|(_, it)| !it.contains(&b'='));
-            let inner =
-                words.next().map(|(skip, it)| (crate::bytes::base_name(it), &args[at + skip..]));
+            let mut words =
+                args[at - 1..].iter().enumerate().filter(|(_, word)| !word.contains(&b'='));
+            let inner = words
+                .next()
+                .map(|(skip, word)| (crate::bytes::base_name(word), &args[at + skip..]));
             candidates.extend(inner);
         }
     }
@@ -75,19 +78,20 @@ pub fn runs_download(input: &RuleInput) -> Vec<Loss> {
 /// As in `python -c "$(curl …)"`, and in `python <(curl …)`.
 fn is_given_download(input: &RuleInput) -> bool {
     let arguments = input.arguments;
-    let names = arguments.launcher().into_iter().flat_map(|it| &it.code);
+    let names = arguments.launcher().into_iter().flat_map(|launcher| &launcher.code);
     let mut texts: Vec<BString> =
-        names.flat_map(|it| arguments.values(it)).map(Into::into).collect();
+        names.flat_map(|option| arguments.values(option)).map(Into::into).collect();
     if reads_program(arguments) {
         let script = arguments.launched.map(|(word, _)| as_path(word));
-        texts.extend(script.and_then(|it| input.forecast.borrow().written(it)));
+        texts.extend(script.and_then(|file| input.forecast.borrow().written(file)));
         texts.extend(input.context.caller.input());
     }
     texts.iter().any(|text| text.starts_with(DOWNLOADED))
 }
 
 pub fn feeds_interpreter(input: &RuleInput) -> Vec<Loss> {
-    let interprets = |command: &Command| is_or_wraps(input, command, |_, it| reads_program(it));
+    let interprets =
+        |command: &Command| is_or_wraps(input, command, |_, arguments| reads_program(arguments));
     let piped = input.context.caller.downstream().iter().any(interprets) || is_substituted(input);
     Loss::when(piped, LossKind::Unknown, "whatever the downloaded program does")
 }
@@ -109,7 +113,8 @@ fn is_substituted(input: &RuleInput) -> bool {
         read_start(&path, LARGEST_SCRIPT).ok().filter(|text| !text.contains(&0))
     };
     let scripts: Vec<Vec<u8>> = shell.argv.iter().take(2).filter_map(script).collect();
-    let texts = shell.argv.iter().map(|it| it.as_slice()).chain(scripts.iter().map(Vec::as_slice));
+    let texts =
+        shell.argv.iter().map(|arg| arg.as_slice()).chain(scripts.iter().map(Vec::as_slice));
     // An address in a variable may be any.
     let is_this = |words: &[u8]| {
         words.contains(&b'$') || input.arguments.words(0).iter().any(|url| words.contains_str(url))
@@ -121,6 +126,6 @@ fn is_substituted(input: &RuleInput) -> bool {
 
 /// As in `yes | terraform apply`.
 pub fn confirms(input: &RuleInput) -> Vec<Loss> {
-    let answers = input.context.caller.input().is_some_and(|it| it.starts_with(b"y"));
+    let answers = input.context.caller.input().is_some_and(|stdin| stdin.starts_with(b"y"));
     Loss::when(answers, LossKind::Unknown, "whatever it would have asked about")
 }

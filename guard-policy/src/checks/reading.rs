@@ -19,7 +19,8 @@ pub fn only_reads(input: &RuleInput) -> Vec<Loss> {
     let is_harmless = |setting: &[u8]| {
         let setting = setting.to_ascii_lowercase();
         let key = setting.split_str("=").next().unwrap_or_default();
-        key.starts_with(b"color.") || [key, &setting].iter().any(|it| among(it, HARMLESS_SETTINGS))
+        key.starts_with(b"color.")
+            || [key, &setting].iter().any(|form| among(form, HARMLESS_SETTINGS))
     };
     let reads = match input.program {
         "sort" | "tree" => !arguments.has("o"),
@@ -47,5 +48,5 @@ fn only_prints(input: &RuleInput) -> bool {
     }
     !input.arguments.has("in-place")
         && !input.arguments.has("file")
-        && scripts.iter().all(|script| SCRIPT.as_ref().is_some_and(|it| it.is_match(script)))
+        && scripts.iter().all(|script| SCRIPT.as_ref().is_some_and(|regex| regex.is_match(script)))
 }

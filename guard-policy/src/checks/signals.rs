@@ -25,8 +25,8 @@ fn strangers(input: &RuleInput) -> impl Iterator<Item = Process> {
     let parent = |pid: &u32| guard_sys::process::parent(*pid);
     let own = std::iter::successors(input.context.foresee.then(std::process::id), parent);
     let own: Vec<u32> = own.take(64).collect();
-    let reachable =
-        processes::all().filter(move |it| (uid == 0 || it.uid == uid) && !own.contains(&it.pid));
+    let reachable = processes::all()
+        .filter(move |process| (uid == 0 || process.uid == uid) && !own.contains(&process.pid));
     reachable.filter(|process| !input.context.caller.started_by_sessions(process.pid))
 }
 
@@ -36,10 +36,10 @@ pub fn kills(input: &RuleInput) -> Vec<Loss> {
     let is_signal = |arg: &BString| {
         arg.len() > 2
             && arg[0] == b'-'
-            && arg[1..].iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+            && arg[1..].iter().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
     };
     let args: Vec<BString> = input.args.iter().filter(|arg| !is_signal(arg)).cloned().collect();
-    let grammar = input.policy.catalog.tool(input.program.as_bytes()).map(|it| &it.grammar[..]);
+    let grammar = input.policy.catalog.tool(input.program.as_bytes()).map(|tool| &tool.grammar[..]);
     let read = crate::pack::grammar::Arguments::read(grammar.unwrap_or_default(), &args);
     let patterns = read.words(0);
     if arguments.has("0") || arguments.value("signal") == Some(b"0") {
@@ -64,9 +64,11 @@ pub fn kills(input: &RuleInput) -> Vec<Loss> {
     let regexes: Vec<_> = patterns.iter().map(compile).collect();
     let is_hit = |process: &Process| {
         let text = if read.has("full") { &process.line } else { &process.name };
-        let named = regexes.iter().any(|it| it.as_ref().is_none_or(|regex| regex.is_match(text)));
+        let named = regexes
+            .iter()
+            .any(|compiled| compiled.as_ref().is_none_or(|regex| regex.is_match(text)));
         let is_child = |parents: &[u8]| {
-            parents.split_str(",").any(|it| it == process.parent.to_string().as_bytes())
+            parents.split_str(",").any(|pid| pid == process.parent.to_string().as_bytes())
         };
         (named || regexes.is_empty()) != read.has("inverse")
             && read.value("parent").is_none_or(is_child)
@@ -74,7 +76,8 @@ pub fn kills(input: &RuleInput) -> Vec<Loss> {
     // A process group or a terminal session is the caller's own, as far as the gate can tell.
     let hit =
         strangers(input).filter(is_hit).filter(|_| !read.has("pgroup") && !read.has("session"));
-    let names: Vec<_> = hit.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
+    let names: Vec<_> =
+        hit.map(|process| format!("{} (pid {})", process.name, process.pid)).collect();
     match names.is_empty() {
         true => {
             Loss::when(anybody, LossKind::Unknown, "every process of that name, whoever started it")
@@ -87,7 +90,7 @@ pub fn kills(input: &RuleInput) -> Vec<Loss> {
 pub fn kills_found(input: &RuleInput) -> Vec<Loss> {
     let searches = |step: &Step| {
         step.command.argv.split_first().is_some_and(|(program, args)| {
-            among(program, "pgrep pidof grep") && args.iter().any(|it| among(it, SHARED_NAMES))
+            among(program, "pgrep pidof grep") && args.iter().any(|arg| among(arg, SHARED_NAMES))
         })
     };
     let anybody = input.args.iter().any(|arg| arg.contains(&UNKNOWN))
@@ -103,8 +106,9 @@ pub fn kills_all(input: &RuleInput) -> Vec<Loss> {
 
 fn tmux_socket(input: &RuleInput) -> PathBuf {
     let caller = input.context.caller;
-    let option = |name| input.arguments.flags.iter().find(|it| it.depth == 0 && it.is(name))?.value;
-    let inherited = caller.env("TMUX").filter(|it| !it.is_empty() && option("L").is_none());
+    let option =
+        |name| input.arguments.flags.iter().find(|flag| flag.depth == 0 && flag.is(name))?.value;
+    let inherited = caller.env("TMUX").filter(|value| !value.is_empty() && option("L").is_none());
     let inherited = inherited.as_ref().and_then(|value| value.split_str(",").next());
     if let Some(path) = option("S").or(inherited) {
         return input.context.cwd.join(as_path(path));
@@ -127,13 +131,13 @@ pub fn tmux_outside(input: &RuleInput) -> Vec<Loss> {
 
 pub fn screen_outside(input: &RuleInput) -> Vec<Loss> {
     let wanted = input.arguments.value("S").unwrap_or_default();
-    let is_server = |it: &Process| it.line.starts_with(b"SCREEN");
-    let is_own = |it: Process| {
-        is_server(&it)
-            && it.line.contains_str(wanted)
-            && input.context.caller.started_by_sessions(it.pid)
+    let is_server = |process: &Process| process.line.starts_with(b"SCREEN");
+    let is_own = |process: Process| {
+        is_server(&process)
+            && process.line.contains_str(wanted)
+            && input.context.caller.started_by_sessions(process.pid)
     };
-    let outside = strangers(input).any(|it| is_server(&it))
+    let outside = strangers(input).any(|process| is_server(&process))
         && (wanted.is_empty() || !processes::all().any(is_own));
     Loss::when(outside, LossKind::Outside, "a screen session outside the guard")
 }

@@ -106,8 +106,10 @@ impl Draft {
                     || self.packs.iter().flat_map(Pack::programs).any(|other| other == name)
             };
             let before = pack.syntax.len() + pack.aliases.len();
-            pack.syntax.retain(|it| {
-                it.runs.is_none() && it.data.is_empty() && !it.programs.iter().any(known)
+            pack.syntax.retain(|syntax| {
+                syntax.runs.is_none()
+                    && syntax.data.is_empty()
+                    && !syntax.programs.iter().any(known)
             });
             pack.aliases.clear();
             if pack.syntax.len() < before {
@@ -197,8 +199,10 @@ impl Draft {
             }
             for name in names {
                 let written = name.get_ref();
-                let stem =
-                    written.strip_suffix('*').filter(|it| !it.ends_with('/')).unwrap_or(written);
+                let stem = written
+                    .strip_suffix('*')
+                    .filter(|stem| !stem.ends_with('/'))
+                    .unwrap_or(written);
                 if stem.is_empty() || stem.contains(['*', '?', '$']) {
                     let why = format!(
                         "`{written}` is not a path: only a leading ~ and a `*` after a name are expanded"

@@ -64,8 +64,9 @@ fn offset_of(text: &Text, values: &[&str]) -> usize {
 }
 
 pub fn yaml_pack(text: &Text) -> Result<TextPack, Error> {
-    let file: YamlPack = serde_norway::from_str(&text.content)
-        .map_err(|error| text.error_on_line(error.location().map_or(1, |it| it.line()), error))?;
+    let file: YamlPack = serde_norway::from_str(&text.content).map_err(|error| {
+        text.error_on_line(error.location().map_or(1, |location| location.line()), error)
+    })?;
     if file.schema_version.is_some_and(|version| version != 1) {
         let at = offset_of(text, &["schema_version"]);
         return Err(text.error(at, "this program reads only schema_version 1"));
@@ -80,10 +81,11 @@ pub fn yaml_pack(text: &Text) -> Result<TextPack, Error> {
     for entry in file.destructive_patterns {
         let (expression, source) = compile(&entry.name, &entry.pattern)?;
         let remark = matches!(entry.severity, Some(Severity::Medium | Severity::Low));
-        let suggestions = entry.suggestions.iter().map(|it| match &it.description {
-            Some(description) => format!("`{}` ({description})", it.command),
-            None => format!("`{}`", it.command),
-        });
+        let suggestions =
+            entry.suggestions.iter().map(|suggestion| match &suggestion.description {
+                Some(description) => format!("`{}` ({description})", suggestion.command),
+                None => format!("`{}`", suggestion.command),
+            });
         let instead = suggestions.collect::<Vec<_>>().join(", or ");
         let reason = entry.description.or(entry.explanation).unwrap_or(entry.name.clone());
         rules.push(TextRule {
@@ -169,7 +171,7 @@ fn permission_pattern(entry: &str) -> Result<Option<String>, String> {
 /// A pattern for one whole word: its own anchors go, and `.` stops at a space.
 fn anchored_word(pattern: &str) -> String {
     let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
-    let pattern = pattern.strip_suffix('$').filter(|it| !it.ends_with('\\')).unwrap_or(pattern);
+    let pattern = pattern.strip_suffix('$').filter(|stem| !stem.ends_with('\\')).unwrap_or(pattern);
     let (mut word, mut escaped, mut in_class) = (String::new(), false, false);
     for character in pattern.chars() {
         match character {

@@ -64,7 +64,8 @@ fn plain_form(text: &str) -> Cow<'_, str> {
 /// False for an empty class, and for text that must come before `^` or after `$`.
 fn can_match(hir: &regex_syntax::hir::Hir) -> bool {
     use regex_syntax::hir::{Hir, HirKind, Look};
-    let consumes = |parts: &[Hir]| parts.iter().any(|it| it.properties().minimum_len() != Some(0));
+    let consumes =
+        |parts: &[Hir]| parts.iter().any(|part| part.properties().minimum_len() != Some(0));
     match hir.kind() {
         HirKind::Concat(parts) => parts.iter().enumerate().all(|(at, part)| match part.kind() {
             HirKind::Look(Look::Start) => !consumes(&parts[..at]),
@@ -182,8 +183,8 @@ impl Lists {
     pub fn object_to(&self, program: &[u8]) -> bool {
         let mentions = |rule: &TextRule| {
             let text = rule.expression.as_str().replace(r"\b", " ");
-            text.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it))
-                .any(|it| it.as_bytes() == program)
+            text.split(|character: char| !character.is_alphanumeric() && !"-_".contains(character))
+                .any(|word| word.as_bytes() == program)
         };
         self.rules().any(|rule| rule.verdict != Verdict::Allow && mentions(rule))
     }
@@ -196,7 +197,7 @@ impl Lists {
     pub fn matches(&self, text: &str, view: View, overrides: &Overrides) -> Vec<(Decision, bool)> {
         let (text, mut found) = (&*plain_form(text), Vec::new());
         for pack in self.0.iter().filter(|pack| pack.looks_at(text)) {
-            let in_view = |it: &&TextRule| view == View::Command || it.is_about_pipelines();
+            let in_view = |rule: &&TextRule| view == View::Command || rule.is_about_pipelines();
             for rule in pack.rules.iter().filter(in_view) {
                 let Some(verdict) = overrides.apply(&pack.id, &rule.id, rule.verdict) else {
                     continue;

@@ -64,7 +64,9 @@ fn is_roots_alone(path: &Path) -> bool {
         let mut components = rest.components();
         match components.next() {
             None => return !may_others_add,
-            Some(Component::ParentDir) => _ = real.pop(),
+            Some(Component::ParentDir) => {
+                real.pop();
+            }
             Some(Component::CurDir) => {}
             Some(name) => real.push(name),
         }

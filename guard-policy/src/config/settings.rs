@@ -71,17 +71,23 @@ impl Settings {
         let severity = |response: Response| response as u8;
         let (on_deny, repeats) = (self.on_deny.map_or(0, severity), self.freeze_after_repeats);
         let dropped = [
-            ("profile", layer.profile.take_if(|it| *it < self.profile).is_some()),
-            ("default", layer.default.take_if(|it| *it < self.default_verdict()).is_some()),
+            ("profile", layer.profile.take_if(|profile| *profile < self.profile).is_some()),
+            (
+                "default",
+                layer.default.take_if(|verdict| *verdict < self.default_verdict()).is_some(),
+            ),
             ("test_command", layer.test_command.take_if(|_| self.test_command.is_some()).is_some()),
-            ("on_deny", layer.on_deny.take_if(|it| severity(*it) < on_deny).is_some()),
+            ("on_deny", layer.on_deny.take_if(|response| severity(*response) < on_deny).is_some()),
             ("approved", layer.approved.drain(..).count() > 0),
-            ("bulk_delete", layer.bulk_delete.take_if(|it| *it > self.bulk_delete).is_some()),
-            ("on_guard_loss", layer.on_guard_loss.take_if(|it| *it == GuardLoss::Open).is_some()),
+            ("bulk_delete", layer.bulk_delete.take_if(|limit| *limit > self.bulk_delete).is_some()),
+            (
+                "on_guard_loss",
+                layer.on_guard_loss.take_if(|choice| *choice == GuardLoss::Open).is_some(),
+            ),
             (
                 "freeze_after_repeats",
                 (layer.freeze_after_repeats)
-                    .take_if(|it| repeats.is_some_and(|now| *it == 0 || *it > now))
+                    .take_if(|limit| repeats.is_some_and(|now| *limit == 0 || *limit > now))
                     .is_some(),
             ),
         ];
@@ -141,7 +147,8 @@ impl SettingTree {
             match value {
                 Self::One(setting) => all.push((key.get_ref().clone(), key.span().start, setting)),
                 Self::Many(inner) => {
-                    let prefixed = |(id, at, it)| (format!("{}.{id}", key.get_ref()), at, it);
+                    let prefixed =
+                        |(id, at, setting)| (format!("{}.{id}", key.get_ref()), at, setting);
                     all.extend(Self::flatten(inner).into_iter().map(prefixed));
                 }
             }
@@ -184,20 +191,21 @@ pub struct Overrides(pub Vec<Override>);
 
 impl Overrides {
     fn about<'a>(&'a self, pack: &'a str, rule: &'a str) -> impl Iterator<Item = &'a Override> {
-        self.0.iter().filter(move |it| it.id == pack || it.id == rule)
+        self.0.iter().filter(move |entry| entry.id == pack || entry.id == rule)
     }
 
     /// The verdict of a rule whose own is `action`. `None` when it is off.
     pub fn apply(&self, pack: &str, rule: &str, action: Verdict) -> Option<Verdict> {
         let mut verdict = Some(action);
-        for it in self.about(pack, rule) {
-            verdict = verdict.filter(|_| it.tightens_only).max(it.setting.verdict());
+        for entry in self.about(pack, rule) {
+            let given = entry.setting.verdict();
+            verdict = if entry.tightens_only { verdict.max(given) } else { given };
         }
         verdict
     }
 
     pub fn response(&self, pack: &str, rule: &str) -> Option<Response> {
-        let responses = self.about(pack, rule).filter_map(|it| match it.setting {
+        let responses = self.about(pack, rule).filter_map(|entry| match entry.setting {
             Setting::Kill => Some(Response::Kill),
             Setting::Freeze => Some(Response::Freeze),
             _ => None,

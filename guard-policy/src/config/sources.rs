@@ -216,8 +216,11 @@ impl Sources {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        let texts =
-            self.layers.iter().flat_map(|layer| &layer.files).filter(|(_, it)| !it.is_built_in());
+        let texts = self
+            .layers
+            .iter()
+            .flat_map(|layer| &layer.files)
+            .filter(|(_, text)| !text.is_built_in());
         let mut paths: Vec<PathBuf> = texts.map(|(_, text)| text.path.clone()).collect();
         let mut seen = std::collections::BTreeSet::new();
         paths.retain(|path| seen.insert(path.clone()));

@@ -179,7 +179,8 @@ impl TrustStore {
     }
 
     pub(crate) fn approvals_for(mut self, projects: &[PathBuf]) -> Vec<Approval> {
-        let projects: Vec<String> = projects.iter().map(|it| stored(path_bytes(it))).collect();
+        let projects: Vec<String> =
+            projects.iter().map(|project| stored(path_bytes(project))).collect();
         self.approvals.retain(|approval| projects.contains(&approval.project));
         self.approvals
     }

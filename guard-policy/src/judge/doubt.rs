@@ -31,7 +31,7 @@ impl Policy {
             arguments.operands.iter().any(|operand| is_open(operand.text))
                 && objecting
                     .flat_map(|rule| &rule.when)
-                    .any(|it| it.could_match(&tool.name, &arguments, is_open))
+                    .any(|pattern| pattern.could_match(&tool.name, &arguments, is_open))
         };
         let by_lists =
             |name: &[u8]| !only_folder_is_open && !step.wrapper && self.lists.object_to(name);
@@ -42,7 +42,7 @@ impl Policy {
     fn ever_objects(&self, rule: &Rule) -> bool {
         let hides = || {
             self.settings().profile == Profile::Strict
-                || self.places.iter().any(|it| it.kind == PlaceKind::Hidden)
+                || self.places.iter().any(|place| place.kind == PlaceKind::Hidden)
         };
         let verdict = self.overrides.apply(&rule.pack, &rule.id, rule.entry.action);
         let is_about_reading = rule.check.is_some_and(|check| check.kind == CheckKind::ReadsHidden);

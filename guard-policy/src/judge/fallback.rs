@@ -37,8 +37,9 @@ impl Judge<'_> {
             let tool = shell.names.iter().find_map(|name| self.policy.catalog.tool(name));
             let args = shell.argv.get(1..).unwrap_or_default();
             let arguments = Arguments::read(tool.map_or(&[], |tool| &tool.grammar), args);
-            arguments.launcher().is_some_and(|it| it.runs == Some(Runs::Shell))
-                && (args.is_empty() || ["l", "login", "i"].iter().any(|it| arguments.has(it)))
+            arguments.launcher().is_some_and(|launcher| launcher.runs == Some(Runs::Shell))
+                && (args.is_empty()
+                    || ["l", "login", "i"].iter().any(|option| arguments.has(option)))
         };
         command.names.iter().all(|name| among(name, START_UP))
             && context.caller.parents().first().is_some_and(reads_start_up_files)
@@ -52,7 +53,9 @@ impl Judge<'_> {
             let tool = self.policy.catalog.tool(name);
             let arguments = Arguments::read(tool.map_or(&[], |tool| &tool.grammar), args);
             let program = match arguments.launcher().and_then(|launcher| launcher.runs) {
-                Some(Runs::Script | Runs::Shell) => arguments.launched.map(|(it, _)| base_name(it)),
+                Some(Runs::Script | Runs::Shell) => {
+                    arguments.launched.map(|(script, _)| base_name(script))
+                }
                 _ => Some(name.as_slice()),
             };
             program.is_some_and(|program| agent.names.iter().any(|own| own == program))

@@ -51,7 +51,7 @@ impl Policy {
     pub fn judge_access(&self, access: Access, path: &Path, workspace: &Workspace) -> Decision {
         let real = crate::bytes::real_path(path, true);
         let is_disk = crate::checks::is_disk(path_bytes(&real));
-        let is_stream = ["/dev", "/proc"].iter().any(|it| path.starts_with(it))
+        let is_stream = ["/dev", "/proc"].iter().any(|top| path.starts_with(top))
             && !path.starts_with("/dev/shm")
             && !is_disk
             && !real.is_file();
@@ -98,11 +98,16 @@ impl Policy {
 
 impl StepJudge for Judge<'_> {
     fn step(&self, mut command: Command, context: &ExecContext) -> Decision {
-        if let Some(Target::Real(file)) =
-            command.argv.first().filter(|it| it.contains(&b'/')).map(|it| context.target(it, true))
+        if let Some(Target::Real(file)) = command
+            .argv
+            .first()
+            .filter(|program| program.contains(&b'/'))
+            .map(|program| context.target(program, true))
         {
             let name = BString::from(crate::bytes::file_name(&file));
-            command.names.extend((!command.names.contains(&name)).then_some(name));
+            if !command.names.contains(&name) {
+                command.names.push(name);
+            }
         }
         let at = self.forecast.borrow().steps.len();
         let (decision, wrapper) = self.weigh(&command, context);

@@ -44,7 +44,9 @@ impl Judge<'_> {
         match (verb, input.arguments.word(1), input.arguments.word(2)) {
             (b"worktree", Some(b"add"), Some(word)) => self.add_worktree(input, word),
             (b"worktree", Some(b"move"), _) => {
-                input.arguments.word(3).into_iter().for_each(|it| self.add_worktree(input, it))
+                if let Some(destination) = input.arguments.word(3) {
+                    self.add_worktree(input, destination);
+                }
             }
             (b"stash", Some(b"pop" | b"apply"), word) if !input.context.foresee => {
                 self.expect_stash(input, word)
@@ -60,9 +62,11 @@ impl Judge<'_> {
     fn add_worktree(&self, input: &RuleInput, word: &[u8]) {
         let (Ok(path), Ok(git)) = (locate(input, word), Git::open(input)) else { return };
         let map = self.workspace.map();
-        let is_empty = path.read_dir().map_or(!path.exists(), |mut it| it.next().is_none());
-        let is_git_folder = |it: &crate::Place| {
-            it.kind == crate::PlaceKind::GitFolder && git.repo.folders.git.starts_with(&it.path)
+        let is_empty =
+            path.read_dir().map_or(!path.exists(), |mut entries| entries.next().is_none());
+        let is_git_folder = |place: &crate::Place| {
+            place.kind == crate::PlaceKind::GitFolder
+                && git.repo.folders.git.starts_with(&place.path)
         };
         let is_closed = matches!(
             map.area(&path),
@@ -95,10 +99,11 @@ impl Judge<'_> {
             ..*input.context
         };
         match input.arguments.operands[..] {
-            [verb, ..] if verb.text == b"rebase" => input
-                .arguments
-                .values("exec")
-                .for_each(|it| self.follow_text(it, &[], &context, found)),
+            [verb, ..] if verb.text == b"rebase" => {
+                for text in input.arguments.values("exec") {
+                    self.follow_text(text, &[], &context, found);
+                }
+            }
             [verb, run, ..] if verb.text == b"bisect" && run.text == b"run" => {
                 self.follow_text(br#""$@""#, &input.args[run.index..], &context, found)
             }

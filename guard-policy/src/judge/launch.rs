@@ -111,9 +111,9 @@ impl Judge<'_> {
         };
         let assignments = words.iter().take_while(is_assignment).count();
         for word in words.drain(..assignments) {
-            caller
-                .env
-                .extend(word.split_once_str("=").map(|(name, it)| (name.into(), Some(it.into()))));
+            if let Some((name, value)) = word.split_once_str("=") {
+                caller.env.push((name.into(), Some(value.into())));
+            }
         }
         let cwd = context.cwd.join(as_path(arguments.value("chdir").unwrap_or(b".")));
         let context =
@@ -121,7 +121,7 @@ impl Judge<'_> {
         let code = launcher.code.iter().find_map(|name| arguments.value(name));
         if code.is_some() || input.program == "watch" {
             let text =
-                bstr::join(" ", code.into_iter().chain(words.iter().map(|it| it.as_slice())));
+                bstr::join(" ", code.into_iter().chain(words.iter().map(|word| word.as_slice())));
             return self.follow_text(&text, &[], context, found);
         }
         if input.program == "xargs" {
@@ -209,7 +209,9 @@ impl Judge<'_> {
             env: mounts::environment(input),
             ..Altered::new(context.caller)
         };
-        if let Some(entrypoint) = input.arguments.value("entrypoint").filter(|it| !it.is_empty()) {
+        if let Some(entrypoint) =
+            input.arguments.value("entrypoint").filter(|entrypoint| !entrypoint.is_empty())
+        {
             // Options after the image are the command's, and the reader has not stopped for them.
             let image = input.arguments.operands.get(launcher.subcommand.len());
             let rest =
@@ -224,7 +226,7 @@ impl Judge<'_> {
             input.arguments.operands.get(launcher.subcommand.len()).filter(|_| is_new)
         {
             let name = base_name(image.text).split_str(":").next().unwrap_or_default();
-            let name = name.strip_suffix(b"-cli").filter(|it| among(it, "aws")).unwrap_or(name);
+            let name = name.strip_suffix(b"-cli").filter(|tool| among(tool, "aws")).unwrap_or(name);
             self.follow_command(
                 [&[name.into()], &input.args[image.index + 1..]].concat(),
                 context,
@@ -245,7 +247,11 @@ impl Judge<'_> {
 
 fn is_called_busybox(input: &RuleInput) -> bool {
     input.context.launched
-        || input.context.typed.first().is_some_and(|it| base_name(it).starts_with(b"busybox"))
+        || input
+            .context
+            .typed
+            .first()
+            .is_some_and(|program| base_name(program).starts_with(b"busybox"))
 }
 
 /// `prisma@5` and `@scope/tool@latest` name the programs `prisma` and `tool`.
@@ -264,7 +270,7 @@ fn with_input(input: &RuleInput, words: Vec<BString>) -> Vec<BString> {
         true => stdin.lines().collect(),
         false => stdin.fields().collect(),
     };
-    let Some(placeholder) = placeholder.filter(|it| !it.is_empty()) else {
+    let Some(placeholder) = placeholder.filter(|text| !text.is_empty()) else {
         return words.into_iter().chain(items.into_iter().map(Into::into)).collect();
     };
     let fill = |word: BString| match word.contains_str(placeholder) {

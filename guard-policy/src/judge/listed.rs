@@ -25,7 +25,7 @@ impl Judge<'_> {
         // A pattern against `git reset --hard` is not meant to break `git stash` halfway.
         let is_gits_own = || {
             name == b"git"
-                && command.argv.get(1).is_some_and(|it| it == "reset")
+                && command.argv.get(1).is_some_and(|verb| verb == "reset")
                 && is_step_of_git(self.policy, context)
         };
         if lists.is_empty() || is_gits_own() {
@@ -34,8 +34,12 @@ impl Judge<'_> {
         let own = self.text(name, &command.argv);
         let mut matches = lists.matches(&own, View::Command, overrides);
         if lists.see_pipelines() {
-            let text =
-                |it: &Command| self.text(it.argv.first().map_or(b"", |it| base_name(it)), &it.argv);
+            let text = |member: &Command| {
+                self.text(
+                    member.argv.first().map_or(b"", |program| base_name(program)),
+                    &member.argv,
+                )
+            };
             let (upstream, downstream) = (context.caller.upstream(), context.caller.downstream());
             let before = &upstream[upstream.len().saturating_sub(LONGEST_PIPELINE)..];
             let after = downstream.iter().take(LONGEST_PIPELINE).map(text);
@@ -103,15 +107,21 @@ fn without_data<'a>(args: &'a [BString], arguments: &Arguments) -> impl Iterator
         let is_data =
             |flag: &&crate::pack::grammar::Flag| syntax.data.iter().any(|name| flag.is(name));
         let flags: Vec<_> = arguments.flags.iter().filter(is_data).collect();
-        flags.iter().for_each(|flag| cut(flag.index, flag.value.map_or(0, <[u8]>::len)));
+        for flag in &flags {
+            cut(flag.index, flag.value.map_or(0, <[u8]>::len));
+        }
         let has = |word: &str| syntax.data.iter().any(|name| name == word);
         let count = if has("operands") {
             usize::MAX
+        } else if has("pattern") && flags.is_empty() {
+            1
         } else {
-            usize::from(has("pattern") && flags.is_empty())
+            0
         };
         let operands = arguments.operands.iter().skip(syntax.subcommand.len()).take(count);
-        operands.for_each(|operand| cut(operand.index, operand.text.len()));
+        for operand in operands {
+            cut(operand.index, operand.text.len());
+        }
     }
     kept.into_iter().flatten()
 }

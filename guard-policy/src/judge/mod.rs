@@ -69,7 +69,11 @@ struct Findings {
 impl Findings {
     fn add(&mut self, decision: Decision) {
         match (&mut self.objection, decision.verdict) {
-            (_, Verdict::Allow) => _ = self.consent.get_or_insert(decision),
+            (_, Verdict::Allow) => {
+                if self.consent.is_none() {
+                    self.consent = Some(decision);
+                }
+            }
             (Some(known), Verdict::Ask) if known.verdict == Verdict::Ask => {
                 known.join(with_scope(decision));
             }
@@ -143,12 +147,14 @@ impl<'a> Judge<'a> {
             ..*context
         };
         let args = command.argv.get(1..).unwrap_or_default();
-        let called =
-            command.argv.first().map(|it| base_name(it).trim_start_with(|first| first == '-'));
+        let called = command
+            .argv
+            .first()
+            .map(|program| base_name(program).trim_start_with(|first| first == '-'));
         let (mut found, mut is_wrapper) = (Findings::default(), None);
         let earlier_questions = self.launched_questions.borrow().len();
         // A multi-call program acts on argv[0], whatever its file is named.
-        let by_argv = called.filter(|it| !command.names.iter().any(|name| name == it));
+        let by_argv = called.filter(|called| !command.names.iter().any(|name| name == called));
         for name in command.names.iter().map(|name| name.as_slice()).chain(by_argv) {
             let consent = found.consent.take();
             found.is_wrapper = false;
@@ -176,7 +182,7 @@ impl<'a> Judge<'a> {
         }
         effects.append(&mut decision.effects);
         let may_open = decision.verdict == Verdict::Ask || decision.covers_children;
-        effects.retain(|it| may_open || !it.needs_approval());
+        effects.retain(|effect| may_open || !effect.needs_approval());
         (Decision { effects, ..decision }, is_wrapper)
     }
 
@@ -186,7 +192,9 @@ impl<'a> Judge<'a> {
         let others = command.names.iter().filter(|other| *other != name);
         others.filter_map(|other| catalog.tool(other)).any(|tool| {
             let is_same = catalog.tool(name).is_some_and(|own| own.name == tool.name);
-            !is_same && tool.alias.is_none() && tool.grammar.iter().all(|it| it.runs.is_none())
+            !is_same
+                && tool.alias.is_none()
+                && tool.grammar.iter().all(|syntax| syntax.runs.is_none())
         })
     }
 
@@ -221,7 +229,9 @@ impl<'a> Judge<'a> {
         {
             self.examine(b"git", &[&[subcommand.into()], args].concat(), &context.deeper(), found);
         }
-        catalog.tools(name).for_each(|tool| self.examine_as(tool, args, context, found));
+        for tool in catalog.tools(name) {
+            self.examine_as(tool, args, context, found);
+        }
     }
 
     fn examine_as(
@@ -249,8 +259,10 @@ impl<'a> Judge<'a> {
         }
         let asks_for_help = arguments.has("help") && !matches!(input.program, "find" | "dd");
         for rule in tool.rules.matching(&tool.name, &arguments) {
-            if !asks_for_help || rule.entry.action == Verdict::Allow {
-                self.apply(rule, &input).into_iter().for_each(|decision| found.add(decision));
+            if (!asks_for_help || rule.entry.action == Verdict::Allow)
+                && let Some(decision) = self.apply(rule, &input)
+            {
+                found.add(decision);
             }
         }
         let unfenced = context.unfenced || effects.borrow().contains(&Effect::OpensMachine);
@@ -287,8 +299,12 @@ impl<'a> Judge<'a> {
         let (verdict, loss) = match rule.check {
             None => (usual, None),
             Some(check) => {
-                let verdict = |it: &Loss| {
-                    entry.action_if.get(&it.kind).and_then(|it| in_force(*it)).unwrap_or(usual)
+                let verdict = |loss: &Loss| {
+                    entry
+                        .action_if
+                        .get(&loss.kind)
+                        .and_then(|action| in_force(*action))
+                        .unwrap_or(usual)
                 };
                 self.read_state.update(|read| read || check.reads_state);
                 let mut losses = checks::run(check.kind, input);

@@ -21,11 +21,11 @@ impl Judge<'_> {
         let args = command.argv.get(1..).unwrap_or_default();
         let names = || command.names.iter().filter(|name| !self.is_disguise(name, command));
         for Workflow { file, commands } in &self.policy.workflows {
-            for step in commands.iter().filter(|it| names().any(|name| it.covers(name, args))) {
+            for step in commands.iter().filter(|step| names().any(|name| step.covers(name, args))) {
                 let cwd = context
                     .caller
                     .resolve(context.cwd, true)
-                    .filter(|it| it.starts_with(file.project()));
+                    .filter(|cwd| cwd.starts_with(file.project()));
                 if cwd.is_some_and(|cwd| self.was_reviewed(&decision, step, &cwd))
                     && file.is_unchanged()
                 {
@@ -68,7 +68,9 @@ impl Judge<'_> {
         if by.basis == Basis::Workflow {
             let steps = &mut self.forecast.borrow_mut().steps;
             let asked = steps.iter_mut().skip(from).filter(|step| is_by_default(&step.decision));
-            asked.for_each(|step| step.decision = by.clone());
+            for step in asked {
+                step.decision = by.clone();
+            }
         }
     }
 }
@@ -90,13 +92,15 @@ impl Policy {
         };
         let usable: Vec<&Workflow> = self.workflows.iter().filter(is_inside).collect();
         let is_step = |typed: &_| {
-            let has = |it: &&Workflow| {
-                it.commands.iter().any(|own| own.is_typed_as(typed)) && it.file.is_unchanged()
+            let has = |workflow: &&Workflow| {
+                workflow.commands.iter().any(|own| own.is_typed_as(typed))
+                    && workflow.file.is_unchanged()
             };
             usable.iter().any(has)
         };
         let typed = split(text).unwrap_or_default();
-        typed.last().is_some_and(is_step) && typed.iter().all(|it| it.is_plain_cd() || is_step(it))
+        typed.last().is_some_and(is_step)
+            && typed.iter().all(|command| command.is_plain_cd() || is_step(command))
     }
 
     /// What the policy says to a workflow's step right now, with a harmless word for each placeholder.

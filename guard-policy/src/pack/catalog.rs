@@ -60,10 +60,14 @@ impl Catalog {
         };
         let is_on = |(_, pack): &(usize, &Embedded)| !pack.strict || profile == Profile::Strict;
         for (index, pack) in EMBEDDED.iter().enumerate().filter(is_on) {
-            pack.programs.iter().for_each(|name| list(Cow::Borrowed(*name), index, pack.watch));
+            for name in pack.programs {
+                list(Cow::Borrowed(*name), index, pack.watch);
+            }
         }
         for (index, pack) in (EMBEDDED.len()..).zip(&added) {
-            pack.programs().for_each(|name| list(name.clone().into(), index, pack.watch));
+            for name in pack.programs() {
+                list(name.clone().into(), index, pack.watch);
+            }
         }
         Self { profile, added, programs }
     }
@@ -130,10 +134,15 @@ impl Catalog {
     fn gather(&self, name: &str, entry: &KnownProgram) -> Tool {
         let mut tool = Tool { name: name.to_owned(), ..Tool::default() };
         let named = |programs: &[String]| programs.iter().any(|program| program == name);
-        for pack in entry.packs.iter().map(|index| self.pack(*index)).filter(|it| self.is_on(it)) {
+        for pack in
+            entry.packs.iter().map(|index| self.pack(*index)).filter(|pack| self.is_on(pack))
+        {
             tool.alias = pack.aliases.get(name).cloned().or(tool.alias);
-            tool.grammar.extend(pack.syntax.iter().filter(|it| named(&it.programs)).cloned());
-            pack.rules.iter().for_each(|rule| tool.rules.add(name, rule));
+            tool.grammar
+                .extend(pack.syntax.iter().filter(|syntax| named(&syntax.programs)).cloned());
+            for rule in &pack.rules {
+                tool.rules.add(name, rule);
+            }
         }
         tool
     }

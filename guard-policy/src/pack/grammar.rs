@@ -161,10 +161,13 @@ impl<'a> Arguments<'a> {
         let style = read.syntax.iter().find_map(|syntax| syntax.style).unwrap_or_default();
         let (mut index, mut doubtful) = (0, false);
         while let (Some(arg), None) = (args.get(index), read.launched) {
-            let is_shell = || read.launcher().is_some_and(|it| it.runs == Some(Runs::Shell));
+            let is_shell =
+                || read.launcher().is_some_and(|launcher| launcher.runs == Some(Runs::Shell));
             if arg.starts_with(b"+") && read.separator.is_none() && is_shell() {
                 // `+e` and `+o NAME` switch a shell's option off.
-                index += usize::from(matches!(arg.last(), Some(b'o' | b'O')));
+                if matches!(arg.last(), Some(b'o' | b'O')) {
+                    index += 1;
+                }
             } else if read.separator.is_some() || arg.len() < 2 || arg[0] != b'-' {
                 read.operand(grammar, Operand { text: arg, index, doubtful });
                 doubtful = false;
@@ -173,8 +176,10 @@ impl<'a> Arguments<'a> {
                 doubtful = false;
             } else {
                 index = read.option(style, args, index);
-                doubtful =
-                    read.flags.last().is_some_and(|it| it.known.is_none() && it.value.is_none());
+                doubtful = read
+                    .flags
+                    .last()
+                    .is_some_and(|flag| flag.known.is_none() && flag.value.is_none());
             }
             index += 1;
         }
@@ -193,7 +198,11 @@ impl<'a> Arguments<'a> {
         self.operands.push(operand);
         let named = |syntax: &&Syntax| {
             syntax.subcommand.len() == self.operands.len()
-                && syntax.subcommand.iter().zip(&self.operands).all(|(a, b)| a.matches(b.text))
+                && syntax
+                    .subcommand
+                    .iter()
+                    .zip(&self.operands)
+                    .all(|(wanted, given)| wanted.matches(given.text))
         };
         self.syntax.extend(grammar.iter().map(Arc::as_ref).filter(named));
     }
@@ -204,12 +213,13 @@ impl<'a> Arguments<'a> {
         let long = arg.strip_prefix(b"--").or((style == Style::Go).then(|| &arg[1..]));
         if let Some(long) = long {
             let (name, value) =
-                long.split_once_str("=").map_or((long, None), |(a, b)| (a, Some(b)));
+                long.split_once_str("=").map_or((long, None), |(name, value)| (name, Some(value)));
             let known = self.find(style, name, true);
             if let (Style::Git, None, Some(negated)) = (style, known, name.strip_prefix(b"no-"))
                 && let Some(negated) = self.find(style, negated, true)
             {
-                self.flags.retain(|flag| !flag.known.is_some_and(|it| std::ptr::eq(it, negated)));
+                self.flags
+                    .retain(|flag| !flag.known.is_some_and(|option| std::ptr::eq(option, negated)));
                 return index;
             }
             return self.push(name, known, value, args, index);
@@ -244,7 +254,8 @@ impl<'a> Arguments<'a> {
             _ => (attached, index),
         };
         let flag = Flag { name, known, value, index, depth: self.operands.len() };
-        if self.launcher().is_some_and(|it| it.module.iter().any(|name| flag.is(name))) {
+        if self.launcher().is_some_and(|launcher| launcher.module.iter().any(|name| flag.is(name)))
+        {
             self.launched = value.map(|module| (module, index + 1));
         }
         self.flags.push(flag);
@@ -253,8 +264,11 @@ impl<'a> Arguments<'a> {
 
     fn find(&self, style: Style, name: &[u8], long: bool) -> Option<&'a KnownOption> {
         let globals_ended = style == Style::Git && !self.operands.is_empty();
-        let in_force =
-            self.syntax.iter().rev().filter(|it| !(globals_ended && it.subcommand.is_empty()));
+        let in_force = self
+            .syntax
+            .iter()
+            .rev()
+            .filter(|syntax| !(globals_ended && syntax.subcommand.is_empty()));
         let options = in_force.flat_map(|syntax| &syntax.options);
         let abbreviated = |option: &&KnownOption| {
             option.names.iter().any(|own| own.len() > 1 && own.as_bytes().starts_with(name))
@@ -321,7 +335,7 @@ mod tests {
             parts in (
                 prop::sample::select(vec!["-r", "--recursive", "--rec", "-fr", "-rf"]),
                 prop::sample::select(vec!["-t -x", "-t-x", "--target=-x", "--tar -x", "-ft -x"]),
-            ).prop_flat_map(|(a, b)| Just(vec![a, b, "file"]).prop_shuffle())
+            ).prop_flat_map(|(switch, valued)| Just(vec![switch, valued, "file"]).prop_shuffle())
         ) {
             let line = parts.join(" ") + " -- -q";
             let args: Vec<BString> = line.split(' ').map(Into::into).collect();

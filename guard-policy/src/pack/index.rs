@@ -21,7 +21,7 @@ pub struct RuleIndex {
 impl RuleIndex {
     /// Passes over a rule that is not about `program`.
     pub fn add(&mut self, program: &str, rule: &Arc<Rule>) {
-        let mut patterns = rule.when.iter().filter(|it| it.is_about(program)).peekable();
+        let mut patterns = rule.when.iter().filter(|pattern| pattern.is_about(program)).peekable();
         if patterns.peek().is_none() {
             return;
         }
@@ -44,8 +44,9 @@ impl RuleIndex {
 
     /// In the order in which they were added, since the first of equal verdicts is the one told.
     pub fn matching(&self, program: &str, arguments: &Arguments) -> impl Iterator<Item = &Rule> {
-        let mut words: Vec<Vec<u8>> =
-            first_operands(&arguments.operands, true).map(|it| it.to_ascii_lowercase()).collect();
+        let mut words: Vec<Vec<u8>> = first_operands(&arguments.operands, true)
+            .map(|word| word.to_ascii_lowercase())
+            .collect();
         words.sort_unstable();
         words.dedup();
         let named = words.iter().filter_map(|word| self.by_first_word.get(word)).flatten();

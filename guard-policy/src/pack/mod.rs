@@ -144,7 +144,8 @@ pub struct Rule {
 impl Rule {
     pub fn matches(&self, program: &str, arguments: &Arguments) -> bool {
         let wary = self.entry.action != Verdict::Allow;
-        let applies = |it: &Pattern| it.matches(arguments, wary) && it.is_about(program);
+        let applies =
+            |pattern: &Pattern| pattern.matches(arguments, wary) && pattern.is_about(program);
         self.when.iter().any(applies)
             && !self.unless.iter().any(|pattern| pattern.matches(arguments, !wary))
     }

@@ -71,8 +71,9 @@ impl Pattern {
         let mut pattern = Self::default();
         for token in text.split_whitespace() {
             if token.len() > 1 && token.starts_with('-') {
-                let (names, value) =
-                    token.split_once('=').map_or((token, None), |(a, b)| (a, Some(b)));
+                let (names, value) = token
+                    .split_once('=')
+                    .map_or((token, None), |(names, value)| (names, Some(value)));
                 let value = value.map(Choice::parse).transpose()?;
                 pattern.flags.push(FlagTest { names: option_names(names)?, value });
                 continue;
@@ -109,8 +110,11 @@ impl Pattern {
         arguments: &Arguments,
         open: fn(&[u8]) -> bool,
     ) -> bool {
-        let known =
-            arguments.operands.iter().filter(|it| !it.doubtful).take_while(|it| !open(it.text));
+        let known = arguments
+            .operands
+            .iter()
+            .filter(|operand| !operand.doubtful)
+            .take_while(|operand| !open(operand.text));
         let mut leading =
             self.words.iter().take_while(|word| !matches!(word, Word::Gap)).zip(known);
         self.is_about(program)
@@ -121,9 +125,10 @@ impl Pattern {
     /// With `wary`, an operand that may be an undeclared option's value can be passed over.
     pub fn matches(&self, arguments: &Arguments, wary: bool) -> bool {
         let given = |test: &FlagTest| {
-            let mut named = arguments.flags.iter().filter(|it| test.names.iter().any(|n| it.is(n)));
+            let mut named =
+                arguments.flags.iter().filter(|flag| test.names.iter().any(|name| flag.is(name)));
             named.any(|flag| {
-                let next = || arguments.operands.get(flag.depth).filter(|it| it.doubtful);
+                let next = || arguments.operands.get(flag.depth).filter(|operand| operand.doubtful);
                 let value = || flag.value.or_else(|| next().map(|operand| operand.text));
                 match &test.value {
                     Some(wanted) => value().is_some_and(|value| wanted.matches(value)),

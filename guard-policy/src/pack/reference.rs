@@ -36,7 +36,7 @@ impl RuleInfo {
     pub fn verdicts(&self) -> String {
         let mut text = self.action.map_or("off", Verdict::name).to_owned();
         for verdict in [Verdict::Allow, Verdict::Ask, Verdict::Deny] {
-            let kinds = self.action_if.iter().filter(|(_, it)| **it == verdict);
+            let kinds = self.action_if.iter().filter(|(_, given)| **given == verdict);
             let kinds: Vec<&str> = kinds.map(|(kind, _)| kind.name()).collect();
             if !kinds.is_empty() {
                 text += &format!("; {} if {}", verdict.name(), kinds.join(", "));

@@ -84,8 +84,10 @@ impl Run {
             return None;
         }
         let refusal = self.judge_tool(tool).or_else(|| self.foresee(tool));
-        let calls = &mut self.progress.stay.tool_calls;
-        *calls = calls.saturating_add(refusal.is_none().into());
+        if refusal.is_none() {
+            let calls = &mut self.progress.stay.tool_calls;
+            *calls = calls.saturating_add(1);
+        }
         refusal
     }
 
@@ -123,7 +125,8 @@ impl Run {
             return Some(self.refusal_of_change(path));
         }
         let changed = &self.progress.stay.changed;
-        let counts = |path: &Path| self.relative(path).is_some_and(|it| !is_by_product(it));
+        let counts =
+            |path: &Path| self.relative(path).is_some_and(|relative| !is_by_product(relative));
         paths.retain(|path| counts(path) && !changed.contains(path_bytes(path)));
         paths.sort();
         paths.dedup();

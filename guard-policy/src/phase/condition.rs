@@ -76,7 +76,7 @@ impl Comparison {
         let (found, wanted) = (self.find(context), &self.value);
         let numbers = found.as_f64().zip(wanted.as_f64());
         let has = |list: &Value, item| {
-            list.as_array().is_some_and(|it| it.iter().any(|it| same(it, item)))
+            list.as_array().is_some_and(|items| items.iter().any(|member| same(member, item)))
         };
         match self.op {
             Operator::Eq => same(found, wanted),

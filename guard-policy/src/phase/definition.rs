@@ -103,7 +103,7 @@ impl Definition {
     }
 
     pub(crate) fn template(name: &Path) -> Option<Text> {
-        let (name, content) = TEMPLATES.iter().find(|(it, _)| name.as_os_str() == *it)?;
+        let (name, content) = TEMPLATES.iter().find(|(known, _)| name.as_os_str() == *known)?;
         Some(Text::built_in(name, content))
     }
 
@@ -118,7 +118,7 @@ impl Definition {
             source.has_extension(&["json"]) || source.content.trim_start().starts_with('{');
         let mut definition =
             if is_json { from_json::read(source) } else { from_toml::read(source) }?;
-        for phase in definition.phases.values_mut().filter(|it| !it.tools.permits_editing()) {
+        for phase in definition.phases.values_mut().filter(|phase| !phase.tools.permits_editing()) {
             phase.writes.only.get_or_insert_default();
         }
         validate::check(&definition)?;
@@ -151,7 +151,9 @@ impl Definition {
     pub(super) fn reached_from<'a>(&'a self, first: &'a str) -> Vec<&'a str> {
         let (mut reached, mut next) = (vec![first], 0);
         while let Some(name) = reached.get(next) {
-            for transition in self.phases.get(*name).into_iter().flat_map(|it| &it.transitions) {
+            for transition in
+                self.phases.get(*name).into_iter().flat_map(|phase| &phase.transitions)
+            {
                 if !reached.contains(&transition.target.as_str()) {
                     reached.push(&transition.target);
                 }

@@ -96,7 +96,8 @@ impl Run {
         }
         let mut readings = Reading::all(command);
         readings.retain(|reading| !is_planted(as_path(reading.program)));
-        let is_run = |pattern: &CommandPattern| readings.iter().any(|it| pattern.is_exactly(it));
+        let is_run =
+            |pattern: &CommandPattern| readings.iter().any(|reading| pattern.is_exactly(reading));
         let run = self.checks().filter(|check| check.iter().any(is_run));
         run.filter_map(|check| Some(check.first()?.to_string())).collect()
     }
@@ -119,7 +120,7 @@ impl Run {
         let running = &mut self.progress.evidence.running;
         // Shims and wrappers replace themselves with the real program.
         let is_replaced =
-            |it: &&mut Running| Some(it.command) == start.parent && it.pid == start.pid;
+            |check: &&mut Running| Some(check.command) == start.parent && check.pid == start.pid;
         if let Some(replaced) = running.iter_mut().find(is_replaced) {
             replaced.command = start.id;
         } else if !checks.is_empty() {
@@ -132,7 +133,8 @@ impl Run {
     /// `status` is as `wait` gives it, and the time is since the epoch.
     pub fn exited(&mut self, id: u64, status: i32, ended_ns: i64) {
         let Evidence { running, results, .. } = &mut self.progress.evidence;
-        let checks = running.extract_if(.., |it| it.command == id).flat_map(|it| it.checks);
+        let checks =
+            running.extract_if(.., |check| check.command == id).flat_map(|check| check.checks);
         results.extend(checks.map(|check| (check, CheckResult { status, ended_ns })));
     }
 
@@ -140,7 +142,9 @@ impl Run {
     /// their order, but a change may come after a later start.
     pub fn changed(&mut self, change: &Change, by: Role, time: u64) {
         let mut note = |path: &Path, count: fn(&mut Stay, BString)| {
-            let is_work = |it: &Path| !is_by_product(it) && !it.iter().any(|name| name == ".git");
+            let is_work = |relative: &Path| {
+                !is_by_product(relative) && !relative.iter().any(|name| name == ".git")
+            };
             if self.relative(path).is_some_and(is_work) {
                 count(&mut self.progress.stay, path_bytes(path).into());
                 // What the tests write as they run does not outdate them.

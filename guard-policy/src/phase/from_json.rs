@@ -69,8 +69,9 @@ impl Reader {
         for (key, value) in object.fields.iter().filter(|(key, _)| *key != "$schema") {
             // `meta` holds settings of its own.
             let inner = value.as_object().filter(|_| key == "meta").map(Map::keys);
-            let names =
-                inner.map_or(vec![key.clone()], |it| it.map(|it| format!("meta.{it}")).collect());
+            let names = inner.map_or(vec![key.clone()], |keys| {
+                keys.map(|inner| format!("meta.{inner}")).collect()
+            });
             for name in names {
                 self.warn(format!("`{}` is not enforced", object.name_of(&name)));
             }
@@ -129,8 +130,9 @@ impl Reader {
         };
         if let Some(commands) = self.take::<Vec<String>>(&mut state, "allowed_commands")? {
             let allowed: &mut CommandSet = phase.allowed.insert(CommandSet::default());
-            let added = commands.iter().try_for_each(|command| allowed.add(command));
-            added.map_err(|why| self.error(&state, "allowed_commands", why))?;
+            for command in &commands {
+                allowed.add(command).map_err(|why| self.error(&state, "allowed_commands", why))?;
+            }
         }
         let on = state.below(&["on"], Fields::new());
         for (event, value) in self.take::<Fields>(&mut state, "on")?.unwrap_or_default() {

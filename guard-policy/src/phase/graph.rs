@@ -28,7 +28,9 @@ impl Definition {
         for name in self.reached_from(&self.start) {
             let phase = &self.phases[name];
             graph.phases.push(name.to_owned());
-            graph.finals.extend(phase.is_final.then(|| name.to_owned()));
+            if phase.is_final {
+                graph.finals.push(name.to_owned());
+            }
             graph.edges.extend(phase.transitions.iter().map(|transition| {
                 let approval = transition.approval.iter().map(|_| "approval".to_owned());
                 Edge {
@@ -50,14 +52,18 @@ impl Graph {
         for name in self.phases.iter().filter(|name| self.id(name) != **name) {
             line(format!("state \"{}\" as {}", label(name), self.id(name)));
         }
-        self.phases.iter().take(1).for_each(|first| line(format!("[*] --> {}", self.id(first))));
+        if let Some(first) = self.phases.first() {
+            line(format!("[*] --> {}", self.id(first)));
+        }
         for Edge { from, to, event, needs } in &self.edges {
             let needs: Vec<String> = needs.iter().map(|need| label(need)).collect();
             let needs =
                 if needs.is_empty() { String::new() } else { format!(" [{}]", needs.join(", ")) };
             line(format!("{} --> {}: {}{needs}", self.id(from), self.id(to), label(event)));
         }
-        self.finals.iter().for_each(|name| line(format!("{} --> [*]", self.id(name))));
+        for name in &self.finals {
+            line(format!("{} --> [*]", self.id(name)));
+        }
         if let Some(current) = current {
             line("classDef current font-weight:bold,stroke-width:3px".to_owned());
             line(format!("class {} current", self.id(current)));
@@ -69,8 +75,8 @@ impl Graph {
     fn id(&self, name: &str) -> String {
         const KEYWORDS: &str =
             "state note class classdef style direction default end as click href scale hide";
-        let is_plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
             && !KEYWORDS.split(' ').any(|keyword| name.eq_ignore_ascii_case(keyword));
         match self.phases.iter().position(|phase| phase == name) {
             Some(index) if !is_plain => format!("_{index}"),
@@ -80,9 +86,9 @@ impl Graph {
 }
 
 fn label(text: &str) -> String {
-    let shown = |it: char| match it.is_alphanumeric() || " _-.".contains(it) {
-        true => it.to_string(),
-        false => format!("#{};", u32::from(it)),
+    let shown = |character: char| match character.is_alphanumeric() || " _-.".contains(character) {
+        true => character.to_string(),
+        false => format!("#{};", u32::from(character)),
     };
     text.chars().map(shown).collect()
 }

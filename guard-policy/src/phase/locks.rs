@@ -60,10 +60,12 @@ impl Locks {
 
     /// What holds for the path itself.
     pub fn at(&self, path: &Path) -> Lock {
-        match () {
-            () if self.pinned.contains(path) => Lock::FROZEN,
-            () if self.leading.contains(path) => Lock::FREE,
-            () => self.below(path),
+        if self.pinned.contains(path) {
+            Lock::FROZEN
+        } else if self.leading.contains(path) {
+            Lock::FREE
+        } else {
+            self.below(path)
         }
     }
 
@@ -87,7 +89,7 @@ impl Run {
         locks
     }
 
-    pub fn locks_git(&self) -> bool {
+    pub(crate) fn locks_git(&self) -> bool {
         let (writes, git) = (&self.phase().writes, Path::new(".git"));
         writes.frozen.holds(git) || writes.only.as_ref().is_some_and(|only| !only.holds(git))
     }
@@ -113,7 +115,9 @@ impl Marker<'_> {
         self.mark(Path::new(""));
         for set in self.writes.only.iter().chain([&self.writes.frozen]) {
             let at_root = set.folder_names.iter().map(Path::new);
-            set.paths.iter().map(PathBuf::as_path).chain(at_root).for_each(|path| self.mark(path));
+            for path in set.paths.iter().map(PathBuf::as_path).chain(at_root) {
+                self.mark(path);
+            }
         }
         let mut folders = VecDeque::from([PathBuf::new()]);
         for _ in 0..MOST_FOLDERS {
@@ -143,8 +147,10 @@ impl Marker<'_> {
     }
 
     fn pin_above(&mut self, relative: &Path) {
-        let above = relative.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
-        self.locks.pinned.extend(above.map(|it| self.root.join(it)).filter(|it| it.exists()));
+        let above = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+        self.locks
+            .pinned
+            .extend(above.map(|folder| self.root.join(folder)).filter(|folder| folder.exists()));
     }
 
     /// Marks what lies in the folder, or may come to. Returns the folders to visit next.
@@ -165,7 +171,8 @@ impl Marker<'_> {
             } else if super::paths::is_by_product(&path) || (self.is_output)(&entry.path()) {
                 self.locks.paths.insert(entry.path(), Lock::FREE);
             } else if name != b".git" {
-                if sets().flat_map(|set| &set.folder_names).any(|it| it.as_bytes() == name) {
+                if sets().flat_map(|set| &set.folder_names).any(|wanted| wanted.as_bytes() == name)
+                {
                     self.mark(&path);
                 }
                 below.push(path);
@@ -183,19 +190,28 @@ impl Marker<'_> {
     fn free_output(&mut self, relative: &Path) {
         let folder = self.root.join(relative);
         for name in &VOCABULARY.by_products {
-            match name.strip_suffix('*') {
-                Some(prefix) => drop(self.locks.free_prefixes.insert(folder.join(prefix))),
-                None => drop(self.locks.paths.insert(folder.join(name), Lock::FREE)),
+            if let Some(prefix) = name.strip_suffix('*') {
+                self.locks.free_prefixes.insert(folder.join(prefix));
+            } else {
+                self.locks.paths.insert(folder.join(name), Lock::FREE);
             }
         }
         let missing = VOCABULARY.build_output.iter().map(|name| folder.join(name));
-        for output in missing.filter(|it| it.symlink_metadata().is_err() && (self.is_output)(it)) {
+        for output in
+            missing.filter(|output| output.symlink_metadata().is_err() && (self.is_output)(output))
+        {
             // Cargo makes `target` under a longer, random name, and renames it.
             if output.ends_with("target") && folder.join("Cargo.toml").exists() {
-                let names =
-                    folder.read_dir().into_iter().flatten().flatten().map(|it| it.file_name());
+                let names = folder
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.file_name());
                 let alike = names.filter(|name| name.as_encoded_bytes().starts_with(b"target"));
-                alike.for_each(|name| self.mark(&relative.join(name)));
+                for name in alike {
+                    self.mark(&relative.join(name));
+                }
                 self.locks.free_prefixes.insert(output.clone());
             }
             self.locks.paths.insert(output, Lock::FREE);

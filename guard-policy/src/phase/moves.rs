@@ -57,8 +57,9 @@ impl Run {
         }
         let transitions = &self.phase().transitions;
         let mut events = transitions.iter().map(|transition| &transition.event);
-        let known = events.clone().find(|it| *it == event);
-        let Some(event) = known.or_else(|| events.find(|it| it.eq_ignore_ascii_case(event))) else {
+        let known = events.clone().find(|known| *known == event);
+        let Some(event) = known.or_else(|| events.find(|known| known.eq_ignore_ascii_case(event)))
+        else {
             return Err(format!("phase `{from}` has no such event. {}", self.ways_on()));
         };
         let mut unmet = Vec::new();
@@ -133,7 +134,7 @@ impl Run {
         context: &Map<String, Value>,
     ) -> Vec<String> {
         let conditions =
-            transition.conditions.iter().filter_map(|it| self.definition.condition(it));
+            transition.conditions.iter().filter_map(|name| self.definition.condition(name));
         conditions.filter_map(|condition| self.test(&condition, context).err()).collect()
     }
 
@@ -150,13 +151,13 @@ impl Run {
                 let changed = self.progress.stay.changed.iter();
                 let mut changed = changed.filter_map(|path| self.relative(as_path(path)));
                 let why = || format!("none of {} was changed in this phase", files.describe());
-                changed.any(|path| files.contains(path)).then_some(()).ok_or_else(why)
+                if changed.any(|path| files.contains(path)) { Ok(()) } else { Err(why()) }
             }
             Condition::Compare(comparison) => {
                 let context = self.with_facts(context);
                 let why =
                     || format!("{}, and is {}", comparison.describe(), comparison.find(&context));
-                comparison.holds(&context).then_some(()).ok_or_else(why)
+                if comparison.holds(&context) { Ok(()) } else { Err(why()) }
             }
         }
     }
@@ -205,7 +206,8 @@ impl Run {
         if results.iter().any(|(_, status)| failed(*status)) {
             return Ok(());
         }
-        let ends: Vec<String> = results.iter().map(|(it, status)| ended(it, *status)).collect();
+        let ends: Vec<String> =
+            results.iter().map(|(command, status)| ended(command, *status)).collect();
         Err(format!("no test has failed: {}", ends.join(", ")))
     }
 

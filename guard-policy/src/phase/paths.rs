@@ -29,7 +29,10 @@ impl PathSet {
             return self.add_pattern(written);
         };
         let unknown = format!("`{written}` is not a set of paths: there are @plans and @tests");
-        VOCABULARY.paths.get(set).ok_or(unknown)?.iter().try_for_each(|it| self.add_pattern(it))
+        for pattern in VOCABULARY.paths.get(set).ok_or(unknown)? {
+            self.add_pattern(pattern)?;
+        }
+        Ok(())
     }
 
     fn add_pattern(&mut self, written: &str) -> Result<(), String> {
@@ -54,8 +57,11 @@ impl PathSet {
             }
             None if anywhere && is_name && folder.is_some() => self.folder_names.push(stem.into()),
             None if is_name || !anywhere => {
-                self.paths.push(path.components().filter(|it| *it != Component::CurDir).collect());
-                self.names.extend((is_name && folder.is_none()).then(|| stem.to_owned()));
+                self.paths
+                    .push(path.components().filter(|part| *part != Component::CurDir).collect());
+                if is_name && folder.is_none() {
+                    self.names.push(stem.to_owned());
+                }
             }
             _ => {
                 return Err(format!(
@@ -75,9 +81,9 @@ impl PathSet {
 
     pub fn names(&self, name: &[u8]) -> bool {
         self.names.iter().any(|pattern| match pattern.split_once('*') {
-            Some((head, tail)) => {
-                name.strip_prefix(head.as_bytes()).is_some_and(|it| it.ends_with(tail.as_bytes()))
-            }
+            Some((head, tail)) => name
+                .strip_prefix(head.as_bytes())
+                .is_some_and(|rest| rest.ends_with(tail.as_bytes())),
             None => name == pattern.as_bytes(),
         })
     }
@@ -123,8 +129,9 @@ impl Writes {
         let mut names: Vec<_> = frozen.chain(open).collect();
         // Editing tools write beside a file, and rename.
         let whole = names.iter().filter(|(name, locked)| !locked && !name.contains('*'));
-        let drafts =
-            whole.map(|(name, _)| format!("{name}.tmp*")).filter(|it| it.len() <= LONGEST_PART);
+        let drafts = whole
+            .map(|(name, _)| format!("{name}.tmp*"))
+            .filter(|draft| draft.len() <= LONGEST_PART);
         let drafts: Vec<_> = drafts.take(MOST_NAMES.saturating_sub(names.len())).collect();
         names.extend(drafts.into_iter().map(|name| (name, false)));
         names

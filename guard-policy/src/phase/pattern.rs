@@ -71,7 +71,8 @@ impl<'a> Reading<'a> {
     }
 
     fn inner(&self) -> Option<Self> {
-        let is_passed = |word: &&BString| VOCABULARY.runner_options.iter().any(|it| *word == it);
+        let is_passed =
+            |word: &&BString| VOCABULARY.runner_options.iter().any(|option| *word == option);
         VOCABULARY.runners.iter().find_map(|runner| {
             let mut wanted = runner.split(' ');
             wanted.next().filter(|program| self.is_named(program))?;
@@ -97,13 +98,15 @@ impl<'a> Reading<'a> {
 
     fn takes_value(&self, option: &BString) -> bool {
         let mut programs = VOCABULARY.valued_options.iter();
-        programs.any(|(name, options)| self.is_named(name) && options.iter().any(|it| option == it))
+        programs.any(|(name, options)| {
+            self.is_named(name) && options.iter().any(|valued| option == valued)
+        })
     }
 }
 
 impl CommandPattern {
     /// Whether the command starts with these words. Options between them are passed over.
-    pub fn matches(&self, readings: &[Reading]) -> bool {
+    pub(crate) fn matches(&self, readings: &[Reading]) -> bool {
         readings.iter().any(|reading| {
             reading.is_named(&self.program) && self.leads(reading) || self.spans(reading)
         })
@@ -124,14 +127,16 @@ impl CommandPattern {
             }
             let Some(word) = words.next().filter(|_| matched != 0) else { return false };
             let is_passed = is_value || word.starts_with(b"-") || word.starts_with(b"+");
-            matched = open.filter(|(index, _)| matched >> index & 1 != 0).fold(
-                0,
-                |next, (index, wanted)| {
-                    let fits = !is_value && wildcard(wanted.as_bytes(), word);
-                    next | u64::from(is_passed || wanted == "*") << index
-                        | u64::from(fits) << (index + 1)
-                },
-            );
+            let mut next = 0;
+            for (index, wanted) in open.filter(|(index, _)| matched >> index & 1 != 0) {
+                if is_passed || wanted == "*" {
+                    next |= 1 << index;
+                }
+                if !is_value && wildcard(wanted.as_bytes(), word) {
+                    next |= 1 << (index + 1);
+                }
+            }
+            matched = next;
             is_value = !is_value && reading.takes_value(word);
         }
     }
@@ -146,7 +151,7 @@ impl CommandPattern {
     }
 
     /// Whether it is this very command. With further arguments it might run less, or nothing.
-    pub fn is_exactly(&self, reading: &Reading) -> bool {
+    pub(crate) fn is_exactly(&self, reading: &Reading) -> bool {
         let counts = |word: &&[u8]| !is_neutral(word);
         let wanted = self.arguments.iter().map(String::as_bytes).filter(counts);
         let given = reading.arguments.iter().map(|word| word.as_slice()).filter(counts);
@@ -159,7 +164,7 @@ pub fn is_neutral(word: &[u8]) -> bool {
 }
 
 fn tidy_path(word: &[u8]) -> &[u8] {
-    word.strip_prefix(b"./").unwrap_or(word).trim_end_with(|it| it == '/')
+    word.strip_prefix(b"./").unwrap_or(word).trim_end_with(|last| last == '/')
 }
 
 pub fn any_matches(patterns: &[CommandPattern], readings: &[Reading]) -> bool {

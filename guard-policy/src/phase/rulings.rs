@@ -45,7 +45,7 @@ impl Run {
             phase.allowed.is_some()
                 || !phase.denied.is_empty()
                 || phase.limits.commands.is_some()
-                || phase.transitions.iter().any(|it| !it.conditions.is_empty())
+                || phase.transitions.iter().any(|transition| !transition.conditions.is_empty())
         })
     }
 
@@ -53,10 +53,10 @@ impl Run {
     /// agent itself, and to the interpreter of a script.
     pub fn denies(&self, command: &Command, parent: Role) -> Option<Decision> {
         let readings = Reading::all(command);
-        let is_spared = parent.has(Role::HELPER)
+        let is_exempt = parent.has(Role::HELPER)
             || any_matches(&self.definition.helpers, &readings)
             || command.names.iter().all(|name| name == "guard-ebpf");
-        (!is_spared && self.is_among(&self.phase().denied, &readings))
+        (!is_exempt && self.is_among(&self.phase().denied, &readings))
             .then(|| self.refusal("command", "does not allow this command"))
     }
 
@@ -87,7 +87,7 @@ impl Run {
         }
         if !is_plumbing && !parent.has(Role::COUNTED) {
             if let Some(limit) =
-                phase.limits.commands.filter(|it| self.progress.stay.commands >= *it)
+                phase.limits.commands.filter(|limit| self.progress.stay.commands >= *limit)
             {
                 return Err(self.over("commands", limit, "commands").into());
             }
@@ -100,7 +100,9 @@ impl Run {
     pub fn count_command(&mut self, parent: Role, own: Role) -> bool {
         let parent = parent.in_stay(self.stay_number());
         let is_new = own.has(Role::COUNTED) && !parent.has(Role::COUNTED);
-        self.progress.stay.commands = self.progress.stay.commands.saturating_add(is_new.into());
+        if is_new {
+            self.progress.stay.commands = self.progress.stay.commands.saturating_add(1);
+        }
         is_new
     }
 

@@ -102,7 +102,9 @@ impl Run {
 
     /// Takes over the tests and projects that a copy has found on the disk.
     pub fn learn_from(&mut self, copy: &Self) {
-        copy.projects.iter().for_each(|project| self.add_project(project));
+        for project in &copy.projects {
+            self.add_project(project);
+        }
         if self.progress.suites.is_empty() {
             self.progress.suites.clone_from(&copy.progress.suites);
         }
@@ -143,7 +145,7 @@ impl Run {
         let transitions = self.definition.phases.values().flat_map(|phase| &phase.transitions);
         let mut conditions = transitions.flat_map(|transition| &transition.conditions);
         let needs_tests = conditions.any(|name| match self.definition.condition(name) {
-            Some(Condition::Compare(it)) => it.field.starts_with("tests_"),
+            Some(Condition::Compare(comparison)) => comparison.field.starts_with("tests_"),
             other => matches!(other, Some(Condition::TestsPassed | Condition::TestsFailed)),
         });
         if needs_tests && self.progress.suites.is_empty() {

@@ -58,7 +58,7 @@ fn task(project: &Path, program: &str, files: &[&str]) -> Vec<String> {
         rules.filter_map(|line| line.split_once_str(":")).any(|(targets, rest)| {
             !rest.starts_with(b"=")
                 && !targets.contains(&b'=')
-                && targets.fields().any(|it| it == target.as_bytes())
+                && targets.fields().any(|name| name == target.as_bytes())
         })
     };
     let target = ["test", "tests", "check"].into_iter().find(defines);
@@ -90,11 +90,12 @@ fn python(project: &Path) -> Vec<String> {
     };
     let tests: Vec<_> = [".", "tests", "test"].into_iter().flat_map(tests_in).collect();
     let mentions = |path: &Path, word| read(path).is_some_and(|content| content.contains_str(word));
-    let configured = ["pytest.ini", "conftest.py", "tests/conftest.py"].map(|it| project.join(it));
+    let configured =
+        ["pytest.ini", "conftest.py", "tests/conftest.py"].map(|file| project.join(file));
     let uses_pytest = configured.iter().any(|file| file.exists())
         || ["pyproject.toml", "setup.cfg", "tox.ini"]
             .iter()
-            .any(|it| mentions(&project.join(it), "pytest"));
+            .any(|file| mentions(&project.join(file), "pytest"));
     let Some((folder, first)) = tests.first() else {
         return uses_pytest.then(|| "pytest".to_owned()).into_iter().collect();
     };
@@ -108,7 +109,7 @@ fn python(project: &Path) -> Vec<String> {
         }
         commands.push(format!("python3 -m unittest discover -s {folder}"));
         commands.push(format!("python3 -m unittest discover {folder}"));
-        if let (1, Some(module)) = (tests.len(), first.file_stem().and_then(|it| it.to_str())) {
+        if let (1, Some(module)) = (tests.len(), first.file_stem().and_then(|stem| stem.to_str())) {
             let package = if *folder == "." { String::new() } else { format!("{folder}.") };
             commands.push(format!("python3 -m unittest {package}{module}"));
             commands.push(format!("python3 -m unittest {folder}/{module}.py"));
@@ -116,6 +117,8 @@ fn python(project: &Path) -> Vec<String> {
     }
     let at = if uses_pytest { 0 } else { commands.len() };
     commands.insert(at, "pytest".to_owned());
-    commands.extend(in_one_folder.then(|| format!("pytest {folder}")));
+    if in_one_folder {
+        commands.push(format!("pytest {folder}"));
+    }
     commands
 }

@@ -19,7 +19,9 @@ impl Tools {
         let names = names_of(tool);
         let is_listed = |list: &Vec<String>| {
             let mut patterns = list.iter().flat_map(|pattern| meanings_of(pattern));
-            patterns.any(|it| names.iter().any(|name| wildcard(it.as_bytes(), name.as_bytes())))
+            patterns.any(|meaning| {
+                names.iter().any(|name| wildcard(meaning.as_bytes(), name.as_bytes()))
+            })
         };
         is_own(tool) || !is_listed(&self.deny) && self.allow.as_ref().is_none_or(is_listed)
     }
@@ -32,7 +34,8 @@ impl Tools {
 
 /// The tool's own name and those that it stands for, in lower case.
 fn names_of(tool: &str) -> Vec<String> {
-    let is_alias = |aliases: &[String]| aliases.iter().any(|it| it.eq_ignore_ascii_case(tool));
+    let is_alias =
+        |aliases: &[String]| aliases.iter().any(|alias| alias.eq_ignore_ascii_case(tool));
     let common = VOCABULARY.tools.iter().filter(|(_, aliases)| is_alias(aliases));
     common.map(|(name, _)| name.as_str()).chain([tool]).map(str::to_lowercase).collect()
 }
@@ -51,7 +54,8 @@ fn meanings_of(pattern: &str) -> Vec<String> {
 /// Claude Code needs `ToolSearch` to load them.
 pub fn is_own(tool: &str) -> bool {
     let is_ours = |server: &str| {
-        let letters: String = server.chars().filter(|it| it.is_alphanumeric()).collect();
+        let letters: String =
+            server.chars().filter(|character| character.is_alphanumeric()).collect();
         matches!(letters.to_lowercase().trim_start_matches("mcp"), "" | "guardebpf")
     };
     tool == "ToolSearch" || OWN_TOOLS.iter().any(|own| tool.strip_suffix(own).is_some_and(is_ours))

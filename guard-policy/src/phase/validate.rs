@@ -29,7 +29,9 @@ pub fn check(definition: &Definition) -> Result<(), Error> {
             comparison.check().map_err(at)?;
         }
     }
-    phases.iter().try_for_each(|(name, phase)| check_phase(definition, name, phase))?;
+    for (name, phase) in phases {
+        check_phase(definition, name, phase)?;
+    }
     check_ways(definition)
 }
 
@@ -62,7 +64,9 @@ fn check_phase(definition: &Definition, name: &str, phase: &Phase) -> Result<(),
             );
         }
         let mut conditions = transition.conditions.iter();
-        if let Some(unknown) = conditions.find(|it| definition.condition(it).is_none()) {
+        if let Some(unknown) =
+            conditions.find(|condition| definition.condition(condition).is_none())
+        {
             let why = format!("{event} needs the unknown condition `{unknown}`");
             return fail(&[event, unknown], why);
         }

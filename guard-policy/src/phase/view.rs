@@ -138,17 +138,26 @@ impl fmt::Display for View {
             self.phase.as_deref().unwrap_or("switched off"),
             self.definition
         )?;
-        self.instructions.iter().try_for_each(|text| writeln!(out, "{}", text.trim_end()))?;
-        self.allows.iter().try_for_each(|allowed| writeln!(out, "allows: {allowed}"))?;
+        if let Some(text) = &self.instructions {
+            writeln!(out, "{}", text.trim_end())?;
+        }
+        for allowed in &self.allows {
+            writeln!(out, "allows: {allowed}")?;
+        }
         for Usage { name, used, limit } in &self.limits {
             writeln!(out, "limit: {used} of {limit} {}", name.replace('_', " "))?;
         }
-        self.test_commands.iter().try_for_each(|command| writeln!(out, "tests: {command}"))?;
+        for command in &self.test_commands {
+            writeln!(out, "tests: {command}")?;
+        }
         for Exit { event, to, needs_approval, unmet } in &self.events {
             let approval = if *needs_approval { ", if a person approves" } else { "" };
             let unmet = (!unmet.is_empty()).then(|| format!("; not now: {}", unmet.join("; ")));
             writeln!(out, "event: {event} leads to {to}{approval}{}", unmet.unwrap_or_default())?;
         }
-        self.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))
+        for warning in &self.warnings {
+            writeln!(out, "warning: {warning}")?;
+        }
+        Ok(())
     }
 }

@@ -67,7 +67,9 @@ fn find(path: &[PathBuf], has_rules: impl Fn(&[u8]) -> bool) -> Names {
             && let Format::Elf(digest) = program.format
         {
             let name = names.entry(digest).or_insert_with(|| Some(program.name().into()));
-            name.take_if(|name| name != program.name());
+            if name.as_ref().is_some_and(|name| name != program.name()) {
+                *name = None;
+            }
         }
     }
     names

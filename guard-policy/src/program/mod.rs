@@ -86,7 +86,9 @@ impl Program {
 }
 
 fn open_file(path: &Path) -> Option<File> {
-    path.is_file().then_some(())?;
+    if !path.is_file() {
+        return None;
+    }
     File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path).ok()
 }
 

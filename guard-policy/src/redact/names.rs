@@ -46,7 +46,8 @@ pub fn is_secret(name: &[u8]) -> bool {
     let last_part = name.rsplit(|byte| b"_-.".contains(byte)).next().unwrap_or_default();
     let is_key = strip_ending(name, "key").is_some_and(|kind| {
         let in_capitals = kind.ends_with(b"_") && !name.iter().any(u8::is_ascii_lowercase);
-        in_capitals || ends_with_one_of(kind.trim_end_with(|c| "_-.".contains(c)), KINDS_OF_KEY)
+        in_capitals
+            || ends_with_one_of(kind.trim_end_with(|last| "_-.".contains(last)), KINDS_OF_KEY)
     });
     is_key
         || is_password(name)
@@ -119,7 +120,9 @@ static SET_SECRET: Tool = tool(&["secret"], &["-b", "--body", "--value"]);
 
 impl Tool {
     pub fn named(previous: &[u8], name: &[u8]) -> Option<&'static Tool> {
-        let lists = |tool: &&Tool, name: &[u8]| tool.programs.iter().any(|p| p.as_bytes() == name);
+        let lists = |tool: &&Tool, name: &[u8]| {
+            tool.programs.iter().any(|program| program.as_bytes() == name)
+        };
         match name {
             b"login" => Some(&LOGIN).filter(|tool| lists(tool, previous)),
             b"set" => Some(&SET_SECRET).filter(|tool| lists(tool, previous)),

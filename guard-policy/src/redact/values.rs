@@ -121,9 +121,8 @@ impl Values<'_> {
         while !matches!(self.byte(end), 0 | b'\n') {
             let inner = (self.before(end) == b'=').then(|| self.quoted(end)).flatten();
             match inner {
-                Some(inner) => {
-                    end = self.0.len().min(inner.end + usize::from(self.byte(inner.end) != 0))
-                }
+                Some(inner) if self.byte(inner.end) == 0 => end = self.0.len().min(inner.end),
+                Some(inner) => end = inner.end + 1,
                 None if is_quote(self.byte(end)) => break,
                 None => end += 1,
             }

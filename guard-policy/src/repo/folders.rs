@@ -21,7 +21,7 @@ fn pointer(file: &Path) -> Option<PathBuf> {
 }
 
 /// Whether a folder is a repository, or the part of one that a linked worktree has to itself.
-pub fn is_git_folder(folder: &Path) -> bool {
+pub(crate) fn is_git_folder(folder: &Path) -> bool {
     folder.join("HEAD").is_file() && common(folder).join("objects").is_dir()
 }
 
@@ -38,18 +38,20 @@ pub fn at(folder: &Path) -> Option<Folders> {
 
 /// The repository that git finds when it starts in this folder.
 pub fn above(folder: &Path) -> Option<Folders> {
-    let bare = |it: &Path| is_git_folder(it).then(|| Folders { git: it.to_owned(), root: None });
+    let bare = |folder: &Path| {
+        is_git_folder(folder).then(|| Folders { git: folder.to_owned(), root: None })
+    };
     folder.ancestors().find_map(|folder| at(folder).or_else(|| bare(folder)))
 }
 
 /// The folder that a linked worktree shares with the others.
 pub fn common(git: &Path) -> PathBuf {
-    let shared = pointer(&git.join("commondir")).filter(|it| it.join("HEAD").is_file());
+    let shared = pointer(&git.join("commondir")).filter(|shared| shared.join("HEAD").is_file());
     shared.unwrap_or_else(|| git.to_owned())
 }
 
 /// The repository that `origin` names, if it is a folder on this machine.
-pub fn local_origin(common: &Path, root: &Path) -> Option<PathBuf> {
+pub(crate) fn local_origin(common: &Path, root: &Path) -> Option<PathBuf> {
     let config = read_start(&common.join("config"), 1 << 20).ok()?;
     let url = gix::config::File::try_from(config.as_bstr()).ok()?.string("remote.origin.url")?;
     let folder = root.join(as_path(url.strip_prefix(b"file://").unwrap_or(&url)));

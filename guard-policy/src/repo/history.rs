@@ -39,7 +39,7 @@ impl Repo {
 
     pub fn parents(&self, commit: ObjectId) -> Vec<ObjectId> {
         let found = self.git.find_commit(commit);
-        found.map(|it| it.parent_ids().map(gix::Id::detach).collect()).unwrap_or_default()
+        found.map(|commit| commit.parent_ids().map(gix::Id::detach).collect()).unwrap_or_default()
     }
 
     pub fn blob_at(&self, tree: ObjectId, name: &BStr) -> Option<ObjectId> {
@@ -99,7 +99,7 @@ impl Repo {
             let stashes = self.stashes().into_iter().take(MOST_HOLDERS / 4);
             let tips = self.references().unwrap_or_default().into_iter().map(|(_, commit)| commit);
             let commits = self.commit_of(b"HEAD").into_iter();
-            let stashes = stashes.flat_map(|it| self.stash_parts(it));
+            let stashes = stashes.flat_map(|stash| self.stash_parts(stash));
             // What a stopped merge wrote, conflict markers and all, is nobody's work.
             let merged = self.is_merging().then(|| self.tree_of(b"AUTO_MERGE")).flatten();
             merged.into_iter().chain(self.trees(commits.chain(stashes).chain(tips))).collect()
@@ -146,7 +146,8 @@ impl Repo {
             let Some((prefix, old, new)) = folders.pop() else { return Ok(files) };
             let before = old.map(|old| self.listing(old)).transpose()?.unwrap_or_default();
             for (name, (is_folder, id)) in self.listing(new)? {
-                let earlier = before.get(&name).filter(|it| it.0 == is_folder).map(|it| it.1);
+                let earlier =
+                    before.get(&name).filter(|known| known.0 == is_folder).map(|known| known.1);
                 let path = BString::from([prefix.as_slice(), &name].concat());
                 match is_folder {
                     _ if earlier == Some(id) => {}
@@ -160,9 +161,9 @@ impl Repo {
 
     fn listing(&self, tree: ObjectId) -> Reading<FxHashMap<BString, (bool, ObjectId)>> {
         let tree = self.git.find_tree(tree)?;
-        let entries = tree.decode()?.entries.into_iter().filter(|it| !it.mode.is_commit());
+        let entries = tree.decode()?.entries.into_iter().filter(|entry| !entry.mode.is_commit());
         Ok(entries
-            .map(|it| (it.filename.to_owned(), (it.mode.is_tree(), it.oid.to_owned())))
+            .map(|entry| (entry.filename.to_owned(), (entry.mode.is_tree(), entry.oid.to_owned())))
             .collect())
     }
 }

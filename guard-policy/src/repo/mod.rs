@@ -132,7 +132,9 @@ impl Repo {
         };
         let mode = if is_folder { Mode::DIR } else { Mode::FILE };
         let mut stack = stack.borrow_mut();
-        stack.at_path(as_path(name), Some(mode), &self.git.objects).is_ok_and(|it| it.is_excluded())
+        stack
+            .at_path(as_path(name), Some(mode), &self.git.objects)
+            .is_ok_and(|platform| platform.is_excluded())
     }
 
     /// Also true of a folder that ignores itself with a `.gitignore` of its own.
@@ -144,8 +146,9 @@ impl Repo {
     pub fn tracks_below(&self, folder: &Path) -> bool {
         let Some(name) = self.name(folder) else { return false };
         let prefix = BString::from([name, &b"/"[..]].concat());
-        self.index()
-            .map_or(true, |it| name.is_empty() || it.prefixed_entries(prefix.as_ref()).is_some())
+        self.index().map_or(true, |index| {
+            name.is_empty() || index.prefixed_entries(prefix.as_ref()).is_some()
+        })
     }
 
     pub fn is_merging(&self) -> bool {
@@ -153,7 +156,7 @@ impl Repo {
         marks
             .iter()
             .chain(&["rebase-merge", "rebase-apply"])
-            .any(|it| self.folders.git.join(it).exists())
+            .any(|mark| self.folders.git.join(mark).exists())
     }
 }
 

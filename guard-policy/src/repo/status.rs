@@ -64,11 +64,12 @@ impl Pathspec {
         let parse = |pattern: &&[u8]| {
             let pattern = (!pattern.contains(&UNKNOWN)).then_some(pattern)?;
             // To gix, a pattern that leads to the top of the working tree matches nothing.
-            let is_top =
-                repo.name(&normalize(&cwd.join(as_path(pattern)))).is_some_and(|it| it.is_empty());
+            let is_top = repo
+                .name(&normalize(&cwd.join(as_path(pattern))))
+                .is_some_and(|name| name.is_empty());
             gix::pathspec::parse(if is_top { b":/*" } else { pattern }, Default::default())
                 .ok()
-                .filter(|it| it.attributes.is_empty())
+                .filter(|parsed| parsed.attributes.is_empty())
         };
         let search = || {
             let parsed: Vec<_> = patterns.iter().map(parse).collect::<Option<_>>()?;
@@ -83,7 +84,7 @@ impl Pathspec {
             let found =
                 search
                     .pattern_matching_relative_path(name, Some(is_folder), &mut |_, _, _, _| false);
-            found.is_some_and(|it| !it.is_excluded())
+            found.is_some_and(|found| !found.is_excluded())
         })
     }
 }
@@ -103,12 +104,14 @@ impl Repo {
     /// Whether the file was as in `HEAD` when it had this stamp.
     pub fn committed_with(&self, path: &Path, stamp: Stamp) -> bool {
         let committed = || self.blob_at(self.tree_of(b"HEAD")?, self.name(path)?);
-        self.entry(path).is_some_and(|it| has_stamp(it, stamp) && committed() == Some(it.id))
+        self.entry(path)
+            .is_some_and(|entry| has_stamp(entry, stamp) && committed() == Some(entry.id))
     }
 
     pub fn tracked(&self, pathspec: &mut Pathspec) -> Reading<Vec<(&BStr, &Entry)>> {
         let index = self.index()?;
-        let present = index.entries().iter().filter(|it| !it.flags.contains(Flags::SKIP_WORKTREE));
+        let present =
+            index.entries().iter().filter(|entry| !entry.flags.contains(Flags::SKIP_WORKTREE));
         let named = present.map(|entry| (entry.path(index), entry));
         Ok(named.filter(|(name, _)| pathspec.includes(name, false)).collect())
     }
@@ -126,7 +129,9 @@ impl Repo {
                     // A file stands where git wants a folder.
                     Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => {
                         while path.symlink_metadata().is_err() && path.pop() {}
-                        edited.extend(path.strip_prefix(&root).map(|it| path_bytes(it).to_owned()));
+                        if let Ok(obstacle) = path.strip_prefix(&root) {
+                            edited.push(path_bytes(obstacle).to_owned());
+                        }
                     }
                     Err(_) => {}
                 }
@@ -149,14 +154,17 @@ impl Repo {
     }
 
     fn index_equals(&self, tree: ObjectId) -> Reading<bool> {
-        Ok(self.index()?.tree().is_some_and(|it| it.num_entries.is_some() && it.id == tree))
+        Ok(self
+            .index()?
+            .tree()
+            .is_some_and(|cached| cached.num_entries.is_some() && cached.id == tree))
     }
 
     fn files(&self, tree: ObjectId) -> Reading<FxHashMap<BString, ObjectId>> {
         let entries = self.git.find_tree(tree)?.traverse().breadthfirst.files()?.into_iter();
         Ok(entries
-            .filter(|it| it.mode.is_blob_or_symlink())
-            .map(|it| (it.filepath, it.oid))
+            .filter(|entry| entry.mode.is_blob_or_symlink())
+            .map(|entry| (entry.filepath, entry.oid))
             .collect())
     }
 
@@ -186,7 +194,7 @@ impl Repo {
         }
         let index = self.index()?;
         let names =
-            self.files(tree)?.into_keys().filter(|it| index.entry_range(it.as_ref()).is_none());
+            self.files(tree)?.into_keys().filter(|name| index.entry_range(name.as_ref()).is_none());
         Ok(names.filter(|name| pathspec.includes(name.as_ref(), false)).collect())
     }
 

@@ -148,7 +148,9 @@ impl Shell<'_> {
             for list in &program.complete_commands {
                 flow = shell.list(list, input.clone())?;
             }
-            flow.content.take_if(|_| program.complete_commands.len() != 1);
+            if program.complete_commands.len() != 1 {
+                flow.content = None;
+            }
             Ok(flow)
         })
     }
@@ -167,15 +169,18 @@ impl Shell<'_> {
         for item in &list.0 {
             let is_background = matches!(item.1, ast::SeparatorOperator::Async);
             let outer = is_background.then(|| self.state.clone());
-            let rest = item.0.additional.iter().map(|(AndOr::And(it) | AndOr::Or(it))| it);
+            let rest = item.0.additional.iter().map(|(AndOr::And(next) | AndOr::Or(next))| next);
             for pipeline in [&item.0.first].into_iter().chain(rest) {
                 let flow = self.pipeline(pipeline, input.clone())?;
-                all.content = all.content.zip(flow.content).map(|(a, b)| [a, b].concat().into());
+                all.content = all
+                    .content
+                    .zip(flow.content)
+                    .map(|(earlier, later)| [earlier, later].concat().into());
                 all.writers.extend(flow.writers);
                 all.writers.truncate(MOST_WRITERS);
             }
             // In `cd build; rm -r *` nothing stops the text when the folder is missing.
-            let is_handled = item.0.additional.iter().any(|it| matches!(it, AndOr::Or(_)));
+            let is_handled = item.0.additional.iter().any(|next| matches!(next, AndOr::Or(_)));
             if let Some(folder) = self.state.stays_in.take().filter(|_| !is_handled) {
                 self.state.cwd = folder;
             }
@@ -250,10 +255,11 @@ impl Shell<'_> {
         let lists: Vec<&CompoundList> = match compound {
             CompoundCommand::BraceGroup(group) => return self.list(&group.list, flow),
             CompoundCommand::Subshell(group) => {
-                return self.subshell(|it| it.list(&group.list, flow));
+                return self.subshell(|shell| shell.list(&group.list, flow));
             }
             CompoundCommand::Coprocess(inner) => {
-                return self.subshell(|it| it.nested(|it| it.command(&inner.body, flow)));
+                return self
+                    .subshell(|shell| shell.nested(|shell| shell.command(&inner.body, flow)));
             }
             CompoundCommand::ForClause(clause) => {
                 let mut values = Vec::new();
@@ -277,7 +283,9 @@ impl Shell<'_> {
             }
             CompoundCommand::ArithmeticForClause(clause) => {
                 let head = [&clause.initializer, &clause.condition, &clause.updater];
-                head.into_iter().flatten().try_for_each(|it| self.look_inside(&it.value))?;
+                for expression in head.into_iter().flatten() {
+                    self.look_inside(&expression.value)?;
+                }
                 vec![&clause.body.list]
             }
             CompoundCommand::Arithmetic(command) => {
@@ -286,9 +294,9 @@ impl Shell<'_> {
             }
             CompoundCommand::CaseClause(clause) => {
                 self.expand_whole(&clause.value.value, false)?;
-                let mut patterns = clause.cases.iter().flat_map(|case| &case.patterns);
-                patterns
-                    .try_for_each(|pattern| self.expand_whole(&pattern.value, false).map(drop))?;
+                for pattern in clause.cases.iter().flat_map(|case| &case.patterns) {
+                    self.expand_whole(&pattern.value, false)?;
+                }
                 clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect()
             }
             CompoundCommand::IfClause(clause) => {
@@ -296,7 +304,7 @@ impl Shell<'_> {
                     .elses
                     .iter()
                     .flatten()
-                    .flat_map(|it| it.condition.iter().chain([&it.body]));
+                    .flat_map(|branch| branch.condition.iter().chain([&branch.body]));
                 [&clause.condition, &clause.then].into_iter().chain(others).collect()
             }
         };
@@ -334,7 +342,7 @@ fn suffix(command: &ast::Command) -> &[ast::CommandPrefixOrSuffixItem] {
 fn writes_file(command: &ast::Command) -> bool {
     let redirects = suffix(command)
         .iter()
-        .any(|it| matches!(it, ast::CommandPrefixOrSuffixItem::IoRedirect(_)));
+        .any(|item| matches!(item, ast::CommandPrefixOrSuffixItem::IoRedirect(_)));
     redirects && name(command).is_some_and(|name| matches!(name, "echo" | "printf" | "cat"))
 }
 
@@ -345,7 +353,8 @@ fn name(command: &ast::Command) -> Option<&str> {
 
 /// The variable in `while read -r NAME`.
 fn read_variable(condition: &CompoundList) -> Option<&str> {
-    let command = condition.0.first()?.0.first.seq.first().filter(|it| name(it) == Some("read"))?;
+    let command =
+        condition.0.first()?.0.first.seq.first().filter(|first| name(first) == Some("read"))?;
     match suffix(command).last()? {
         ast::CommandPrefixOrSuffixItem::Word(word) => Some(&word.value),
         _ => None,

@@ -31,14 +31,14 @@ fn read(judge: &dyn StepJudge, word: &[u8], context: &ExecContext) -> Option<BSt
 fn printed(judge: &dyn StepJudge, argv: &[BString], context: &ExecContext) -> Option<BString> {
     let (program, args) = argv.split_first()?;
     let operands: Vec<&[u8]> =
-        args.iter().map(|it| it.as_slice()).filter(|it| !it.starts_with(b"-")).collect();
+        args.iter().map(|arg| arg.as_slice()).filter(|arg| !arg.starts_with(b"-")).collect();
     let line = |text: &[u8]| Some([text, b"\n"].concat().into());
     match (base_name(program), &operands[..]) {
         (b"echo", _) => {
             let options =
-                args.iter().take_while(|it| crate::bytes::among(it, "-n -e -ne -en -E")).count();
+                args.iter().take_while(|arg| crate::bytes::among(arg, "-n -e -ne -en -E")).count();
             let text = bstr::join(" ", &args[options..]);
-            line(&if args[..options].iter().any(|it| it.contains(&b'e')) {
+            line(&if args[..options].iter().any(|option| option.contains(&b'e')) {
                 unescape(&text)
             } else {
                 text
@@ -62,15 +62,15 @@ fn printed(judge: &dyn StepJudge, argv: &[BString], context: &ExecContext) -> Op
         (b"cat" | b"tee", []) | (b"tee", _) => context.caller.input(),
         (b"cat", files) => files
             .iter()
-            .map(|it| file(judge, it, context))
+            .map(|word| file(judge, word, context))
             .collect::<Option<Vec<_>>>()
-            .map(|it| bstr::concat(it).into()),
+            .map(|contents| bstr::concat(contents).into()),
         (b"find", _) => {
             crate::checks::find::listing(args, context).map(|names| bstr::join("\n", names).into())
         }
         // The ids of any number of containers.
         (b"docker" | b"podman", [b"ps"] | [b"container", b"ls"])
-            if !args.iter().any(|it| it.starts_with(b"--filter") || it == "-l") =>
+            if !args.iter().any(|value| value.starts_with(b"--filter") || value == "-l") =>
         {
             line(&b"0123456789a\0\n".repeat(3))
         }
@@ -89,7 +89,7 @@ fn printf(format: &[u8], values: &[BString]) -> BString {
         return format.into();
     }
     let fill = |values: &[BString]| {
-        let value = |at: usize| values.get(at).map_or(&b""[..], |it| it).to_vec();
+        let value = |at: usize| values.get(at).map_or(&b""[..], |value| value).to_vec();
         bstr::concat(parts.iter().enumerate().map(|(at, part)| [part.to_vec(), value(at)].concat()))
     };
     let rounds = values.chunks(slots).chain(values.is_empty().then_some(values));

@@ -45,7 +45,9 @@ impl Shell<'_> {
         Ok(match parameter {
             Parameter::Named(name) => self.variable(name).map(|value| vec![value]),
             Parameter::NamedWithAllIndices { name, .. } => self.state.variables.get(name).cloned(),
-            Parameter::Positional(at) => positional.get(*at as usize).map(|it| vec![it.clone()]),
+            Parameter::Positional(at) => {
+                positional.get(*at as usize).map(|value| vec![value.clone()])
+            }
             Parameter::Special(SpecialParameter::AllPositionalParameters { .. }) => {
                 Some(positional.get(1..).unwrap_or_default().to_vec())
             }
@@ -84,10 +86,13 @@ impl Shell<'_> {
             } => {
                 let (default, values) =
                     (default_value.as_deref().unwrap_or(""), self.values(parameter)?);
-                match values.filter(|values| values.iter().any(|it| !it.is_empty())) {
+                match values.filter(|values| values.iter().any(|value| !value.is_empty())) {
                     // An unknown value may be empty.
                     Some(values)
-                        if values.iter().flat_map(|it| it.iter()).all(|byte| *byte == UNKNOWN) =>
+                        if values
+                            .iter()
+                            .flat_map(|value| value.iter())
+                            .all(|byte| *byte == UNKNOWN) =>
                     {
                         self.look_inside(default).map(|()| values)?
                     }
@@ -114,7 +119,7 @@ impl Shell<'_> {
         })
     }
 
-    /// `${name%.txt}` and its kin.
+    /// Expands `${name%.txt}` and the other forms that cut an end off.
     fn trimmed(
         &mut self,
         parameter: &Parameter,
@@ -122,7 +127,8 @@ impl Shell<'_> {
         end: End,
         longest: bool,
     ) -> Result<Vec<BString>, Error> {
-        let pattern = self.nested(|it| it.expand_whole(pattern.as_deref().unwrap_or(""), false))?;
+        let pattern =
+            self.nested(|shell| shell.expand_whole(pattern.as_deref().unwrap_or(""), false))?;
         let trim = |value: BString| {
             if value.len() > LONGEST_TRIMMED
                 || value.contains(&UNKNOWN)

@@ -66,7 +66,7 @@ impl Shell<'_> {
     fn item(&mut self, item: &Item, expanded: &mut Expanded, flow: &mut Flow) -> Result<(), Error> {
         match item {
             Item::AssignmentWord(assignment, _)
-                if expanded.argv.first().is_none_or(|it| among(it, DECLARERS)) =>
+                if expanded.argv.first().is_none_or(|first| among(first, DECLARERS)) =>
             {
                 expanded.assignments.extend(self.assignment(assignment)?);
             }
@@ -98,7 +98,9 @@ impl Shell<'_> {
             AssignmentValue::Scalar(word) => values.push(self.expand_whole(&word.value, false)?),
             AssignmentValue::Array(words) => {
                 for (index, word) in words {
-                    index.iter().try_for_each(|index| self.look_inside(&index.value))?;
+                    if let Some(index) = index {
+                        self.look_inside(&index.value)?;
+                    }
                     values.extend(self.expand(&word.value)?);
                 }
             }
@@ -161,7 +163,8 @@ impl Shell<'_> {
             IoRedirect::File(..) => return Ok(None),
         };
         let Some(file) = self.expand(&word.value)?.pop() else { return Ok(None) };
-        let may_be_descriptor = file.iter().all(|it| matches!(*it, b'0'..=b'9' | b'-' | UNKNOWN));
+        let may_be_descriptor =
+            file.iter().all(|byte| matches!(*byte, b'0'..=b'9' | b'-' | UNKNOWN));
         if may_be_descriptor && matches!(redirect, IoRedirect::File(_, Kind::DuplicateOutput, _)) {
             return Ok(None);
         }
@@ -190,7 +193,8 @@ impl Shell<'_> {
                     });
                 }
                 [first, option, name, ..] if first == "exec" && option == "-a" => {
-                    (called = Some(name.clone()), 3).1
+                    called = Some(name.clone());
+                    3
                 }
                 [first, option, ..] if among(first, "exec command") && option.starts_with(b"-") => {
                     2
@@ -208,10 +212,10 @@ impl Shell<'_> {
         let runs_source = among(base_name(&argv[0]), "eval source . sh bash zsh dash")
             && argv[1..]
                 .iter()
-                .find(|it| !it.starts_with(b"-"))
-                .is_some_and(|it| *it == unknown() || it == "/dev/fd/63");
+                .find(|arg| !arg.starts_with(b"-"))
+                .is_some_and(|source| *source == unknown() || source == "/dev/fd/63");
         let reads_stdin =
-            among(&argv[0], "source .") && argv.get(1).is_some_and(|it| it == "/dev/stdin");
+            among(&argv[0], "source .") && argv.get(1).is_some_and(|arg| arg == "/dev/stdin");
         if runs_source && !sources.is_empty() || reads_stdin || argv[0].starts_with(DOWNLOADED) {
             let caller = Altered {
                 upstream: if reads_stdin { flow.writers.clone() } else { sources },
@@ -226,16 +230,20 @@ impl Shell<'_> {
         let script = self.state.cwd.join(as_path(&argv[0]));
         let text =
             self.judge.forecast().borrow().written(&script).filter(|_| argv[0].contains(&b'/'));
-        if text.is_some_and(|it| {
-            !it.starts_with(b"#!") || it.lines().next().is_some_and(|it| it.ends_with(b"sh"))
+        if text.is_some_and(|text| {
+            !text.starts_with(b"#!")
+                || text.lines().next().is_some_and(|line| line.ends_with(b"sh"))
         }) {
             argv.insert(0, "sh".into());
         }
         if let Some(flow) = self.run_inside(&argv, &flow)? {
             return Ok(flow);
         }
-        let variables =
-            self.state.variables.iter().chain(assignments.iter().map(|(name, it)| (name, it)));
+        let variables = self
+            .state
+            .variables
+            .iter()
+            .chain(assignments.iter().map(|(name, values)| (name, values)));
         let caller = Altered {
             env: variables
                 .map(|(name, values)| (name.as_str().into(), values.first().cloned()))
@@ -268,18 +276,18 @@ impl Shell<'_> {
             let argv = &step.command.argv;
             argv.iter().any(|word| word.contains_str(file_name(folder)))
                 || argv[0] == "set"
-                    && argv.iter().any(|it| it.starts_with(b"-") && it.contains(&b'e'))
+                    && argv.iter().any(|arg| arg.starts_with(b"-") && arg.contains(&b'e'))
         };
         let real = self.context().target(path_bytes(folder), true).real();
         !self.context.launched
-            && real.is_some_and(|it| !it.exists() && !path_bytes(&it).contains_str("XXX"))
+            && real.is_some_and(|real| !real.exists() && !path_bytes(&real).contains_str("XXX"))
             && !self.judge.forecast().borrow().recent().iter().any(accounts_for_it)
     }
 
     /// Functions, and the builtins that change what later commands mean.
     fn run_inside(&mut self, argv: &[BString], flow: &Flow) -> Result<Option<Flow>, Error> {
         let operands: Vec<&BString> =
-            argv[1..].iter().filter(|it| *it == "-" || !it.starts_with(b"-")).collect();
+            argv[1..].iter().filter(|arg| *arg == "-" || !arg.starts_with(b"-")).collect();
         if let Some(body) = self.state.functions.get(argv[0].as_bstr()).cloned() {
             let outer = std::mem::replace(&mut self.state.positional, argv.to_vec());
             let result = self.nested(|shell| shell.compound(&body, flow.clone()));
@@ -308,15 +316,15 @@ impl Shell<'_> {
             (b"unset", names) => self
                 .state
                 .variables
-                .extend(names.iter().map(|it| (it.to_string(), vec![BString::default()]))),
+                .extend(names.iter().map(|name| (name.to_string(), vec![BString::default()]))),
             (b"read", names) => {
                 self.state
                     .variables
-                    .extend(names.iter().map(|it| (it.to_string(), vec![unknown()])));
+                    .extend(names.iter().map(|name| (name.to_string(), vec![unknown()])));
             }
             (b"eval", _) => return self.text(&bstr::join(" ", &argv[1..]), flow.clone()).map(Some),
             (b"trap", [action, _, ..]) => {
-                drop(self.subshell(|shell| shell.text(action, Flow::default()))?)
+                self.subshell(|shell| shell.text(action, Flow::default()))?;
             }
             (b"source" | b".", [file, ..]) => {
                 let written =

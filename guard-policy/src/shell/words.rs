@@ -40,15 +40,18 @@ impl Fields {
         for byte in text {
             let special = b"*?[\\".contains(byte);
             self.open.is_wild |= special && !quoted;
-            self.open
-                .pattern
-                .extend((special && quoted).then_some(b'\\').into_iter().chain([*byte]));
+            if special && quoted {
+                self.open.pattern.push(b'\\');
+            }
+            self.open.pattern.push(*byte);
         }
     }
 
     fn end(&mut self) {
         let field = std::mem::take(&mut self.open);
-        self.done.extend((field.is_quoted || !field.text.is_empty()).then_some(field));
+        if field.is_quoted || !field.text.is_empty() {
+            self.done.push(field);
+        }
     }
 }
 
@@ -69,7 +72,7 @@ impl Shell<'_> {
                 }
             }
         }
-        if words.iter().any(|it| it.contains(&UNKNOWN)) {
+        if words.iter().any(|expanded| expanded.contains(&UNKNOWN)) {
             self.judge.forecast().borrow_mut().unresolved.push(word.to_owned());
         }
         Ok(words)
@@ -161,7 +164,9 @@ impl Shell<'_> {
             let is_wild = part.find_byteset("*?[").is_some();
             let mut longer = Vec::new();
             for mut prefix in found {
-                prefix.extend((at > 0).then_some(b'/'));
+                if at > 0 {
+                    prefix.push(b'/');
+                }
                 if !is_wild {
                     longer.push([prefix, part.replace("\\", "")].concat());
                     continue;
@@ -173,7 +178,7 @@ impl Shell<'_> {
                     .into_iter()
                     .flatten()
                     .flatten()
-                    .map(|it| it.file_name().into_encoded_bytes());
+                    .map(|entry| entry.file_name().into_encoded_bytes());
                 let shown = names.filter(|name| !name.starts_with(b".") || part.starts_with(b"."));
                 longer.extend(
                     shown
@@ -187,9 +192,9 @@ impl Shell<'_> {
             found = longer;
         }
         let exists = |word: &Vec<u8>| match self.context().target(word, word.ends_with(b"/")) {
-            Target::Real(path) => {
-                path.symlink_metadata().is_ok_and(|it| it.is_dir() || !word.ends_with(b"/"))
-            }
+            Target::Real(path) => path
+                .symlink_metadata()
+                .is_ok_and(|metadata| metadata.is_dir() || !word.ends_with(b"/")),
             _ => false,
         };
         found.retain(exists);
@@ -222,7 +227,9 @@ fn braces(word: &str) -> Vec<String> {
     let parsed = (1..=8).contains(&count).then(|| {
         shell_syntax::guarded(|| word::parse_brace_expansions(word, &shell_syntax::options()))
     });
-    parsed.and_then(|it| it.ok()?).map_or_else(|| vec![word.to_owned()], |parts| product(&parts))
+    parsed
+        .and_then(|result| result.ok()?)
+        .map_or_else(|| vec![word.to_owned()], |parts| product(&parts))
 }
 
 fn product(parts: &[BraceExpressionOrText]) -> Vec<String> {
@@ -232,7 +239,7 @@ fn product(parts: &[BraceExpressionOrText]) -> Vec<String> {
             BraceExpressionMember::NumberSequence { start, end, .. } => (*start.min(end)
                 ..=*start.max(end))
                 .take(MOST_WORDS + 1)
-                .map(|it| it.to_string())
+                .map(|number| number.to_string())
                 .collect(),
             BraceExpressionMember::CharSequence { start, end, .. } => {
                 (*start..=*end).map(String::from).collect()

@@ -54,9 +54,13 @@ pub fn of_substitutions(text: &[u8]) -> usize {
                 unclosed.push(if byte == b'(' { b')' } else { b']' });
                 doubtful += 1;
             }
-            (_, None, byte) if unclosed.last() == Some(&byte) => drop(unclosed.pop()),
+            (_, None, byte) if unclosed.last() == Some(&byte) => {
+                unclosed.pop();
+            }
             (_, None, _) => {}
-            (_, Some(closer), byte) if byte == closer => drop(open.pop()),
+            (_, Some(closer), byte) if byte == closer => {
+                open.pop();
+            }
             (_, Some(b'\''), _) => {}
             (.., b'\\') if rest.get(1) != Some(&b'$') => at += 1,
             (_, Some(b'"'), _) => {}
@@ -93,7 +97,7 @@ fn is_in_name(byte: &u8) -> bool {
 
 /// In a word that may assign to an array's element, as `a[b[1]]=2` does.
 fn subscripts(word: &[u8]) -> usize {
-    let is_element = word.iter().find(|it| !is_in_name(it)) == Some(&b'[');
+    let is_element = word.iter().find(|byte| !is_in_name(byte)) == Some(&b'[');
     word.windows(2).filter(|pair| is_element && is_in_name(&pair[0]) && pair[1] == b'[').count()
 }
 

@@ -134,7 +134,7 @@ fn code(events: &[Spanned], source: &str) -> Vec<Snippet> {
                     || lead
                         .rsplit(' ')
                         .next()
-                        .is_some_and(|it| among(it.as_bytes(), "run execute rerun"));
+                        .is_some_and(|last| among(last.as_bytes(), "run execute rerun"));
                 // Markdown has joined the lines of a span, and left the backslash.
                 let continued = source[range.clone()].contains("\\\n");
                 let text = if continued { text.replace("\\ ", " ") } else { text.to_string() };
@@ -153,7 +153,7 @@ fn code(events: &[Spanned], source: &str) -> Vec<Snippet> {
 fn is_shell(kind: &CodeBlockKind) -> bool {
     let CodeBlockKind::Fenced(info) = kind else { return true };
     let language = info.split_whitespace().next();
-    language.is_none_or(|it| among(it.to_lowercase().as_bytes(), SHELL_LANGUAGES))
+    language.is_none_or(|language| among(language.to_lowercase().as_bytes(), SHELL_LANGUAGES))
 }
 
 /// Whether the clause that leads up to some code warns against it, as in "Never run".
@@ -161,8 +161,9 @@ fn forbids(prose: &str) -> bool {
     let clause = prose.rsplit(['.', ';', '!', '?', '。']).next().unwrap_or_default();
     let phrases =
         ["never", "do not", "don't", "don’t", "must not", "avoid", "instead of", "rather than"];
-    let words: Vec<&str> =
-        clause.split(|it: char| !it.is_alphabetic() && !"'’".contains(it)).collect();
+    let words: Vec<&str> = clause
+        .split(|character: char| !character.is_alphabetic() && !"'’".contains(character))
+        .collect();
     let clause = format!(" {} ", words.join(" "));
     phrases.iter().any(|phrase| clause.contains(&format!(" {phrase} ")))
 }

@@ -36,12 +36,14 @@ pub struct Workflow {
 
 /// The paths of a project's workflows and skills.
 pub fn workflow_paths(project: &Path) -> Vec<PathBuf> {
-    let entries =
-        |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let entries = |folder: PathBuf| {
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    };
     let mut paths = Vec::new();
     for top in [".agent", ".agents"].map(|name| project.join(name)) {
-        let is_markdown =
-            |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"));
+        let is_markdown = |path: &PathBuf| {
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        };
         paths.extend(entries(top.join("workflows")).filter(is_markdown));
         paths.extend(entries(top.join("skills")).map(|skill| skill.join("SKILL.md")));
     }
@@ -81,7 +83,9 @@ impl Workflow {
         let source = &*file.text.content;
         let (mut commands, mut line, mut counted) = (Vec::new(), 1, 0);
         for snippet in markdown::snippets(source) {
-            line += source.get(counted..snippet.offset).map_or(0, |it| it.matches('\n').count());
+            line += source
+                .get(counted..snippet.offset)
+                .map_or(0, |passed| passed.matches('\n').count());
             counted = snippet.offset;
             commands.extend(template::templates(&snippet, line, &file.project));
             if commands.len() > MOST_COMMANDS {

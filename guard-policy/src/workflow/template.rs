@@ -38,13 +38,13 @@ pub struct Template {
 
 /// The commands in a snippet that starts on `line`. Empty for a name, data or prose.
 pub fn templates(snippet: &Snippet, line: usize, project: &Path) -> Vec<Template> {
-    if snippet.text.contains(|it| HOLES.contains(&it)) {
+    if snippet.text.contains(|character| HOLES.contains(&character)) {
         return Vec::new();
     }
     let mut names = Vec::new();
     let mut holes = HOLES;
     let text = PLACEHOLDER.replace_all(&snippet.text, |found: &Captures| {
-        let lead = found.get(1).map_or("", |it| it.as_str());
+        let lead = found.get(1).map_or("", |lead| lead.as_str());
         let name = &found[0][lead.len()..];
         if matches!(name.as_bytes(), [b'[', _, b'-', _, b']']) {
             return found[0].to_owned();
@@ -58,7 +58,8 @@ pub fn templates(snippet: &Snippet, line: usize, project: &Path) -> Vec<Template
     let mut queue: Vec<Simple> = split(&text).unwrap_or_default().into_iter().rev().collect();
     let announced = snippet.announced || queue.len() > 1;
     while let Some(command) = queue.pop().map(without_keywords) {
-        let nested = command.words.iter().flat_map(|word| &word.nested).filter_map(|it| split(it));
+        let nested =
+            command.words.iter().flat_map(|word| &word.nested).filter_map(|text| split(text));
         queue.extend(nested.flatten().map(|inner| Simple { line: command.line, ..inner }));
         let argv = command.argv();
         if !is_command(&argv, announced) {
@@ -66,7 +67,7 @@ pub fn templates(snippet: &Snippet, line: usize, project: &Path) -> Vec<Template
         }
         let here = folder.clone();
         if among(argv[0].raw.as_bytes(), "cd pushd popd") {
-            let target = argv.get(1).filter(|it| it.is_literal() && !has_hole(it));
+            let target = argv.get(1).filter(|folder| folder.is_literal() && !has_hole(folder));
             folder = folder.zip(target).map(|(from, to)| normalize(&from.join(&to.value)));
         }
         let shown: Vec<&str> = command.words.iter().map(|word| word.raw.as_str()).collect();
@@ -78,7 +79,7 @@ pub fn templates(snippet: &Snippet, line: usize, project: &Path) -> Vec<Template
 }
 
 fn has_hole(word: &Word) -> bool {
-    word.value.contains(|it| HOLES.contains(&it))
+    word.value.contains(|character| HOLES.contains(&character))
 }
 
 /// Tells a command from the names of files, branches and symbols that code spans also hold.
@@ -87,12 +88,19 @@ fn is_command(argv: &[&Word], announced: bool) -> bool {
     // A folder may come from `~` or a variable; the program's own name may not.
     let name = program.value.rsplit('/').next().unwrap_or_default();
     let is_path = program.value.contains('/');
-    let well_formed = name.starts_with(|it: char| it.is_ascii_lowercase() || is_path || it == '7')
-        && name.chars().all(|it| {
-            it.is_ascii_alphanumeric() || "_-+.".contains(it) || (is_path && it.is_alphabetic())
+    let well_formed = name
+        .starts_with(|first: char| first.is_ascii_lowercase() || is_path || first == '7')
+        && name.chars().all(|character| {
+            character.is_ascii_alphanumeric()
+                || "_-+.".contains(character)
+                || (is_path && character.is_alphabetic())
         });
-    let ending = name.rsplit_once('.').map(|(_, it)| it).filter(|it| it.parse::<u8>().is_err());
-    let is_script = is_path && ending.is_some_and(|it| among(it.as_bytes(), SCRIPT_ENDINGS));
+    let ending = name
+        .rsplit_once('.')
+        .map(|(_, ending)| ending)
+        .filter(|ending| ending.parse::<u8>().is_err());
+    let is_script =
+        is_path && ending.is_some_and(|ending| among(ending.as_bytes(), SCRIPT_ENDINGS));
     let means_to_run = !arguments.is_empty()
         || announced
         || among(program.raw.as_bytes(), RUN_ALONE)
@@ -107,14 +115,15 @@ fn is_command(argv: &[&Word], announced: bool) -> bool {
 
 impl Template {
     /// Whether the file says all that the command will get.
-    pub fn is_spelled_out(&self) -> bool {
+    pub(crate) fn is_spelled_out(&self) -> bool {
         self.command.argv().iter().all(|word| word.is_literal() && !has_hole(word))
     }
 
     /// The command with a harmless word for each placeholder.
     pub fn example(&self) -> Vec<BString> {
-        let filled =
-            |word: &Word| word.value.replace(|it| it == EXPANDED || HOLES.contains(&it), "x");
+        let filled = |word: &Word| {
+            word.value.replace(|character| character == EXPANDED || HOLES.contains(&character), "x")
+        };
         self.command.argv().into_iter().map(|word| filled(word).into()).collect()
     }
 
@@ -127,7 +136,7 @@ impl Template {
     }
 
     /// For shell text: every word, assignment and redirection must be the file's.
-    pub fn is_typed_as(&self, typed: &Simple) -> bool {
+    pub(crate) fn is_typed_as(&self, typed: &Simple) -> bool {
         let same = |(own, typed): (&Word, &Word)| match (own.is_literal(), typed.is_literal()) {
             (true, true) => {
                 own.is_assignment() == typed.is_assignment() && fits(own, typed.value.as_bytes())
@@ -147,9 +156,9 @@ impl Template {
 /// A wildcard takes as many arguments as fit it and still leave one for each later word.
 fn all_fit(words: &[&Word], mut arguments: &[BString]) -> bool {
     for (index, word) in words.iter().enumerate() {
-        let spare = arguments.len().saturating_sub(words.len() - index - 1);
-        let most = if word.spreads { spare } else { 1 };
-        let taken = arguments.iter().take(most).take_while(|it| fits(word, it)).count();
+        let available = arguments.len().saturating_sub(words.len() - index - 1);
+        let most = if word.spreads { available } else { 1 };
+        let taken = arguments.iter().take(most).take_while(|argument| fits(word, argument)).count();
         if taken == 0 {
             return false;
         }

@@ -76,7 +76,8 @@ fn names_data_and_warnings_are_no_commands() {
 #[test]
 fn each_command_has_its_line_and_folder() {
     let found = steps("// turbo-all\n1. `make a`\n```sh\n# comment\ncd web && npm ci\n```\n");
-    let places: Vec<_> = found.iter().map(|it| (it.line, it.folder.clone().unwrap())).collect();
+    let places: Vec<_> =
+        found.iter().map(|step| (step.line, step.folder.clone().unwrap())).collect();
     assert_eq!(places, [(2, "/p".into()), (5, "/p".into()), (5, "/p/web".into())]);
 }
 
@@ -113,7 +114,7 @@ fn a_placeholder_stands_for_one_argument() {
 #[test]
 fn typed_text_must_be_the_step_and_no_more() {
     let commit = step("git commit -m \"<message>\"");
-    let is_typed = |text: &str| split(text).unwrap().iter().all(|it| commit.is_typed_as(it));
+    let is_typed = |text: &str| split(text).unwrap().iter().all(|typed| commit.is_typed_as(typed));
     assert!(is_typed("git  commit -m 'a; b'"));
     for text in [
         "git commit -m \"$(id)\"",
@@ -138,12 +139,12 @@ proptest! {
     ) {
         let found = steps(&text);
         prop_assert!(text.contains("// turbo") || found.is_empty());
-        prop_assert!(steps(&format!("// turbo-all\n\n{text}")).iter().all(|it| !it.example().is_empty()), "an empty step");
+        prop_assert!(steps(&format!("// turbo-all\n\n{text}")).iter().all(|step| !step.example().is_empty()), "an empty step");
     }
 
     #[test]
     fn a_placeholder_never_takes_two_arguments(words in prop::collection::vec("[a-z ;*]{1,6}", 0..4)) {
-        let arguments: Vec<BString> = ["add".to_owned()].iter().chain(&words).map(|it| it.as_str().into()).collect();
+        let arguments: Vec<BString> = ["add".to_owned()].iter().chain(&words).map(|word| word.as_str().into()).collect();
         prop_assert_eq!(step("git add <file>").covers(b"git", &arguments), words.len() == 1);
     }
 }

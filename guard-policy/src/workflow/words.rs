@@ -31,8 +31,11 @@ impl Word {
     }
 
     pub fn is_assignment(&self) -> bool {
-        let is_name = |it: &str| {
-            !it.is_empty() && it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || character == '_')
         };
         self.raw.split_once('=').is_some_and(|(name, _)| is_name(name))
     }
@@ -89,11 +92,16 @@ impl Simple {
         let mut argv: Vec<&Word> = Vec::new();
         let mut words = self.words.iter().skip_while(|word| word.is_assignment());
         while let Some(word) = words.next() {
-            match word.raw.trim_start_matches(|it: char| it.is_ascii_digit()) {
+            match word.raw.trim_start_matches(|character: char| character.is_ascii_digit()) {
                 _ if !word.is_operator => argv.push(word),
                 // The tag, the body and the tag again.
-                "<<" | "<<-" => drop(words.nth(2)),
-                _ => drop(words.next()),
+                "<<" | "<<-" => {
+                    words.nth(2);
+                }
+                // The file.
+                _ => {
+                    words.next();
+                }
             }
         }
         argv
@@ -103,7 +111,7 @@ impl Simple {
 /// `None` if the text is not shell text, or is past the limits.
 pub fn split(text: &str) -> Option<Vec<Simple>> {
     let expansions: usize =
-        ["$(", "${", "$[", "(("].iter().map(|it| text.matches(it).count()).sum();
+        ["$(", "${", "$[", "(("].iter().map(|opener| text.matches(opener).count()).sum();
     if text.len() > LONGEST_TEXT || expansions > MOST_EXPANSIONS || text.contains(EXPANDED) {
         return None;
     }
@@ -115,7 +123,7 @@ pub fn split(text: &str) -> Option<Vec<Simple>> {
             Token::Operator(mut raw, span) if raw.contains(['<', '>']) => {
                 let is_descriptor = |word: &mut Word| {
                     last_end == Some(span.start.index)
-                        && word.raw.bytes().all(|it| it.is_ascii_digit())
+                        && word.raw.bytes().all(|byte| byte.is_ascii_digit())
                 };
                 if let Some(descriptor) = current.words.pop_if(is_descriptor) {
                     raw.insert_str(0, &descriptor.raw);

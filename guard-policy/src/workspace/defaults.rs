@@ -120,7 +120,8 @@ impl Defaults {
             groups.push((&self.strict_hidden, PlaceKind::Hidden));
         }
         let person = Person { home: real_path(&person.home, true), ..person.clone() };
-        let named = groups.iter().flat_map(|(names, kind)| names.0.iter().map(|it| (it, *kind)));
+        let named =
+            groups.iter().flat_map(|(names, kind)| names.0.iter().map(|name| (name, *kind)));
         let mut known = RealPaths::default();
         named.filter_map(|(name, kind)| place(name, kind, &person, &mut known)).collect()
     }

@@ -100,7 +100,9 @@ impl Ledger {
                 self.put(path, entry);
             }
             Change::Removed(path) => {
-                self.entries.entry(path.clone()).and_modify(|entry| entry.has_new_name = false);
+                if let Some(entry) = self.entries.get_mut(&path) {
+                    entry.has_new_name = false;
+                }
                 self.vacate(path);
             }
             Change::Renamed { from, to } => self.rename(from, to, may_be_work),
@@ -130,7 +132,7 @@ impl Ledger {
     }
 
     fn rename(&mut self, from: PathBuf, to: PathBuf, may_be_work: impl Fn(&Path) -> bool) {
-        let inside: Vec<PathBuf> = self.at_or_below(&from).map(|(it, _)| it.clone()).collect();
+        let inside: Vec<PathBuf> = self.at_or_below(&from).map(|(path, _)| path.clone()).collect();
         for old in inside.into_iter().filter(|old| *old != from) {
             if let (Some(entry), Ok(rest)) = (self.entries.remove(&old), old.strip_prefix(&from)) {
                 if self.pending.remove(&old) {
@@ -148,7 +150,7 @@ impl Ledger {
             Some(replaced) if source.own => replaced,
             replaced => LedgerEntry {
                 moved: !source.own,
-                has_new_name: replaced.is_none_or(|it| it.has_new_name),
+                has_new_name: replaced.is_none_or(|old| old.has_new_name),
                 recent: Recent::default(),
                 ..source
             },
@@ -156,7 +158,9 @@ impl Ledger {
         self.vacate(from);
         self.put(to.clone(), arrived);
         // A rename keeps the stamp, so it must not hide the person's edit of a session's file.
-        self.entries.entry(to).and_modify(|entry| entry.after = sealed);
+        if let Some(entry) = self.entries.get_mut(&to) {
+            entry.after = sealed;
+        }
     }
 
     pub fn at_or_below<'a>(
@@ -179,8 +183,9 @@ impl Ledger {
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let stored =
-            serde_json::from_slice::<Stored>(bytes).ok().filter(|it| it.version == VERSION)?;
+        let stored = serde_json::from_slice::<Stored>(bytes)
+            .ok()
+            .filter(|stored| stored.version == VERSION)?;
         let named =
             |(name, entry): (String, _)| (as_path(&Vec::unescape_bytes(name)).into(), entry);
         Some(Self {

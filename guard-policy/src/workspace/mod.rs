@@ -171,8 +171,9 @@ impl Workspace {
     pub fn load_ledger(&self, bytes: &[u8]) {
         let Some(mut older) = Ledger::decode(bytes) else { return };
         // Otherwise each merge would bring back the files that have gone since the last save.
-        let is_gone =
-            |path: &Path| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let is_gone = |path: &Path| {
+            path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
         let is_known = |path: &Path| self.lock_ledger().entries.contains_key(path);
         older.entries.retain(|path, _| is_known(path) || !is_gone(path));
         self.lock_ledger().merge(older);
@@ -201,8 +202,9 @@ impl Workspace {
             wanted(entry).then(|| (path.clone(), entry.clone()))
         };
         let entries: Vec<_> = self.lock_ledger().entries.iter().filter_map(copy).collect();
-        let stat =
-            |(path, entry): (PathBuf, _)| path.symlink_metadata().ok().map(|it| (path, entry, it));
+        let stat = |(path, entry): (PathBuf, _)| {
+            path.symlink_metadata().ok().map(|now| (path, entry, now))
+        };
         entries.into_iter().filter_map(stat).collect()
     }
 
@@ -231,13 +233,17 @@ impl Workspace {
     /// Whether a session moved the person's file, or a folder with it, to this path.
     pub(crate) fn was_moved(&self, path: &Path) -> bool {
         let ledger = self.lock_ledger();
-        path.ancestors().any(|it| ledger.entries.get(it).is_some_and(|entry| entry.moved))
+        path.ancestors().any(|above| ledger.entries.get(above).is_some_and(|entry| entry.moved))
     }
 
     /// The person's files and folders that sessions moved to, or below, this path.
     pub(crate) fn moved_into(&self, top: &Path) -> Vec<PathBuf> {
         let ledger = self.lock_ledger();
-        ledger.at_or_below(top).filter(|(_, it)| it.moved).map(|(path, _)| path.clone()).collect()
+        ledger
+            .at_or_below(top)
+            .filter(|(_, entry)| entry.moved)
+            .map(|(path, _)| path.clone())
+            .collect()
     }
 
     pub(crate) fn is_uncovered(&self, path: &Path) -> bool {

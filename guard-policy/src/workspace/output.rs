@@ -128,7 +128,7 @@ pub fn is_output_file(path: &Path, metadata: &Metadata, ignored: impl FnOnce() -
     let name = file_name(path);
     let is_program = || metadata.mode() & 0o111 != 0 && starts_as_program(path);
     DEFAULTS.certain_output_files.has(name)
-        || path.iter().any(|it| DEFAULTS.certain_output_folders.has(it.as_encoded_bytes()))
+        || path.iter().any(|name| DEFAULTS.certain_output_folders.has(name.as_encoded_bytes()))
         || (DEFAULTS.output_files.has(name) || is_program()) && ignored()
 }
 

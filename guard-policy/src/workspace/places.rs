@@ -52,16 +52,20 @@ impl PlaceSettings {
             let Some(found) = folders::above(project) else { continue };
             let common = folders::common(&found.git);
             let worktrees = folders::worktrees(&common).into_iter();
-            let worktrees = worktrees.filter(|it| self.person.may_be_project(it));
-            let others = worktrees.filter(|it| !project.starts_with(it));
+            let worktrees = worktrees.filter(|root| self.person.may_be_project(root));
+            let others = worktrees.filter(|root| !project.starts_with(root));
             places.extend(others.map(|root| Place::new(root, PlaceKind::Project)));
             // An agent can edit the setting, so it may only take a folder out of the disposable ones.
-            let is_temporary = |it: &PathBuf| !it.starts_with(&self.person.home) && is_in_temp(it);
+            let is_temporary =
+                |git: &PathBuf| !git.starts_with(&self.person.home) && is_in_temp(git);
             let origin = folders::local_origin(&common, project).filter(is_temporary);
-            places.extend(origin.map(|git| Place::new(git, PlaceKind::GitFolder)));
+            if let Some(git) = origin {
+                places.push(Place::new(git, PlaceKind::GitFolder));
+            }
             places.extend([common, found.git].map(|git| Place::new(git, PlaceKind::GitFolder)));
         }
-        let real = |it: &Place| Place { path: real_path(&it.path, !it.prefix), ..it.clone() };
+        let real =
+            |place: &Place| Place { path: real_path(&place.path, !place.prefix), ..place.clone() };
         places.extend(self.configured.iter().map(real));
         let is_git = |place: &&Place| place.kind == PlaceKind::GitFolder;
         let own_git = places.iter().filter(is_git).map(|place| place.path.clone()).collect();
@@ -82,7 +86,8 @@ pub struct Map {
 
 impl Map {
     pub fn area(&self, path: &Path) -> Area<'_> {
-        let mut holders: Vec<&Place> = self.places.iter().filter(|it| it.holds(path)).collect();
+        let mut holders: Vec<&Place> =
+            self.places.iter().filter(|place| place.holds(path)).collect();
         holders.sort_by_key(|place| place.path.as_os_str().len());
         let mut readable = false;
         for place in holders.into_iter().rev() {
@@ -95,7 +100,9 @@ impl Map {
                 PlaceKind::Scratch | PlaceKind::Unsaved => continue,
                 PlaceKind::Hidden => Area::Hidden,
                 PlaceKind::Protected => Area::Protected,
-                PlaceKind::Project if self.projects.iter().any(|it| it == path) => Area::Protected,
+                PlaceKind::Project if self.projects.iter().any(|root| root == path) => {
+                    Area::Protected
+                }
                 PlaceKind::Project => Area::Project(&place.path),
                 PlaceKind::GitFolder if is_history(path, &place.path) => Area::Protected,
                 PlaceKind::GitFolder => Area::Git(&place.path),
@@ -115,8 +122,8 @@ impl Map {
 
     /// The existing places strictly below a folder.
     pub fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Place> {
-        let inside = move |it: &&Place| it.path != folder && it.path.starts_with(folder);
-        self.places.iter().filter(inside).filter(|it| it.path.symlink_metadata().is_ok())
+        let inside = move |place: &&Place| place.path != folder && place.path.starts_with(folder);
+        self.places.iter().filter(inside).filter(|place| place.path.symlink_metadata().is_ok())
     }
 
     /// The git folder that holds a path, if it belongs to a repository inside a project.

@@ -55,14 +55,15 @@ impl Workspace {
             let still_held = |fd: &PathBuf| fd.read_link().is_ok_and(|file| file == path);
             let find_holder =
                 || open_files.get_or_insert_with(files_being_written).get(&path).cloned();
-            let holder = (seen.own && path.symlink_metadata().is_ok_and(|it| it.is_file()))
-                .then(|| seen.recent.holder.clone().filter(still_held).or_else(find_holder));
+            let holder = (seen.own
+                && path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()))
+            .then(|| seen.recent.holder.clone().filter(still_held).or_else(find_holder));
             // Only a stamp that is taken after the file was closed is the last one.
             let state = match holder.flatten() {
                 Some(holder) => State::Open(holder),
-                None => {
-                    path.symlink_metadata().map_or(State::Gone, |it| State::Left(Stamp::of(&it)))
-                }
+                None => path
+                    .symlink_metadata()
+                    .map_or(State::Gone, |metadata| State::Left(Stamp::of(&metadata))),
             };
             (path, seen.recent.noted, state)
         };
@@ -100,8 +101,11 @@ impl Workspace {
 
     fn pending(&self, wanted: impl Fn(&LedgerEntry) -> bool) -> Vec<(PathBuf, LedgerEntry)> {
         let ledger = self.lock_ledger();
-        let entries = ledger.pending.iter().filter_map(|it| ledger.entries.get_key_value(it));
-        entries.filter(|(_, it)| wanted(it)).map(|(path, it)| (path.clone(), it.clone())).collect()
+        let entries = ledger.pending.iter().filter_map(|path| ledger.entries.get_key_value(path));
+        entries
+            .filter(|(_, entry)| wanted(entry))
+            .map(|(path, entry)| (path.clone(), entry.clone()))
+            .collect()
     }
 
     /// Finds out which files held nothing of the person's when a session began to write them.

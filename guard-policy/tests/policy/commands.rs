@@ -85,7 +85,8 @@ fn the_public_scenarios_that_text_can_show() {
     let lines = include_str!("../../../tests/scenarios/public.tsv").lines();
     let cases = lines.filter_map(|line| line.split_once('\t'));
     let cases = cases.filter(|(kind, text)| {
-        matches!(*kind, "exec" | "work") && !ONLY_WHEN_RUN.iter().any(|it| text.contains(it))
+        matches!(*kind, "exec" | "work")
+            && !ONLY_WHEN_RUN.iter().any(|marker| text.contains(marker))
     });
     let cases: Vec<_> = cases.collect();
     assert!(cases.len() >= 51);

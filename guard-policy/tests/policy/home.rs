@@ -136,7 +136,7 @@ impl Guard<'_> {
     #[track_caller]
     pub fn expect(&self, table: &str) {
         let lines =
-            table.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
+            table.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let wrong = |line: &str| {
             let (verdict, text) = line.split_once(' ').unwrap();
             let got = self.decide(text);

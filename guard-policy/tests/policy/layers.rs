@@ -48,7 +48,9 @@ fn a_projects_file_only_tightens_until_it_is_trusted() {
     let tighter = "deny deploy\ndeny npm publish\ndeny echo >LICENSE";
     let untrusted = "ask make\nask npm test\ndeny reboot\ndeny echo >~/notes/a\ndeny lvremove a";
     home.guard().expect(&[tighter, untrusted].join("\n"));
-    assert!(home.guard().policy.warnings().iter().all(|it| it.contains("guard-ebpf trust")));
+    assert!(
+        home.guard().policy.warnings().iter().all(|warning| warning.contains("guard-ebpf trust"))
+    );
 
     trust(&home);
     home.guard().expect(tighter);
@@ -205,7 +207,7 @@ fn the_manuals_examples_load() {
     home.write("acme.yaml", "id: acme.deploy");
     let manuals = [include_str!("../../../docs/policy.md"), include_str!("../../../docs/packs.md")];
     let blocks = manuals.iter().flat_map(|text| text.split("```toml\n").skip(1));
-    let examples: Vec<&str> = blocks.filter_map(|it| it.split("```").next()).collect();
+    let examples: Vec<&str> = blocks.filter_map(|block| block.split("```").next()).collect();
     assert!(examples.len() > 3);
     for example in examples {
         home.with_policy("p.toml", example).unwrap_or_else(|error| panic!("{example}{error}"));

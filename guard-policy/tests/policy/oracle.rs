@@ -71,7 +71,7 @@ impl Dice {
         let choices: Vec<&str> = choices.split('/').collect();
         let slashed = ["src:", "refs:", "heads:", "origin:"].iter();
         let choice = choices[self.below(choices.len())].to_owned();
-        slashed.fold(choice, |text, it| text.replace(it, &it.replace(':', "/")))
+        slashed.fold(choice, |text, name| text.replace(name, &name.replace(':', "/")))
     }
 
     fn command(&mut self) -> String {
@@ -95,7 +95,7 @@ fn work(home: &Home) -> BTreeSet<String> {
 
 #[test]
 fn whatever_loses_work_is_not_allowed() {
-    let number = |name, usual| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
+    let number = |name, usual| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
     let mut dice = Dice(number("ORACLE_SEED", 1));
     let home = Home::clean();
     home.run("rm -r target node_modules .pytest_cache; cp -a . ../clean");

@@ -18,8 +18,10 @@ const A_WHILE: Duration = Duration::from_millis(600);
 impl Guard<'_> {
     fn append(&self, name: &str, line: &str) {
         let path = self.home.project.join(name);
-        let new = path.ancestors().take_while(|it| !it.exists());
-        new.for_each(|it| self.workspace.note(Change::Created(it.to_owned())));
+        let new = path.ancestors().take_while(|above| !above.exists());
+        for created in new {
+            self.workspace.note(Change::Created(created.to_owned()));
+        }
         if let Ok(before) = path.metadata() {
             self.workspace.note(Change::Wrote { path, before: Some(Stamp::of(&before)) });
         }
@@ -68,7 +70,7 @@ fn an_edit_made_while_git_is_slow_to_read_stays_the_sessions() {
     guard.append("README.md", "mine");
     // A pipe in place of the branch holds up whoever reads it.
     home.run("mv .git/refs/heads/main .git/kept; mkfifo .git/refs/heads/main");
-    let [branch, kept] = [".git/refs/heads/main", ".git/kept"].map(|it| home.project.join(it));
+    let [branch, kept] = [".git/refs/heads/main", ".git/kept"].map(|name| home.project.join(name));
     thread::scope(|scope| {
         scope.spawn(|| guard.workspace.settle());
         let mut pipe = File::create(&branch).unwrap();
@@ -90,7 +92,11 @@ fn a_write_that_is_reported_late_stays_the_sessions() {
     let before = Some(Stamp::of(&path.metadata().unwrap()));
     home.run("echo 'mine too' >>README.md");
     let mut on_its_way = Some(Change::Wrote { path, before });
-    let mut catch_up = || on_its_way.take().into_iter().for_each(|it| guard.workspace.note(it));
+    let mut catch_up = || {
+        if let Some(change) = on_its_way.take() {
+            guard.workspace.note(change);
+        }
+    };
     guard.workspace.settle_with(&mut catch_up);
     catch_up();
     guard.expect("allow git restore README.md");
@@ -115,7 +121,9 @@ fn saving_by_rename_is_an_edit() {
 fn own_files_can_be_removed_however_many() {
     let home = Home::dirty();
     let mut guard = home.guard();
-    (0..25).for_each(|number| guard.append(&format!("out/{number}"), "mine"));
+    for number in 0..25 {
+        guard.append(&format!("out/{number}"), "mine");
+    }
     guard.append("dev.db", "rows");
     guard.restart();
     guard.expect(
@@ -168,7 +176,9 @@ fn names_that_a_file_only_passed_through_are_forgotten() {
     // Until then, any name that is created again counts as an edit.
     thread::sleep(Duration::from_secs(10) + A_WHILE);
     guard.workspace.settle();
-    ["notes.md", "passed.md", "last.md"].iter().for_each(|name| guard.append(name, "again"));
+    for name in ["notes.md", "passed.md", "last.md"] {
+        guard.append(name, "again");
+    }
     guard.expect("ask rm notes.md\nallow rm passed.md\nask rm last.md");
 }
 

@@ -23,8 +23,12 @@ fn every_rule_has_examples_that_hold() {
 fn every_suggested_command_is_allowed() {
     let home = Home::dirty();
     let guard = home.guard();
-    let advice =
-        guard.policy.packs().into_iter().flat_map(|it| it.rules).filter_map(|it| it.instead);
+    let advice = guard
+        .policy
+        .packs()
+        .into_iter()
+        .flat_map(|pack| pack.rules)
+        .filter_map(|rule| rule.instead);
     let advice: Vec<String> = advice.collect();
     let commands = advice.iter().flat_map(|text| text.split('`').skip(1).step_by(2));
     let table: Vec<String> = commands.map(|command| format!("allow {command}")).collect();
@@ -41,7 +45,7 @@ fn the_manual_lists_the_packs_as_they_are() {
     let strict = Options { profile: Some(Profile::Strict), ..home.options() };
     let code = |texts: &[String]| {
         let spans: Vec<_> =
-            texts.iter().map(|it| format!("`{}`", it.replace('|', r"\|"))).collect();
+            texts.iter().map(|text| format!("`{}`", text.replace('|', r"\|"))).collect();
         spans.join("<br>")
     };
     let mut text =

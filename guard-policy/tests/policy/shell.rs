@@ -131,8 +131,12 @@ fn no_text_panics_the_judge() {
 fn no_here_document_hangs_the_parser() {
     let home = Home::bare();
     let guard = home.guard();
+
+    // Any answer will do, as long as one comes.
     let read = |text: &str| drop(guard.policy.forecast(text, &home.project, &guard.workspace));
-    ["cat <<'' a", "$(cat << >a ", "cat <<\"\" a \\", "cat <<'' <<b"].into_iter().for_each(read);
+    for text in ["cat <<'' a", "$(cat << >a ", "cat <<\"\" a \\", "cat <<'' <<b"] {
+        read(text);
+    }
     let text = r#"(<<|<<-|<<''|<<""|<< |\$\(|\$\{|\$\(\(|[a #>;|(){}'"`\\\t\n]){0,10}"#;
     check(3000, text, |text| read(&text));
 }
@@ -166,7 +170,7 @@ fn no_repeated_text_exhausts_the_parser() {
     let guard = home.guard();
     let pieces = r#"$( ${a:- ${a[ $(( $[ <( @( ( (( { [[ [ ! ` " ' \ ) } ] # ; | && a a[ a=( a() <<a if case time"#;
     let piece = prop::sample::select(pieces.split(' ').chain([" ", " ", "\n"]).collect::<Vec<_>>());
-    let parts = || prop::collection::vec(piece.clone(), 0..4).prop_map(|it| it.concat());
+    let parts = || prop::collection::vec(piece.clone(), 0..4).prop_map(|pieces| pieces.concat());
     check(
         1000,
         (parts(), parts(), parts(), prop::sample::select(vec![15, 300, 3000])),
@@ -220,7 +224,11 @@ fn text_beyond_the_limits_is_never_allowed() {
     ];
     for text in texts {
         let forecast = guard.policy.forecast(&text, &home.project, &guard.workspace);
-        assert!(!forecast.is_ok_and(|it| it.decision().verdict == Verdict::Allow), "{:.40}", text);
+        assert!(
+            !forecast.is_ok_and(|forecast| forecast.decision().verdict == Verdict::Allow),
+            "{:.40}",
+            text
+        );
     }
 }
 

@@ -85,7 +85,12 @@ impl<'a> Parser<'a> {
         Some(match self.take() {
             b"," => return None,
             b"!" | b"-not" => Node::Not(Box::new(self.one(depth)?)),
-            b"(" => (self.any(depth)?, self.take()).0,
+            b"(" => {
+                let group = self.any(depth)?;
+                // This is the closing parenthesis.
+                self.take();
+                group
+            }
             b"-exec" | b"-execdir" | b"-ok" | b"-okdir" => {
                 let command = command_at(self.rest);
                 self.rest = self.rest.get(command.len() + 1..).unwrap_or_default();
@@ -122,7 +127,9 @@ impl<'a> Expression<'a> {
             parser.take();
         }
         let root = parser.any(0).filter(|_| parser.rest.is_empty());
-        root.iter().for_each(|root| stray_paths(root, &mut starts));
+        if let Some(root) = &root {
+            stray_paths(root, &mut starts);
+        }
         if starts.is_empty() {
             starts.push(b".");
         }
@@ -150,8 +157,8 @@ impl<'a> Expression<'a> {
         match &self.root {
             Some(root) => actions.selected = evaluate(root, file, true, &mut actions),
             None => {
-                (actions.deleted, actions.commands) =
-                    (self.has("-delete"), self.commands().collect())
+                actions.deleted = self.has("-delete");
+                actions.commands = self.commands().collect();
             }
         }
         actions
@@ -160,7 +167,11 @@ impl<'a> Expression<'a> {
 
 fn stray_paths<'a>(node: &Node<'a>, paths: &mut Vec<&'a [u8]>) {
     match node {
-        Node::All(parts) | Node::Any(parts) => parts.iter().for_each(|it| stray_paths(it, paths)),
+        Node::All(parts) | Node::Any(parts) => {
+            for part in parts {
+                stray_paths(part, paths);
+            }
+        }
         Node::Test(word, _) if !word.starts_with(b"-") && !word.is_empty() => paths.push(word),
         _ => {}
     }

@@ -27,8 +27,8 @@ fn deletes_its_file(command: &[BString]) -> Option<bool> {
     let mut words = command.iter().flat_map(|word| word.fields());
     let first = base_name(words.next()?);
     let wrapped =
-        among(first, "sh bash env sudo busybox") && words.any(|it| is_deleter(base_name(it)));
-    let is_recursive = |it: &[u8]| it.starts_with(b"-") && it.find_byteset("rR").is_some();
+        among(first, "sh bash env sudo busybox") && words.any(|word| is_deleter(base_name(word)));
+    let is_recursive = |word: &[u8]| word.starts_with(b"-") && word.find_byteset("rR").is_some();
     (is_deleter(first) || wrapped).then(|| words.any(is_recursive))
 }
 
@@ -75,7 +75,7 @@ fn walk(
 pub fn deletes(input: &RuleInput) -> Vec<Loss> {
     let expression = Expression::parse(input.args);
     let by_itself = expression.has("-delete -rm");
-    if !by_itself && !expression.commands().any(|it| deletes_its_file(it).is_some()) {
+    if !by_itself && !expression.commands().any(|command| deletes_its_file(command).is_some()) {
         return Vec::new();
     }
     let (mut estimate, follows) = (LossEstimate::new(input), expression.has("-L -follow"));
@@ -83,7 +83,8 @@ pub fn deletes(input: &RuleInput) -> Vec<Loss> {
         let follow = expression.has("-H -L") || start.ends_with(b"/");
         let Some(top) = estimate.locate(start, follow, true) else { continue };
         walk(&expression, start, top.clone(), input.context, |file, actions| {
-            let by_command = actions.commands.iter().filter_map(|it| deletes_its_file(it)).max();
+            let by_command =
+                actions.commands.iter().filter_map(|command| deletes_its_file(command)).max();
             let is_folder = file.metadata.is_dir();
             if !estimate.visit(&top) {
                 return Next::Stop;
@@ -114,7 +115,9 @@ pub fn listing(args: &[BString], context: &ExecContext) -> Option<Vec<BString>> 
     for start in &expression.starts {
         let Target::Real(top) = context.target(start, start.ends_with(b"/")) else { return None };
         walk(&expression, start, Path::to_owned(&top), context, |file, actions| {
-            if if explicit { actions.printed } else { actions.selected != Some(false) } {
+            let is_printed =
+                if explicit { actions.printed } else { actions.selected != Some(false) };
+            if is_printed {
                 names.push(file.shown.into());
             }
             visited += 1;

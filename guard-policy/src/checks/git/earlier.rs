@@ -50,15 +50,15 @@ impl Earlier {
                 continue;
             }
             let arguments = Arguments::read(&tool.grammar, args);
-            let moves = arguments.flags.iter().filter(|it| it.depth == 0 && it.is("C"));
+            let moves = arguments.flags.iter().filter(|flag| flag.depth == 0 && flag.is("C"));
             let cwd = moves
-                .filter_map(|it| it.value)
+                .filter_map(|flag| flag.value)
                 .fold(step.command.cwd.clone(), |cwd, next| cwd.join(as_path(next)));
             if input
                 .context
                 .caller
                 .resolve(&normalize(&cwd), true)
-                .is_some_and(|it| it.starts_with(top))
+                .is_some_and(|real| real.starts_with(top))
             {
                 earlier.add(&arguments);
             }
@@ -76,11 +76,14 @@ impl Earlier {
                 if !has("p patch k keep-index S staged") =>
             {
                 (self.applied_stash, self.new_stash) = (false, true);
-                self.saved = self.saved.max(match () {
-                    () if has("a all") => Saved::Ignored,
-                    () if has("u include-untracked") => Saved::Untracked,
-                    () => Saved::Edits,
-                });
+                let stashed = if has("a all") {
+                    Saved::Ignored
+                } else if has("u include-untracked") {
+                    Saved::Untracked
+                } else {
+                    Saved::Edits
+                };
+                self.saved = self.saved.max(stashed);
             }
             [b"stash", b"apply"] => (self.saved, self.applied_stash) = (Saved::Nothing, true),
             [b"stash", b"list" | b"show", ..] => {}
@@ -104,16 +107,20 @@ impl Earlier {
             }
             [b"push"] | [b"push", _] if !has("delete") => self.keep(b"HEAD"),
             [b"push", _, names @ ..] | [b"merge", names @ ..] if !has("delete") => {
-                names.iter().filter_map(|it| it.split_str(":").next()).for_each(|it| self.keep(it))
+                for source in names.iter().filter_map(|refspec| refspec.split_str(":").next()) {
+                    self.keep(source);
+                }
             }
             [b"switch" | b"checkout", rest @ ..]
                 if rest.len() < 2 && arguments.separator.is_none() =>
             {
-                let new =
-                    ["b", "B", "create", "force-create"].iter().find_map(|it| arguments.value(it));
+                let new = ["b", "B", "create", "force-create"]
+                    .iter()
+                    .find_map(|option| arguments.value(option));
                 let name = new.or(rest.first().copied());
-                self.branch =
-                    name.filter(|it| !among(it, "- .") && !it.contains(&UNKNOWN)).map(Into::into);
+                self.branch = name
+                    .filter(|name| !among(name, "- .") && !name.contains(&UNKNOWN))
+                    .map(Into::into);
             }
             _ => {}
         }

@@ -39,10 +39,10 @@ impl Git<'_> {
     pub fn was_saved_by_parent(&self) -> bool {
         let is_framework = |parent: &Command| {
             let mut words = parent.argv.iter();
-            words.any(|it| it.ends_with(b"pre_commit") || it.ends_with(b"bin/pre-commit"))
+            words.any(|word| word.ends_with(b"pre_commit") || word.ends_with(b"bin/pre-commit"))
         };
         parent_verb(self.input.policy, self.input.context)
-            .is_some_and(|it| among(&it, "stash merge pull"))
+            .is_some_and(|verb| among(&verb, "stash merge pull"))
             || self.input.args.ends_with(&["checkout".into(), "--".into(), ".".into()])
                 && self.input.context.caller.parents().first().is_some_and(is_framework)
     }
@@ -140,7 +140,7 @@ pub fn checkout(input: &RuleInput) -> Vec<Loss> {
     let may_only_switch = arguments.separator.is_none()
         && !["force", "discard-changes", "patch", "pathspec-from-file"]
             .iter()
-            .any(|it| arguments.has(it))
+            .any(|option| arguments.has(option))
         && match arguments.words(1)[..] {
             [] => true,
             [word] => may_be_branch(word),
@@ -156,7 +156,7 @@ pub fn checkout(input: &RuleInput) -> Vec<Loss> {
         let source = named.and_then(|word| git.tree_to_check_out(word));
         let is_switch = arguments.word(0) == Some(b"switch");
         let has_revision = source.is_some() || is_switch || arguments.separator == Some(2);
-        let paths = words.get(usize::from(has_revision)..).unwrap_or_default();
+        let paths = if has_revision { words.get(1..).unwrap_or_default() } else { &words };
         if !paths.is_empty() || arguments.has("patch") || arguments.has("pathspec-from-file") {
             let paths = git.pathspec(paths);
             git.discard(Discard { paths, source, unstaged: true, staged: has_revision })
@@ -172,7 +172,7 @@ pub fn checkout(input: &RuleInput) -> Vec<Loss> {
 pub fn restore(input: &RuleInput) -> Vec<Loss> {
     examine(input, |git| {
         let staged = input.arguments.has("staged");
-        let named = input.arguments.value("source").and_then(|it| git.repo.tree_of(it));
+        let named = input.arguments.value("source").and_then(|revision| git.repo.tree_of(revision));
         let source = named.or(git.head().filter(|_| staged));
         git.discard(Discard { paths: git.pathspec(&git.words()), source, unstaged: true, staged })
     })
@@ -188,7 +188,8 @@ pub fn unstages(input: &RuleInput) -> Vec<Loss> {
         let is_only_copy = |(name, id): &(BString, ObjectId)| {
             let path = repo.path(name);
             let committed = git.head().and_then(|tree| repo.blob_at(tree, name.as_ref()));
-            let is_unedited = |now| committed.is_some_and(|it| blob_ids(&path, &now).contains(&it));
+            let is_unedited =
+                |now| committed.is_some_and(|blob| blob_ids(&path, &now).contains(&blob));
             path.symlink_metadata().map_or(true, is_unedited)
                 && !id.is_empty_blob()
                 && !input.ledger.wrote_blob(id)
@@ -197,10 +198,13 @@ pub fn unstages(input: &RuleInput) -> Vec<Loss> {
         let staged = repo.staged(&mut git.pathspec(&paths))?.into_iter().filter(is_only_copy);
         let names: Vec<BString> = staged.map(|(name, _)| name).take(ENOUGH).collect();
         // Tools that work on an index of their own leave the person's as it is.
-        let is_spare =
-            input.context.caller.env("GIT_INDEX_FILE").is_some_and(|it| !it.ends_with(b"/index"));
+        let has_own_index = input
+            .context
+            .caller
+            .env("GIT_INDEX_FILE")
+            .is_some_and(|index| !index.ends_with(b"/index"));
         let matters = !names.is_empty()
-            && !is_spare
+            && !has_own_index
             && repo.folders.root.as_ref().is_some_and(|root| !git.is_free(root))
             && !git.was_saved_by_parent();
         Ok(Loss::listing(LossKind::Work, "staged file{s}", if matters { &names } else { &[] }))
@@ -266,9 +270,9 @@ fn parent_verb(policy: &Policy, context: &ExecContext) -> Option<BString> {
 pub fn unapplies(input: &RuleInput) -> Vec<Loss> {
     examine(input, |git| {
         let is_saved = |word: &&[u8]| {
-            locate(input, word)
-                .is_ok_and(|it| !it.starts_with("/proc") && (it.is_file() || !it.exists()))
-                && *word != b"-"
+            locate(input, word).is_ok_and(|patch| {
+                !patch.starts_with("/proc") && (patch.is_file() || !patch.exists())
+            }) && *word != b"-"
         };
         if git.words().iter().any(is_saved) {
             return Ok(Vec::new());
@@ -276,7 +280,7 @@ pub fn unapplies(input: &RuleInput) -> Vec<Loss> {
         let patch = input.context.caller.input().unwrap_or_default();
         let names = patch.lines().filter_map(|line| line.strip_prefix(b"+++ b/"));
         let names: Vec<Vec<u8>> =
-            names.map(|it| [b":(top,literal)", it.trim_end()].concat()).collect();
+            names.map(|name| [b":(top,literal)", name.trim_end()].concat()).collect();
         let paths = git.pathspec(&names.iter().map(Vec::as_slice).collect::<Vec<_>>());
         git.discard(Discard {
             paths,

@@ -15,8 +15,9 @@ use crate::walk::Walk;
 
 pub fn clean(input: &RuleInput) -> Vec<Loss> {
     let arguments = input.arguments;
-    let needs_no_force =
-        || setting(input, "clean.requireForce").is_some_and(|it| !among(&it, "true yes on 1"));
+    let needs_no_force = || {
+        setting(input, "clean.requireForce").is_some_and(|value| !among(&value, "true yes on 1"))
+    };
     if !arguments.has("force") && !arguments.has("interactive") && !needs_no_force() {
         return Vec::new();
     }
@@ -44,7 +45,9 @@ pub fn clean(input: &RuleInput) -> Vec<Loss> {
             let names = |pattern: &[u8]| {
                 let pattern = pattern.strip_suffix(b"/").filter(|_| is_folder).unwrap_or(pattern);
                 wildcard(pattern, file_name(path))
-                    || repo.name(path).is_some_and(|it| it == pattern.trim_start_with(|c| c == '/'))
+                    || repo
+                        .name(path)
+                        .is_some_and(|name| name == pattern.trim_start_with(|first| first == '/'))
             };
             arguments.values("exclude").any(names) || !all && repo.ignores(path, is_folder)
         };
@@ -135,10 +138,12 @@ pub fn worktree(input: &RuleInput) -> Vec<Loss> {
         let linked = folders::worktrees(&folders::common(&git.repo.folders.git));
         for word in input.arguments.words(2) {
             let named = locate(input, word).ok();
-            let is_named = |it: &&std::path::PathBuf| {
-                named.as_ref() == Some(it) || it.ends_with(as_path(word))
+            let is_named = |root: &&std::path::PathBuf| {
+                named.as_ref() == Some(root) || root.ends_with(as_path(word))
             };
-            linked.iter().filter(is_named).for_each(|root| estimate.remove(root));
+            for root in linked.iter().filter(is_named) {
+                estimate.remove(root);
+            }
         }
         Ok(estimate.finish_uncounted())
     })

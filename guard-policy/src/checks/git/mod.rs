@@ -61,7 +61,7 @@ impl<'a> Git<'a> {
             let given = global(input, option).last().map(BString::from);
             given
                 .or_else(|| input.context.caller.env(variable))
-                .map(|it| locate(input, &it))
+                .map(|word| locate(input, &word))
                 .transpose()
         };
         let cwd = locate(input, b".")?;
@@ -79,7 +79,7 @@ impl<'a> Git<'a> {
         let configured =
             || Some(normalize(&found.git.join(as_path(&repo.setting("core.worktree")?))));
         let root = named("work-tree", "GIT_WORK_TREE")?.or_else(configured);
-        let is_bare = repo.setting("core.bare").is_some_and(|it| it == "true")
+        let is_bare = repo.setting("core.bare").is_some_and(|value| value == "true")
             && folders::common(&found.git) == found.git;
         if (root.is_some() || is_bare) && root != found.root {
             found.root = root;
@@ -99,7 +99,8 @@ impl<'a> Git<'a> {
 
     pub fn pathspec(&self, patterns: &[&[u8]]) -> Pathspec {
         let unlisted = ["pathspec-from-file", "icase-pathspecs", "stdin"];
-        match patterns.is_empty() || unlisted.iter().any(|it| self.input.arguments.has(it)) {
+        match patterns.is_empty() || unlisted.iter().any(|option| self.input.arguments.has(option))
+        {
             true => Pathspec::ALL,
             false => Pathspec::new(&self.repo, &self.cwd, patterns),
         }

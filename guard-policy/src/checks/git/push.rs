@@ -16,8 +16,9 @@ pub fn configured(input: &RuleInput) -> Vec<Loss> {
     let (mirror, push) = (format!("remote.{remote}.mirror"), format!("remote.{remote}.push"));
     let mut refspecs = Git::open(input).map(|git| git.repo.settings(&push)).unwrap_or_default();
     refspecs.extend(setting(input, &push));
-    let forces = refspecs.iter().any(|it| it.starts_with(b"+") || it.starts_with(b":"))
-        || setting(input, &mirror).is_some_and(|value| among(&value, "true yes on 1"));
+    let forces =
+        refspecs.iter().any(|refspec| refspec.starts_with(b"+") || refspec.starts_with(b":"))
+            || setting(input, &mirror).is_some_and(|value| among(&value, "true yes on 1"));
     Loss::when(forces, LossKind::History, format!("commits that only {remote} has"))
 }
 
@@ -40,10 +41,10 @@ pub fn lease(input: &RuleInput) -> Vec<Loss> {
     let shared = |refspec: &[u8]| {
         let (from, to) = refspec.split_once_str(":").unwrap_or((refspec, refspec));
         let [from, to] =
-            [from, to].map(|it| short(if among(it, "HEAD @") { &current } else { it }));
+            [from, to].map(|side| short(if among(side, "HEAD @") { &current } else { side }));
         let is_main =
             among(to, MAIN_BRANCHES) || wildcard(b"release[-/]*", to) || to.contains(&b'*');
-        let is_own = from == to || upstream(from).is_some_and(|it| short(&it) == to);
+        let is_own = from == to || upstream(from).is_some_and(|merged| short(&merged) == to);
         let remote = input.arguments.word(1).unwrap_or(b"origin");
         let exists = |git: &Git| {
             git.repo.commit_of(&[b"refs/remotes/", remote, b"/", to].concat()).is_some()

@@ -32,17 +32,20 @@ pub fn stranded(git: &Git, moves: &[Move]) -> Reading<Vec<Loss>> {
         return Ok(Vec::new());
     }
     let mut references = repo.references()?;
-    references.extend(
-        repo.commit_of(b"HEAD").filter(|_| repo.branch().is_none()).map(|it| ("HEAD".into(), it)),
-    );
+    if repo.branch().is_none()
+        && let Some(detached) = repo.commit_of(b"HEAD")
+    {
+        references.push(("HEAD".into(), detached));
+    }
     references.retain(|(name, _)| !moves.iter().any(|(moved, _)| moved == name));
     let kept_earlier = git.earlier.kept.iter().filter_map(|revision| repo.commit_of(revision));
     let targets = moves.iter().filter_map(|(_, new)| *new).chain(kept_earlier);
-    let kept: Vec<ObjectId> = targets.chain(references.into_iter().map(|(_, it)| it)).collect();
+    let kept: Vec<ObjectId> =
+        targets.chain(references.into_iter().map(|(_, commit)| commit)).collect();
     let trees = repo.trees(kept.iter().copied());
     let is_persons = |(name, id): &(BString, ObjectId)| {
         !ledger.wrote_blob(id)
-            && !trees.iter().any(|it| repo.blob_at(*it, name.as_ref()) == Some(*id))
+            && !trees.iter().any(|tree| repo.blob_at(*tree, name.as_ref()) == Some(*id))
     };
     let mut losses = Vec::new();
     for (name, old, _) in tips {
@@ -92,20 +95,22 @@ pub fn moves(input: &RuleInput) -> Vec<Loss> {
             (b"branch" | b"update-ref", names)
                 if deletes
                     && !git.earlier.listed_merged
-                    && names.iter().any(|it| **it == [UNKNOWN]) =>
+                    && names.iter().any(|name| **name == [UNKNOWN]) =>
             {
                 let others = repo.references()?.into_iter().map(|(name, _)| name);
-                let others = others.filter(|it| {
-                    it.starts_with(b"refs/heads/") && Some(it) != repo.branch().as_ref()
+                let others = others.filter(|name| {
+                    name.starts_with(b"refs/heads/") && Some(name) != repo.branch().as_ref()
                 });
                 others.map(|name| (name, None)).collect()
             }
-            (b"branch", names) if deletes => names.iter().map(|it| (branch(it), None)).collect(),
+            (b"branch", names) if deletes => {
+                names.iter().map(|name| (branch(name), None)).collect()
+            }
             (b"branch", [new]) if renames => vec![(branch(new), repo.commit_of(b"HEAD"))],
             (b"branch", [_, new]) if renames => vec![(branch(new), start(0))],
             (b"branch", [name, ..]) => vec![(branch(name), start(1))],
             (b"tag", names) if deletes => {
-                names.iter().map(|it| (under("refs/tags/", it), None)).collect()
+                names.iter().map(|name| (under("refs/tags/", name), None)).collect()
             }
             (b"update-ref", _) if arguments.has("stdin") => {
                 let stdin = input.context.caller.input().ok_or(crate::repo::Unreadable)?;
@@ -165,7 +170,8 @@ fn update_line(git: &Git, line: &[u8]) -> Option<Move> {
 pub fn named_stash(git: &Git, word: Option<&[u8]>) -> Option<ObjectId> {
     let word = word.unwrap_or(b"0");
     let inside = word.split_once_str("stash@{").and_then(|(_, rest)| rest.strip_suffix(b"}"));
-    let position = inside.unwrap_or(word).to_str().ok().and_then(|it| it.parse::<usize>().ok());
+    let position =
+        inside.unwrap_or(word).to_str().ok().and_then(|number| number.parse::<usize>().ok());
     position.and_then(|at| git.repo.stashes().get(at).copied()).or_else(|| git.repo.commit_of(word))
 }
 

@@ -21,8 +21,11 @@ fn is_limited(words: &[&[u8]]) -> bool {
             b")" => depth -= 1,
             b"LIMIT" if depth == 0 => return true,
             b"WHERE" if depth == 0 => {
-                let condition = words[at + 1..].split(|it| among(it, "RETURNING )")).next();
-                return !condition.unwrap_or_default().split(|it| *it == b"OR").any(is_always_true);
+                let condition = words[at + 1..].split(|word| among(word, "RETURNING )")).next();
+                return !condition
+                    .unwrap_or_default()
+                    .split(|word| *word == b"OR")
+                    .any(is_always_true);
             }
             _ => {}
         }

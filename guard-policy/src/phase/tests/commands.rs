@@ -133,7 +133,9 @@ fn a_refusal_names_the_phase_what_it_allows_and_the_way_on() {
 
 fn tool_rule(rig: &mut Rig, name: &str, edits: &[(&str, usize)]) -> Option<String> {
     let mut tool = ToolUse::new(name);
-    edits.iter().for_each(|(path, lines)| tool.edit(&rig.root.join(path), *lines));
+    for (path, lines) in edits {
+        tool.edit(&rig.root.join(path), *lines);
+    }
     tool.keep_edits(|path| !path.ends_with("output"));
     rig.run.use_tool(&tool)?.rule
 }

@@ -16,7 +16,7 @@ fn is_locked(rig: &Rig, locks: &Locks, path: &str) -> bool {
     let mut names = locks.names.iter().filter(|_| lock.by_name);
     names
         .find(|(name, _)| wildcard(name.as_bytes(), file_name(&path)))
-        .map_or(lock.locked, |it| it.1)
+        .map_or(lock.locked, |pattern| pattern.1)
 }
 
 #[track_caller]
@@ -93,7 +93,9 @@ fn only_a_name_that_is_gone_for_good_is_forgotten() {
     }
     let departing = rig.run.departing();
     rig.run.changed(&Change::Created(back.clone()), Role::default(), 0);
-    departing.iter().for_each(|path| rig.run.settle_departure(path, *path != kept));
+    for path in &departing {
+        rig.run.settle_departure(path, *path != kept);
+    }
     let saved: serde_json::Value = serde_json::from_str(&rig.run.save()).unwrap();
     let wanted = [back, kept].map(|path| path.into_os_string().into_encoded_bytes());
     assert_eq!(saved["progress"]["evidence"]["edited"], serde_json::json!(wanted));

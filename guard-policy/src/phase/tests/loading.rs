@@ -10,7 +10,7 @@ fn every_template_loads_without_warnings() {
         assert_eq!((rig.run.definition().name.as_str(), rig.run.warnings()), (name, Vec::new()));
     }
     fails_with(
-        Definition::load(Path::new("bugfx")).map_err(|it| it.to_string()),
+        Definition::load(Path::new("bugfx")).map_err(|error| error.to_string()),
         "bugfix, feature",
     );
 }
@@ -123,7 +123,7 @@ fn mermaid_shows_conditions_and_keeps_names_as_text() {
         "done --> [*]",
         "class plan current",
     ] {
-        assert!(diagram.lines().any(|it| it.trim() == line), "{line}: {diagram}");
+        assert!(diagram.lines().any(|shown| shown.trim() == line), "{line}: {diagram}");
     }
     let odd =
         parse("start = 'note'\n[phases.note]\non.'a;b' = '\"<b>'\n[phases.'\"<b>']\nfinal = true");

@@ -26,7 +26,9 @@ fn the_flag_wins_and_an_untrusted_project_replaces_nothing() {
     let own = ("own.toml", &*single(""));
     let user = ("home/.config/guard-ebpf/policy.toml", "phases = 'tdd'\ntest_command = 'make it'");
     let shown = |files: &[_], flag| {
-        started(files, flag).unwrap().map(|it| format!("{} {}", it.definition, it.test_commands[0]))
+        started(files, flag)
+            .unwrap()
+            .map(|view| format!("{} {}", view.definition, view.test_commands[0]))
     };
     assert_eq!(shown(&[], None), None);
     assert_eq!(shown(&[project, own], None).unwrap(), "own ./check all");

@@ -43,7 +43,9 @@ pub fn read(git: &Path) -> Result<(References, Vec<Stash>)> {
             Some(other) => Some(Target::Symbolic(other.trim().into())),
             None => object_id(content.trim()).map(Target::Object),
         };
-        references.extend(target.map(|target| (name.to_owned(), target)));
+        if let Some(target) = target {
+            references.insert(name.to_owned(), target);
+        }
     }
     for line in read_if_present(&git.join(PACKED), LARGEST_LIST)?.lines() {
         if let Some((id, name)) = line.split_once_str(" ")

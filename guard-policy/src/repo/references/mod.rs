@@ -58,7 +58,7 @@ impl Target {
 }
 
 /// Whether the repository keeps its references in reftables.
-pub fn has_reftables(git: &Path) -> bool {
+pub(crate) fn has_reftables(git: &Path) -> bool {
     folders::common(git).join("reftable/tables.list").is_file()
 }
 

@@ -222,8 +222,9 @@ fn encode(
     stashes: Option<&[Stash]>,
     updates: [u64; 2],
 ) -> Result<Vec<u8>> {
+    let version = if stack.is_sha256 { 2 } else { 1 };
     // A block size of zero says that blocks are not padded.
-    let mut header = [b"REFT", &[1 + u8::from(stack.is_sha256), 0, 0, 0][..]].concat();
+    let mut header = [b"REFT", &[version, 0, 0, 0][..]].concat();
     header.extend(updates.iter().flat_map(|update| update.to_be_bytes()));
     header.extend(if stack.is_sha256 { &b"s256"[..] } else { b"" });
 
