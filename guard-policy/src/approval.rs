@@ -6,24 +6,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Command, Decision, Scope};
 
-/// A command that a person has approved until the session ends.
+/// This is a command that a person has approved until the session ends.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SessionApproval {
-    /// The command's [`digest`].
+    /// This is the command's [`digest`].
     pub digest: String,
-    /// What its question was about.
+    /// This says what its question was about.
     pub scope: Scope,
 }
 
 impl SessionApproval {
-    /// Whether it answers the question `now`, of the command with this digest.
+    /// Returns whether it answers the question `now`, of the command with this digest.
     pub fn covers(&self, digest: &str, now: &Decision) -> bool {
         self.digest == digest && self.scope.covers(&now.scope)
     }
 }
 
-/// Whether the approval of an earlier question also answers the one that the same command raises
-/// `now`. A question that was stored without a `scope` goes by its `rule` and its `loss`.
+/// Returns whether the approval of an earlier question also answers the one that the same command
+/// raises `now`. A question that was stored without a `scope` goes by its `rule` and its `loss`.
 pub fn covers(
     scope: Option<&Scope>,
     rule: Option<&str>,
@@ -36,8 +36,8 @@ pub fn covers(
     }
 }
 
-/// Whether an approval that names only a command's words can answer its question. It cannot if
-/// the question is about a script, whose content may have changed.
+/// Returns whether an approval that names only a command's words can answer its question. It cannot
+/// if the question is about a script, whose content may have changed.
 pub fn covers_by_words(now: &Decision) -> bool {
     !now.scope.depends_on_content()
 }

@@ -13,6 +13,7 @@ pub const UNKNOWN: u8 = 0;
 /// Stands for what a download prints, so that it is still known as one in a variable.
 pub const DOWNLOADED: &[u8] = b"\0download\0";
 
+/// Reads bytes as a path.
 pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
@@ -21,6 +22,7 @@ pub fn path_bytes(path: &Path) -> &BStr {
     path.as_os_str().as_bytes().as_bstr()
 }
 
+/// Returns what follows the last slash.
 pub fn base_name(path: &[u8]) -> &[u8] {
     path.rfind_byte(b'/').map_or(path, |slash| &path[slash + 1..])
 }
@@ -92,7 +94,7 @@ pub fn real_path(path: &Path, follow: bool) -> PathBuf {
     normalize(&path)
 }
 
-/// The start of a regular file. Never waits on a pipe or a device.
+/// Returns the start of a regular file. Never waits on a pipe or a device.
 pub fn read_start(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     use std::io::Read;
     use std::os::unix::fs::OpenOptionsExt;

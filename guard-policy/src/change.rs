@@ -6,20 +6,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::Stamp;
 
-/// What a guarded session is about to do. The operation may still fail.
+/// This says what a guarded session is about to do. The operation may still fail.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
+    /// A file or folder is about to be created.
     Created(#[serde(with = "any_path")] PathBuf),
-    /// Also sent for a file that is about to be removed, or replaced by a rename.
+    /// A file is about to be written. This is also sent for one that is about to be removed, or
+    /// replaced by a rename.
     Wrote {
+        /// This is the file's real path.
         #[serde(with = "any_path")]
         path: PathBuf,
+        /// The file had this stamp before the change, if that is known.
         before: Option<Stamp>,
     },
+    /// A file or folder is about to be removed.
     Removed(#[serde(with = "any_path")] PathBuf),
+    /// A file or folder is about to get another name.
     Renamed {
+        /// It has this path now.
         #[serde(with = "any_path")]
         from: PathBuf,
+        /// It will have this path.
         #[serde(with = "any_path")]
         to: PathBuf,
     },

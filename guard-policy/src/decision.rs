@@ -4,30 +4,38 @@ use std::path::PathBuf;
 
 use crate::{Response, Scope, Verdict};
 
+/// A decision is a verdict with its reasons, and with what follows if the command runs.
 #[derive(Clone, Debug)]
 pub struct Decision {
+    /// The verdict says whether the command may run.
     pub verdict: Verdict,
+    /// This is the id of the rule that decided, if one did.
     pub rule: Option<String>,
     /// This tells what kind of thing decided. `rule` only names it for people.
     pub basis: Basis,
-    /// The file and line that hold the rule.
+    /// This names the file and line that hold the rule.
     pub source: Option<String>,
+    /// This tells the agent why.
     pub reason: Option<String>,
+    /// This tells the agent what to do instead.
     pub instead: Option<String>,
-    /// What would be lost, such as "3 edited files: a, b, c".
+    /// This says what would be lost, such as "3 edited files: a, b, c".
     pub loss: Option<String>,
     /// Further losses were left out of `loss`, and its text says so.
     pub is_loss_cut: bool,
+    /// This says what a refusal does, where the rule overrides the policy's `on_deny`.
     pub response: Option<Response>,
+    /// If this is set, the default verdict does not apply to what the command starts.
     pub covers_children: bool,
+    /// These must be carried out if the command runs, and only then.
     pub effects: Vec<Effect>,
-    /// What an approval of this question covers.
+    /// This says what an approval of this question covers.
     pub scope: Scope,
-    /// The question that an earlier approval has answered, if that is why it is allowed.
+    /// This is the question that an earlier approval has answered, if that is why it is allowed.
     pub answered: Option<Box<Decision>>,
 }
 
-/// What a decision rests on.
+/// This says what a decision rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     /// A rule, a list or an approval spoke, or there was nothing to object to.
@@ -39,12 +47,12 @@ pub enum Basis {
 }
 
 impl Decision {
-    /// No rule or list spoke, so the default verdict applied.
+    /// Returns whether no rule or list spoke, so that the default verdict applied.
     pub fn is_default(&self) -> bool {
         self.basis == Basis::Default
     }
 
-    /// A rule would have asked, but a person's earlier answer covers it.
+    /// Returns whether a rule would have asked, but a person's earlier answer covers it.
     pub fn stands_approved(&self) -> bool {
         self.answered.is_some()
     }
@@ -68,8 +76,8 @@ impl Decision {
         self.scope.merge(other.scope);
     }
 
-    /// The weightier of two verdicts on one exec, such as those on a script and on its interpreter.
-    /// Two questions become one.
+    /// Returns the weightier of two verdicts on one exec, such as those on a script and on its
+    /// interpreter. Two questions become one.
     pub fn combine(mut self, other: Self) -> Self {
         if other.verdict > self.verdict {
             return other;
@@ -80,8 +88,8 @@ impl Decision {
         self
     }
 
-    /// The question itself, if an earlier approval had answered it. This is for when that approval
-    /// does not count.
+    /// Returns the question itself, if an earlier approval had answered it. This is for when that
+    /// approval does not count.
     pub fn reopen(mut self) -> Self {
         match self.answered.take() {
             Some(question) => Self { effects: self.effects, ..*question },
@@ -89,7 +97,8 @@ impl Decision {
         }
     }
 
-    /// What audit mode logs for a command that its phase would refuse, and that runs all the same.
+    /// Returns what audit mode logs for a command that its phase would refuse, and that runs all
+    /// the same.
     pub fn audited_with(self, phase_refusal: Self) -> Self {
         match self.verdict {
             Verdict::Deny => self,
@@ -97,12 +106,12 @@ impl Decision {
         }
     }
 
-    /// What an approval of it covers, also if an earlier one has answered it.
+    /// Returns what an approval of it covers, also if an earlier one has answered it.
     pub fn asked_scope(&self) -> &Scope {
         &self.answered.as_deref().unwrap_or(self).scope
     }
 
-    /// A verdict that no rule stands behind.
+    /// Returns a verdict that no rule stands behind.
     pub fn plain(verdict: Verdict) -> Self {
         Self {
             verdict,
@@ -121,7 +130,7 @@ impl Decision {
         }
     }
 
-    /// A verdict by a rule that is not in a pack.
+    /// Returns a verdict by a rule that is not in a pack.
     pub fn by(rule: &str, verdict: Verdict, reason: impl Into<String>) -> Self {
         Self { rule: Some(rule.to_owned()), reason: Some(reason.into()), ..Self::plain(verdict) }
     }
@@ -131,7 +140,7 @@ impl Decision {
     }
 }
 
-/// What the file guard, undo and the ledger must know if the command goes ahead.
+/// An effect is what the file guard, undo or the ledger must know if the command goes ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// It was judged as git. If that is what it is, it may change a repository's internals, and
@@ -143,7 +152,7 @@ pub enum Effect {
     DropsObjects,
     /// Its deletes, this many of the person's files, were judged beforehand.
     DeletesJudged(u32),
-    /// `git worktree add`.
+    /// It adds this worktree, which then belongs to the project.
     AddsProject(PathBuf),
     /// If approved, it may change this path outside the project.
     Opens(PathBuf),
@@ -153,7 +162,8 @@ pub enum Effect {
     Ledger(LedgerUpdate),
 }
 
-/// What must be written down about the sessions' work before a command changes the evidence.
+/// This says what must be written down about the sessions' work before a command changes the
+/// evidence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LedgerUpdate {
     /// The command may change the index or move files, which tell what a file held before an edit.

@@ -9,14 +9,16 @@ use crate::phase::{Lock, Locks};
 use crate::workspace::GIT_HISTORY;
 use crate::{Class, Place, PlaceKind};
 
-/// The rights at one path.
+/// These are the rights at one path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PathRights {
+    /// These bits of `guard_common::fence::rights` hold for the path itself.
     pub own: u32,
+    /// These bits hold for what lies below the path.
     pub below: u32,
-    /// The approvals that open it, one bit for each.
+    /// These approvals open the path, one bit for each.
     pub grants: u32,
-    /// False if it only leads to other marked paths.
+    /// This is false if the path only leads to other marked paths.
     pub explicit: bool,
 }
 
@@ -55,25 +57,29 @@ const STAYS: u32 = !(REMOVE | MOVE);
 
 /// What others than git may edit in a git folder, but not remove.
 const GIT_FIXTURES: [&str; 4] = ["config", "index", "commondir", "gitdir"];
-/// What git's extensions store in a git folder in place of objects.
+/// This is what git's extensions store in a git folder in place of objects.
 pub const GIT_ATTACHMENTS: [&str; 2] = ["lfs/objects", "annex/objects"];
 /// Reads there are never reads of another project.
 const SYSTEM: [&str; 7] = ["/usr", "/etc", "/lib", "/sys", "/dev", "/run", "/nix"];
 
+/// Returns the class of place that a word of rights names.
 pub fn class_of(rights: u32) -> Class {
     CLASSES.get((rights >> CLASS_SHIFT) as usize).copied().unwrap_or(Class::Outside)
 }
 
-/// The rights at every path. The ancestors of each marked path are marked too.
+/// A fence gives the rights at every path. The ancestors of each marked path are marked too.
 pub struct Fence {
+    /// These paths are marked with rights of their own.
     pub posts: BTreeMap<PathBuf, PathRights>,
-    /// For the names that start with the path's last name.
+    /// These rights hold for the names that start with the path's last name.
     pub prefixes: BTreeMap<PathBuf, PathRights>,
+    /// These are a phase's name patterns, each with whether it locks.
     pub names: Vec<(String, bool)>,
 }
 
 impl Fence {
-    /// `opened` holds the paths that approved commands may change, each with its bit.
+    /// Works the rights out. `opened` holds the paths that approved commands may change, each with
+    /// its bit.
     pub fn new(places: &[Place], cgroup: &Path, opened: &[(PathBuf, u32)], locks: &Locks) -> Self {
         let mut fence =
             Self { posts: BTreeMap::new(), prefixes: BTreeMap::new(), names: locks.names.clone() };
@@ -227,6 +233,7 @@ impl Fence {
         }
     }
 
+    /// Returns the rights at a path, which are its own or those of the nearest mark above it.
     pub fn at(&self, path: &Path) -> PathRights {
         if let Some(mark) = self.posts.get(path) {
             return *mark;
@@ -241,8 +248,8 @@ impl Fence {
         prefixed.map_or_else(|| self.at(parent), |(_, mark)| *mark).child()
     }
 
-    /// The fences of filesystems that are known by their type, with its magic number: those of
-    /// which each sandbox has its own. Any other that the host has not mounted is only readable.
+    /// Returns the fences of filesystems that are known by their type, with its magic number: those
+    /// of which each sandbox has its own. Any other that the host has not mounted is only readable.
     pub fn by_filesystem_type() -> [(u32, Vec<(&'static str, PathRights)>); 5] {
         const PROC: u32 = 0x9fa0;
         const TMPFS: u32 = 0x0102_1994;

@@ -4,21 +4,28 @@ use crate::{Class, Decision, Verdict};
 
 const TELL_THE_USER: &str = "Tell the user what you want to delete, and why.";
 
+/// This says why the file guard refused an operation.
 #[derive(Clone, Copy)]
 pub enum FileRefusal {
+    /// The path lies too deep to tell which place holds it.
     TooDeep {
+        /// The guard climbs this many folders.
         deepest: u64,
     },
+    /// Too many project files would be deleted within a minute.
     Bulk {
+        /// This is the policy's `bulk_delete`.
         limit: u32,
     },
     /// Neither git nor undo holds the file, which lies in a place of this class.
     Uncovered(Class),
+    /// A place of this class does not allow the operation.
     Place(Class),
 }
 
 impl FileRefusal {
-    /// For a command that would drop git objects which undo needs and could not pin.
+    /// Returns the refusal of a command that would drop git objects which undo needs and could not
+    /// pin.
     pub fn unpinned(why: &str) -> Decision {
         let reason =
             format!("This deletes commits that undo may need, and they could not be kept ({why}).");
@@ -26,7 +33,8 @@ impl FileRefusal {
             .or_else("Go on without it: it only saves disk space.")
     }
 
-    /// Both paths are as they may be shown. A grant of `to_grant` would open `path`.
+    /// Puts the refusal into words. Both paths are as they may be shown. A grant of `to_grant`
+    /// would open `path`.
     pub fn decision(self, path: &str, to_grant: &str) -> Decision {
         let deny = |rule, why: &str, instead: &str| Decision {
             instead: Some(instead.into()),

@@ -8,17 +8,18 @@ use bstr::{BString, ByteSlice};
 use crate::bytes::{UNKNOWN, normalize, path_bytes};
 use crate::{Command, Decision, Effect, Verdict};
 
-/// One command or redirection.
+/// A step is one command or redirection.
 #[derive(Clone, Debug)]
 pub struct Step {
     /// For a redirection, `argv` is `>` and the file. A part that is not known shows as `…`.
     pub command: Command,
-    /// The file that a redirection writes.
+    /// This is the file that a redirection writes.
     pub writes: Option<PathBuf>,
     /// It only passes on to other steps, as `sh -c`, `env` and `cd` do.
     pub wrapper: bool,
-    /// False if a word could not be resolved.
+    /// This is false if a word could not be resolved.
     pub certain: bool,
+    /// This is what the judge says to the step.
     pub decision: Decision,
     /// The arguments with `UNKNOWN` for each part that is not known. `command` is for showing.
     pub(crate) raw_argv: Vec<BString>,
@@ -37,10 +38,12 @@ impl Step {
     }
 }
 
+/// A forecast holds what shell text would do, and the verdict on each part.
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
+    /// The steps are in their order, with each wrapper before what it runs.
     pub steps: Vec<Step>,
-    /// The words whose value is only known when the text runs.
+    /// The value of these words is only known when the text runs.
     pub unresolved: Vec<String>,
     /// What the text's redirections have put into files, for a script that it then runs.
     files: BTreeMap<PathBuf, BString>,
@@ -51,7 +54,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// The first of the weightiest decisions.
+    /// Returns the first of the weightiest decisions.
     pub fn decision(&self) -> Decision {
         let decisions = self.steps.iter().map(|step| &step.decision).rev();
         let weightiest =
@@ -89,8 +92,11 @@ impl Forecast {
     }
 }
 
+/// This says what a file is opened for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
+    /// The file is only read.
     Read,
+    /// The file is created or changed.
     Write,
 }

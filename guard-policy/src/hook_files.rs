@@ -18,14 +18,14 @@ const REMOVERS: &str = "rm mv trash trash-put";
 const INTERPRETERS: &str = "python node perl ruby php deno bun ed ex patch";
 const LARGEST_FILE: u64 = 1 << 20;
 
-/// The files that can switch an agent's hooks on or off.
+/// These files can switch an agent's hooks on or off.
 pub struct HookFiles {
     /// A relative path stands for that name below any folder.
     pub paths: Vec<PathBuf>,
 }
 
 impl HookFiles {
-    /// Whether a path is one of them, by its name or by where it leads.
+    /// Returns whether a path is one of them, by its name or by where it leads.
     pub fn has(&self, path: &Path) -> bool {
         let real = real_path(path, true);
         self.paths.iter().any(|known| path.ends_with(known) || real.ends_with(known))

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::hook_files::HookFiles;
 use crate::{Command, as_path, read_start, real_path};
 
-/// Where agents keep their hooks, in a project or a home folder.
+/// Agents keep their hooks in these files, in a project or a home folder.
 pub const HOOK_FILES: [&str; 8] = [
     ".claude/settings.json",
     ".codex/hooks.json",
@@ -49,19 +49,20 @@ const LARGEST_FILE: u64 = 4 << 20;
 const TREE_VERBS: &str =
     "switch checkout stash merge rebase pull reset bisect cherry-pick revert clean";
 
-/// Who in a session has changed a settings file, which decides whether it is put back.
+/// A writer is whoever in a session has changed a settings file. That decides whether it is put
+/// back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writer {
-    /// `git clean`, through which `git stash -u` takes untracked files away.
+    /// It is `git clean`, through which `git stash -u` takes untracked files away.
     GitClean,
-    /// Git, while it works on the whole tree, and not on settings that the command picks.
+    /// It is git, while it works on the whole tree, and not on settings that the command picks.
     Git,
-    /// Any other command.
+    /// It is any other command.
     Other,
 }
 
 impl Writer {
-    /// What this command counts as.
+    /// Returns what this command counts as.
     pub fn of(command: &Command) -> Self {
         if !command.names.iter().any(|name| name == "git") {
             return Self::Other;
@@ -87,13 +88,14 @@ fn is_in_agents_folder(path: &Path) -> bool {
     top.is_some_and(|top| names().any(|name| Path::new(name).starts_with(top)))
 }
 
-/// Where the files would be in these projects and this home folder.
+/// Returns where the files would be in these projects and this home folder.
 pub fn locations(projects: &[PathBuf], home: &Path) -> BTreeSet<PathBuf> {
     let tops = projects.iter().map(PathBuf::as_path).chain([home]);
     tops.flat_map(|top| names().map(|name| top.join(name))).collect()
 }
 
-/// The files by their names, and wherever links or this process's environment have moved them.
+/// Returns the files by their names, and wherever links or this process's environment have moved
+/// them.
 pub fn hook_files(projects: &[PathBuf], home: &Path) -> HookFiles {
     let mut moved = locations(projects, home);
     for (variable, usual) in MOVED_FOLDERS {
@@ -106,12 +108,12 @@ pub fn hook_files(projects: &[PathBuf], home: &Path) -> HookFiles {
     HookFiles { paths: names().map(PathBuf::from).chain(real).collect() }
 }
 
-/// A settings file's content, or `None` if it is missing, unreadable or too large to judge.
+/// Returns a settings file's content, or `None` if it is missing, unreadable or too large to judge.
 pub fn read(path: &Path) -> Option<Vec<u8>> {
     read_start(path, LARGEST_FILE + 1).ok().filter(|content| content.len() as u64 <= LARGEST_FILE)
 }
 
-/// What one file's content means for the guard's hooks.
+/// This says what one file's content means for the guard's hooks.
 #[derive(Default)]
 pub struct HookSettings {
     /// Each entry that calls the guard, whole and with its event.
@@ -119,12 +121,12 @@ pub struct HookSettings {
     /// The settings that keep hooks from running.
     switches: BTreeSet<String>,
     is_strict_json: bool,
-    /// False for text that is malformed, or only half written.
+    /// This is false for text that is malformed, or only half written.
     pub is_well_formed: bool,
 }
 
 impl HookSettings {
-    /// The file's extension says how its content is read.
+    /// Reads a file's content in the way that its extension says.
     pub fn of(path: &Path, content: &[u8]) -> Self {
         // Agents read only UTF-8, so a file that was saved as UTF-16 must count as malformed.
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(content);
@@ -148,12 +150,12 @@ impl HookSettings {
         Self { entries, switches, is_strict_json, is_well_formed: !text.trim().is_empty() }
     }
 
-    /// Whether the file sets the guard's hook up.
+    /// Returns whether the file sets the guard's hook up.
     pub fn calls_guard(&self) -> bool {
         !self.entries.is_empty()
     }
 
-    /// Whether a hook that ran with these settings might not run with `later`.
+    /// Returns whether a hook that ran with these settings might not run with `later`.
     pub fn is_weakened_by(&self, later: &Self) -> bool {
         // Most agents skip a whole file that has a comment in it.
         let is_skipped = self.calls_guard() && self.is_strict_json && !later.is_strict_json;

@@ -1,8 +1,20 @@
 //! Packs, lists and places: a command and facts go in, a verdict comes out.
 //!
 //! [`Sources`] reads the files, [`Policy`] compiles them, and [`Policy::judge`] answers. The rules
-//! are in `packs/*.toml`; what they can ask about files, repositories and processes is in `checks`.
+//! are in `packs/*.toml`. What they can ask about files, repositories and processes is named in
+//! `pack::check` and carried out in `checks`. Judging changes nothing: a [`Decision`] carries its
+//! [`Effect`]s as data, and [`Workspace::before_run`] updates the ledger for a command that runs.
+//!
+//! The modules depend one way. From the bottom up:
+//!
+//! 1. `verdict`, `command`, `decision`, `forecast`, `context`, `place` and `change` hold the terms.
+//! 2. `pack`, `phase` and `workflow` read one kind of file each, and `repo` reads repositories.
+//! 3. `config` layers the files, and `policy` compiles them.
+//! 4. `workspace` knows the places and the sessions' work, and `fence` turns places into rights.
+//! 5. `checks` find what a command would lose, and `shell` walks shell text.
+//! 6. `judge` decides, and `load` and `tool_call` call it.
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 pub mod approval;
 mod bytes;

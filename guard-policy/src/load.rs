@@ -61,7 +61,7 @@ pub fn load(options: &Options, person: &Person) -> Result<(Policy, Workspace), E
     Ok((policy, workspace))
 }
 
-/// The project around `cwd`, or none in a home folder.
+/// Returns the project around `cwd`, or none in a home folder.
 pub fn projects_around(cwd: &Path, person: &Person) -> Result<Vec<std::path::PathBuf>, Error> {
     match find_project(cwd, person) {
         Err(Error::NotAProject(_)) => Ok(Vec::new()),

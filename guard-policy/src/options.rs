@@ -8,16 +8,22 @@ use serde::{Deserialize, Serialize};
 use crate::bytes::{normalize, real_path};
 use crate::{Error, Verdict};
 
+/// Options are what the command line adds to a policy.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
-    /// Absolute and canonical. The first is the main one.
+    /// The projects' roots are absolute and canonical. The first is the main one.
     pub projects: Vec<PathBuf>,
+    /// These policy files and packs apply after all others.
     pub policy_files: Vec<PathBuf>,
+    /// This overrides the profile of the files.
     pub profile: Option<Profile>,
+    /// These files hold patterns to deny, one a line.
     pub deny_lists: Vec<PathBuf>,
+    /// These files hold patterns to allow, one a line.
     pub allow_lists: Vec<PathBuf>,
+    /// This overrides the default verdict of the files.
     pub default: Option<Verdict>,
-    /// A template's name, or a file.
+    /// This is a template's name, or a file.
     pub phases: Option<PathBuf>,
 }
 
@@ -35,14 +41,17 @@ pub enum Profile {
     Strict,
 }
 
+/// A person is the user whose policy and files these are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Person {
+    /// This is the id of the person's account.
     pub uid: u32,
+    /// This is the person's home folder.
     pub home: PathBuf,
 }
 
 impl Person {
-    /// The person who has this account.
+    /// Returns the person who has this account.
     pub fn of(account: &guard_sys::account::Account) -> Self {
         Self { uid: account.uid, home: account.home.clone() }
     }
@@ -52,7 +61,7 @@ impl Person {
         self.home.join(".config/guard-ebpf")
     }
 
-    /// False for `/`, a home folder and what holds one.
+    /// Returns false for `/`, a home folder and what holds one.
     pub fn may_be_project(&self, folder: &Path) -> bool {
         !real_path(&self.home, true).starts_with(folder)
             && !matches!(folder.to_str(), Some("/home" | "/root"))
@@ -60,7 +69,7 @@ impl Person {
     }
 }
 
-/// The nearest folder at or above `cwd` with `.git` or `AGENTS.md`, else `cwd`.
+/// Returns the nearest folder at or above `cwd` with `.git` or `AGENTS.md`, else `cwd`.
 pub fn find_project(cwd: &Path, person: &Person) -> Result<PathBuf, Error> {
     let cwd = cwd.canonicalize().map_err(|error| Error::file(cwd, error))?;
     let marked =

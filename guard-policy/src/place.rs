@@ -6,44 +6,51 @@ use serde::{Deserialize, Serialize};
 
 use crate::bytes::path_bytes;
 
+/// A place is a path that has a meaning for the guard, with all that lies below it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// Absolute, with symlinks resolved. It need not exist.
+    /// The path is absolute, with symlinks resolved. It need not exist.
     pub path: PathBuf,
+    /// The kind says what may happen there.
     pub kind: PlaceKind,
     /// The last name is a prefix, as in `~/.claude.json*`.
     pub prefix: bool,
 }
 
+/// The kind of a place says what a session may do there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PlaceKind {
-    /// The root of a project or of one of its worktrees.
+    /// It is the root of a project or of one of its worktrees.
     Project,
-    /// A git folder or common folder, also outside the project.
+    /// It is a git folder or common folder, also outside the project.
     GitFolder,
+    /// Anything may happen here.
     Disposable,
-    /// A folder in a project that git ignores, and that only its name marks as build output.
+    /// It is a folder in a project that git ignores, and that only its name marks as build output.
     Scratch,
-    /// A folder in a project that undo should hold and does not.
+    /// It is a folder in a project that undo should hold and does not.
     Unsaved,
-    /// From `[files] writable`, or a grant.
+    /// It comes from `[files] writable`, or from a grant.
     Writable,
     /// Adding is free. What is there may change if undo holds it.
     ToolState,
-    /// Tool state whose changes are logged.
+    /// It is tool state whose changes are logged.
     AgentSettings,
+    /// It can be read, but not removed, moved or edited.
     Protected,
+    /// It cannot be opened.
     Hidden,
-    /// An exception below a hidden place.
+    /// It is an exception below a hidden place.
     Readable,
 }
 
 impl Place {
+    /// Makes a place whose last name is a whole name, and no prefix.
     pub fn new(path: PathBuf, kind: PlaceKind) -> Self {
         Self { path, kind, prefix: false }
     }
 
-    /// Whether a path is the place, or lies in it.
+    /// Returns whether a path is the place, or lies in it.
     pub fn holds(&self, path: &Path) -> bool {
         let own = path_bytes(&self.path);
         path_bytes(path).strip_prefix(&**own).is_some_and(|rest| {

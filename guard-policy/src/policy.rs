@@ -11,6 +11,7 @@ use crate::pack::catalog::Catalog;
 use crate::phase::{Definition, Run};
 use crate::{Error, PackInfo, Person, Place, RuleInfo, Settings, Sources, Verdict, Workflow};
 
+/// A policy holds the built-in packs with every layer applied, ready to judge commands.
 pub struct Policy {
     pub(crate) catalog: Catalog,
     pub(crate) lists: Lists,
@@ -92,28 +93,32 @@ impl Policy {
         Ok(policy)
     }
 
+    /// Returns what a person should know about the files, such as the parts that are ignored.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
+    /// Returns the policy's single values.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// A run from the first phase, if the policy has phases. This reads the project.
+    /// Returns a run from the first phase, if the policy has phases. This reads the project.
     pub fn start_phases(&self) -> Option<Run> {
         Some(Run::start(self.phases.clone()?, &self.projects, self.settings.test_command.clone()))
     }
 
+    /// Returns whose policy it is.
     pub fn person(&self) -> &Person {
         &self.person
     }
 
+    /// Returns the roots of the projects, the main one first.
     pub fn projects(&self) -> &[PathBuf] {
         &self.projects
     }
 
-    /// From `[files]`, and the policy's own files.
+    /// Returns the places from `[files]`, and the policy's own files.
     pub fn configured_places(&self) -> &[Place] {
         &self.places
     }
@@ -122,24 +127,26 @@ impl Policy {
         !self.lists.is_empty() || self.settings.default_verdict() != Verdict::Allow
     }
 
-    /// The programs that can get a verdict other than allow, or `None` when any can.
+    /// Returns the programs that can get a verdict other than allow, or `None` when any can.
     pub fn watched_programs(&self) -> Option<Vec<String>> {
         (!self.watches_everything()).then(|| self.catalog.watched())
     }
 
-    /// Also knows names such as `git-reset`, `mkfs.ext4` and `python3.12`.
+    /// Returns whether the program can get a verdict other than allow. It also knows names such as
+    /// `git-reset`, `mkfs.ext4` and `python3.12`.
     pub fn watches(&self, name: &[u8]) -> bool {
         self.watches_everything() || self.has_rules_for(name)
     }
 
-    /// Whether a pack speaks of this program.
+    /// Returns whether a pack speaks of this program.
     pub fn has_rules_for(&self, name: &[u8]) -> bool {
         self.catalog.watches(name)
     }
 }
 
 impl Policy {
-    /// The built-in and added packs, with overrides applied, then the lists and imported files.
+    /// Returns the built-in and added packs, with overrides applied, then the lists and imported
+    /// files.
     pub fn packs(&self) -> Vec<PackInfo> {
         let packs = self.catalog.packs().filter(|pack| !pack.rules.is_empty());
         let described = packs.map(|pack| PackInfo {

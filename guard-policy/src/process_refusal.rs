@@ -8,7 +8,7 @@ const NOT_ITS_OWN: &str = "This project's sessions did not start that process.";
 const JOB_CONTROL: [Signal; 5] =
     [Signal::CONT, Signal::STOP, Signal::TSTP, Signal::TTIN, Signal::TTOU];
 
-/// What a session tried to do to a process.
+/// This says what a session tried to do to a process.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProcessRefusal {
     /// It sent this signal to a process that is not its own.
@@ -19,19 +19,20 @@ pub enum ProcessRefusal {
     Escape,
 }
 
-/// How the process that was aimed at is related to the `run` that started the session.
+/// This says how the process that was aimed at is related to the `run` that started the session.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
     /// It is that `run`.
     Owner,
     /// It is in the process group of that `run`, as sudo is.
     InOwnersGroup,
-    /// Neither.
+    /// It is neither of those.
     Other,
 }
 
 impl ProcessRefusal {
-    /// Whether nobody meant it. A signal to the agent's own process group also goes to `run`, and to sudo.
+    /// Returns whether nobody meant it. A signal to the agent's own process group also goes to
+    /// `run`, and to sudo.
     pub fn is_incidental(self, target: Target) -> bool {
         let Self::Signal(signal) = self else { return false };
         let is_job_control = JOB_CONTROL.iter().any(|known| known.as_raw() as u32 == signal);
@@ -48,7 +49,7 @@ impl ProcessRefusal {
         }
     }
 
-    /// The verdict, in words.
+    /// Returns the verdict, in words.
     pub fn decision(self) -> Decision {
         let own_only = "Stop only what you started, or ask the user.";
         let (rule, why, instead) = match self {
@@ -64,8 +65,8 @@ impl ProcessRefusal {
     }
 }
 
-/// The verdict that is logged for a program that started without being judged, and that no rule
-/// exempts. It `was_killed` unless the session audits, or runs on without a controller.
+/// Returns the verdict that is logged for a program that started without being judged, and that no
+/// rule exempts. It `was_killed` unless the session audits, or runs on without a controller.
 pub fn unjudged(was_killed: bool) -> Decision {
     if was_killed {
         return Decision::by("gate.unjudged", Verdict::Deny, "It could not be held for the judge.");

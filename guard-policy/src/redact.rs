@@ -16,10 +16,10 @@ use bstr::{BString, ByteSlice};
 use names::Tool;
 use values::Values;
 
-/// What stands in a secret's place.
+/// This stands in a secret's place.
 pub const MARK: &str = "[redacted]";
 
-/// The same number of arguments, with the secrets in them replaced.
+/// Returns the same number of arguments, with the secrets in them replaced.
 pub fn argv(argv: &[BString]) -> Vec<BString> {
     let joined = bstr::join(b"\0", argv);
     let secrets = Scan::new(&joined, true).run();
@@ -34,6 +34,7 @@ pub fn argv(argv: &[BString]) -> Vec<BString> {
     argv.iter().map(clean).collect()
 }
 
+/// Returns the text with the secrets in it replaced.
 pub fn text(text: &str) -> String {
     let secrets = Scan::new(text.as_bytes(), false).run();
     String::from_utf8_lossy(&without(text.as_bytes(), 0..text.len(), secrets.iter())).into_owned()

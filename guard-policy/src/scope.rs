@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::LossKind;
 use crate::digest::fingerprint;
 
-/// All that an approval depends on besides the command's own words. Names and contents are held as
-/// fingerprints, so a stored scope shows no secret.
+/// This is all that an approval depends on besides the command's own words. Names and contents are
+/// held as fingerprints, so a stored scope shows no secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scope {
@@ -57,14 +57,14 @@ impl Extent {
 }
 
 impl Scope {
-    /// Whether a person who approved this has also approved `attempt`, of the same command.
+    /// Returns whether a person who approved this has also approved `attempt`, of the same command.
     pub fn covers(&self, attempt: &Self) -> bool {
         self.covers_rules(attempt)
             && self.covers_harm(attempt)
             && attempt.scripts.is_subset(&self.scripts)
     }
 
-    /// Whether the command's words alone do not say what it runs.
+    /// Returns whether the command's words alone do not say what it runs.
     pub fn depends_on_content(&self) -> bool {
         !self.inputs.is_empty() || !self.scripts.is_empty()
     }

@@ -10,41 +10,61 @@ use crate::{
     Access, Caller, Command, Decision, PROJECT_FILE, Policy, Verdict, Workspace, real_path,
 };
 
+/// An action is one thing that a call of a tool would do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// It runs this shell text.
     Shell(String),
+    /// It reads this file.
     Read(PathBuf),
-    Write { path: PathBuf, lines: usize },
+    /// It creates or changes a file.
+    Write {
+        /// The path is as the tool was given it.
+        path: PathBuf,
+        /// This many lines change.
+        lines: usize,
+    },
+    /// It deletes this file or folder.
     Delete(PathBuf),
 }
 
+/// A finding is the answer to a call of a tool.
 pub enum Finding {
+    /// Nothing speaks against the call.
     Clear,
-    /// Nothing but steps of trusted workflows.
+    /// The call holds nothing but steps of trusted workflows.
     Trusted,
+    /// The call raises a question or is refused, and this is the weightiest reason.
     Objection(Box<Objection>),
 }
 
+/// An objection is a verdict other than allow, with what it is about.
 pub struct Objection {
-    /// The command, or the tool's name and its file.
+    /// This is the command, or the tool's name and its file.
     pub argv: Vec<BString>,
+    /// The decision asks or refuses.
     pub decision: Decision,
 }
 
+/// This holds all that is needed to judge a call of a tool.
 pub struct Bench<'a> {
+    /// The policy gives the verdicts.
     pub policy: &'a Policy,
+    /// The workspace knows the places, and the sessions' work.
     pub workspace: &'a Workspace,
+    /// The caller supplies the environment that the tool would run in.
     pub caller: &'a dyn Caller,
     /// The gate will see each command start, with its real arguments, and asks the questions itself.
     pub gated: bool,
-    /// Where agents keep their hook settings.
+    /// Agents keep their hook settings in these files.
     pub hook_files: &'a HookFiles,
-    /// Whether the tool's edit of one of those files could keep a hook of the guard from running.
+    /// This says whether the tool's edit of one of those files could keep a hook of the guard from
+    /// running.
     pub weakens_hooks: &'a dyn Fn(&Path) -> bool,
 }
 
 impl Bench<'_> {
-    /// `cwd` is the tool's own folder.
+    /// Judges all that one call of a tool does. `cwd` is the tool's own folder.
     pub fn judge(&self, tool: &str, actions: &[Action], cwd: &Path) -> Finding {
         let mut objections = Vec::new();
         let mut trusted = false;
@@ -136,7 +156,7 @@ impl Bench<'_> {
         trusted
     }
 
-    /// Several agents expand a leading `~` in a tool's path.
+    /// Makes a tool's path absolute. Several agents expand a leading `~` in it.
     pub fn locate(&self, path: &Path, cwd: &Path) -> PathBuf {
         match path.strip_prefix("~") {
             Ok(rest) => self.policy.person().home.join(rest),

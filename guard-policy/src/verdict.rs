@@ -31,24 +31,35 @@ pub enum Response {
     Freeze,
 }
 
+/// The class of a path says what kind of place it lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
+    /// It can be read, but not removed, moved or edited.
     Protected,
+    /// It belongs to a project, and is not build output.
     Project,
+    /// Anything may happen to it.
     Disposable,
+    /// It lies in a tool's folder, or in a place that the person has made writable.
     ToolState,
+    /// It lies in no place, so it can only be read.
     Outside,
+    /// It cannot be opened.
     Hidden,
 }
 
+/// A stamp tells the versions of a file apart without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
+    /// The file has this many bytes.
     pub size: u64,
+    /// It was last modified this many nanoseconds after the epoch.
     pub mtime_ns: i64,
 }
 
 impl Stamp {
+    /// Takes the stamp from a file's metadata.
     pub fn of(metadata: &std::fs::Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
         let seconds = metadata.mtime().saturating_mul(1_000_000_000);
@@ -57,6 +68,7 @@ impl Stamp {
 }
 
 impl Verdict {
+    /// Returns the word that policies and the log use for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Allow => "allow",
@@ -95,6 +107,7 @@ impl LossKind {
         matches!(self, Self::Work | Self::History)
     }
 
+    /// Returns the key that a rule's `action_if` uses for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Unknown => "unknown",

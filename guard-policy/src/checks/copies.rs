@@ -133,6 +133,7 @@ pub fn moves(input: &RuleInput) -> Vec<Loss> {
     let mut estimate = LossEstimate::new(input);
     for (source, target) in pairs(input, &mut estimate, false) {
         if let Some(source) = source.as_ref().filter(|source| source.symlink_metadata().is_ok()) {
+            // This notes the loss. The target is examined whatever the answer is.
             estimate.is_fixed(source);
             if target == Path::new("/dev/null") {
                 estimate.remove(source);

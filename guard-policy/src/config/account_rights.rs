@@ -5,7 +5,7 @@ use guard_sys::rights::as_user;
 
 use crate::{Reader, Rights};
 
-/// The people whose files make up one policy.
+/// This holds the accounts of the people whose files make up one policy.
 pub struct PolicyRights {
     user: Account,
     /// Who gave the flags. `None` is root itself, or root's config.
@@ -13,12 +13,12 @@ pub struct PolicyRights {
 }
 
 impl PolicyRights {
-    /// For the policy of `user`, with flags that `invoker` gave, or else root.
+    /// Makes the rights for the policy of `user`, with flags that `invoker` gave, or else root.
     pub fn new(user: &Account, invoker: Option<&Account>) -> Self {
         Self { user: user.clone(), invoker: invoker.filter(|person| person.uid != 0).cloned() }
     }
 
-    /// For a person's own policy and flags.
+    /// Makes the rights for a person's own policy and flags.
     pub fn own(account: &Account) -> Self {
         Self::new(account, Some(account))
     }

@@ -18,7 +18,7 @@ use crate::{Error, Person};
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 256 << 20;
 
-/// The versions of one project's policy that stay in force, oldest first.
+/// This holds the versions of one project's policy that stay in force, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct KeptPolicy {
     version: u32,
@@ -30,7 +30,8 @@ fn path(person: &Person, project: &Path) -> PathBuf {
 }
 
 impl KeptPolicy {
-    /// `None` if nothing is kept, and no person has released anything either.
+    /// Reads what is kept. Returns `None` if nothing is, and no person has released anything
+    /// either.
     pub fn read(person: &Person, project: &Path) -> Result<Option<Self>, Error> {
         let path = path(person, project);
         let failed =

@@ -6,19 +6,20 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::Error;
 
-/// Who has named a file, and so must be able to read it.
+/// A reader is whoever has named a file, and so must be able to read it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reader {
+    /// Root, or one of root's files, named it.
     Root,
-    /// The person who gave the flags, under sudo.
+    /// The person who gave the flags, under sudo, named it.
     Invoker,
-    /// The session's user.
+    /// The session's user named it.
     User,
 }
 
-/// Lets a privileged process take on the rights of others.
+/// This lets a privileged process take on the rights of others.
 pub trait Rights: Sync {
-    /// Who has named the files in the options.
+    /// Returns who has named the files in the options.
     fn of_flags(&self) -> Reader;
 
     /// Calls `work` once with the rights of `reader`, or says why it cannot.

@@ -12,19 +12,27 @@ use super::layer::{GuardLoss, LayerFile};
 use crate::phase::CommandPattern;
 use crate::{Profile, Response, Verdict};
 
+/// These are the single values of a policy, with every layer applied.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The profile chooses the built-in packs and the default verdict.
     pub profile: Profile,
-    /// The verdict for what matches nothing, if not the profile's.
+    /// This is the verdict for what matches nothing, if not the profile's.
     pub default: Option<Verdict>,
+    /// This says what a refusal does, unless its rule says so.
     pub on_deny: Option<Response>,
-    /// In seconds.
+    /// An unanswered question becomes a refusal after this many seconds.
     pub ask_timeout: Option<u64>,
+    /// This many project files may be deleted within a minute unasked.
     pub bulk_delete: u32,
+    /// If this is set, commands run unjudged when the controller has died.
     pub open_on_guard_loss: bool,
-    /// Never from a project's file, because it is run outside the session.
+    /// This program is run for each question. It never comes from a project's file, because it is
+    /// run outside the session.
     pub notify: Option<Vec<String>>,
+    /// The session is frozen after this many refusals by one rule. Zero means never.
     pub freeze_after_repeats: Option<u32>,
+    /// Phases take this command's result as that of the tests.
     pub test_command: Option<CommandPattern>,
 }
 
@@ -45,6 +53,7 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Returns the verdict for a command that no rule and no list matches.
     pub fn default_verdict(&self) -> Verdict {
         self.default.unwrap_or(match self.profile {
             Profile::Standard => Verdict::Allow,

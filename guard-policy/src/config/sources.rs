@@ -12,6 +12,7 @@ use crate::digest::digest;
 use crate::text::Text;
 use crate::{Error, Options, Person, Verdict, WorkflowFile, workflow_paths};
 
+/// A project keeps its policy under this name, in its root.
 pub const PROJECT_FILE: &str = ".guard-ebpf.toml";
 pub const MACHINE_FOLDER: &str = "/etc/guard-ebpf";
 
@@ -86,6 +87,7 @@ enum Versions {
     Kept,
 }
 
+/// Sources hold the text of every file of a policy, so that it compiles without the disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sources {
     options: Options,
@@ -96,7 +98,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// The built-in packs alone.
+    /// Returns the built-in packs alone.
     pub fn built_in(options: &Options, person: &Person) -> Self {
         let (options, person) = (options.clone(), person.clone());
         Self { options, person, layers: Vec::new(), approvals: Vec::new(), workflows: Vec::new() }
@@ -116,7 +118,7 @@ impl Sources {
         Self::built_in(options, person).load(rights, Versions::All)
     }
 
-    /// As `read_with`, but without the earlier versions of projects' policies.
+    /// Reads as `read_with` does, but without the earlier versions of projects' policies.
     pub fn read_present(
         options: &Options,
         person: &Person,
@@ -125,7 +127,7 @@ impl Sources {
         Self::built_in(options, person).load(rights, Versions::Present)
     }
 
-    /// As `read_again_with`, with the caller's own rights.
+    /// Reads as `read_again_with` does, with the caller's own rights.
     pub fn read_again(&self) -> Result<Self, Error> {
         self.read_again_with(&OwnRights)
     }
@@ -136,8 +138,8 @@ impl Sources {
         self.load(rights, Versions::All)
     }
 
-    /// What is left when a project's file or the trust store is broken: all other layers, and the
-    /// kept versions of the project's policy, with nothing trusted.
+    /// Returns what is left when a project's file or the trust store is broken: all other layers,
+    /// and the kept versions of the project's policy, with nothing trusted.
     pub fn read_without_project(&self, rights: &dyn Rights) -> Result<Self, Error> {
         self.load(rights, Versions::Kept)
     }
@@ -200,8 +202,8 @@ impl Sources {
         Ok(())
     }
 
-    /// After a project's last session, drops what `keep` stored if the files still say the same. It
-    /// needs the person's rights.
+    /// Drops what `keep` stored, after a project's last session, if the files still say the same.
+    /// It needs the person's rights.
     pub fn drop_kept_if_unchanged(&self, project: &Path) -> Result<(), Error> {
         let loader = Loader { person: &self.person, rights: &OwnRights };
         // A policy that cannot be read has changed.
@@ -209,12 +211,13 @@ impl Sources {
         KeptPolicy::drop_if_same(&self.person, project, present.as_ref())
     }
 
-    /// The kept versions of a project's policy that differ from the one in these sources.
+    /// Returns the kept versions of a project's policy that differ from the one in these sources.
     pub fn differing_from(&self, kept: &KeptPolicy) -> Vec<Untrusted> {
         let is_present = |old: &&Layer| self.layers.iter().any(|now| now.files == old.files);
         kept.layers.iter().filter(|old| !is_present(old)).filter_map(Layer::for_review).collect()
     }
 
+    /// Returns the path of each file that was read, once.
     pub fn files(&self) -> Vec<PathBuf> {
         let texts = self
             .layers
@@ -227,7 +230,8 @@ impl Sources {
         paths
     }
 
-    /// The projects' files that can only tighten, because no person has pinned their content.
+    /// Returns the projects' files that can only tighten, because no person has pinned their
+    /// content.
     pub fn untrusted(&self) -> Vec<Untrusted> {
         let waits = |layer: &&Layer| {
             layer.origin == Origin::Project { trusted: false } && !layer.is_earlier
@@ -235,7 +239,8 @@ impl Sources {
         self.layers.iter().filter(waits).filter_map(Layer::for_review).collect()
     }
 
-    /// What a person would get after `trust`. It serves to describe a policy, never to enforce one.
+    /// Returns what a person would get after `trust`. It serves to describe a policy, never to
+    /// enforce one.
     pub fn as_if_trusted(mut self) -> Self {
         self.layers.retain(|layer| !layer.is_earlier);
         for layer in &mut self.layers {
@@ -246,10 +251,12 @@ impl Sources {
         self
     }
 
+    /// Returns the options that the files were read for.
     pub fn options(&self) -> &Options {
         &self.options
     }
 
+    /// Returns whose policy it is.
     pub fn person(&self) -> &Person {
         &self.person
     }

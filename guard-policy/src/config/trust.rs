@@ -20,21 +20,23 @@ enum Stored {
     Damaged { why: String, content: String },
 }
 
-/// What became of a damaged trust store.
+/// This says what became of a damaged trust store.
 pub struct Repair {
-    /// What was wrong with it.
+    /// This says what was wrong with it.
     pub why: String,
-    /// Where the damaged file is kept.
+    /// The damaged file is kept here.
     pub aside: PathBuf,
-    /// How many pins were recovered.
+    /// This many pins were recovered.
     pub pins: usize,
 }
 
-/// A project's policy file that waits for `trust`.
+/// This is a project's policy file that waits for `trust`.
 pub struct Untrusted {
+    /// This is the project's policy file.
     pub path: PathBuf,
+    /// Pinning this digest trusts the files as they are shown.
     pub digest: String,
-    /// The file and those that it names, with the content that the digest covers.
+    /// These are the file and those that it names, with the content that the digest covers.
     pub files: Vec<(PathBuf, String)>,
 }
 
@@ -79,6 +81,7 @@ fn stored(bytes: &[u8]) -> String {
     bytes.escape_bytes().to_string()
 }
 
+/// The store holds the files that a person has pinned, and their standing approvals.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TrustStore {
@@ -90,11 +93,12 @@ pub struct TrustStore {
 }
 
 impl TrustStore {
+    /// Returns where the person's store lies.
     pub fn path(person: &Person) -> PathBuf {
         person.config_folder().join("trust.json")
     }
 
-    /// An empty store if there is no file.
+    /// Reads the store, which is empty if there is no file.
     pub fn read(person: &Person) -> Result<Self, Error> {
         let path = Self::path(person);
         match Self::inspect(&path)? {
@@ -158,6 +162,7 @@ impl TrustStore {
         Ok(Some(Repair { why, aside, pins: store.pins.len() }))
     }
 
+    /// Returns whether the person has trusted the file with this very content.
     pub fn is_pinned(&self, file: &Path, digest: &str) -> bool {
         self.pins.get(&stored(path_bytes(file))).is_some_and(|pinned| pinned == digest)
     }
@@ -167,6 +172,7 @@ impl TrustStore {
         self.pins.contains_key(&stored(path_bytes(file)))
     }
 
+    /// Trusts the file for as long as its content has this digest.
     pub fn pin(&mut self, file: &Path, digest: &str) {
         self.pins.insert(stored(path_bytes(file)), digest.to_owned());
     }

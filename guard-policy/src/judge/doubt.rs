@@ -7,7 +7,8 @@ use crate::pack::grammar::Arguments;
 use crate::{Decision, Forecast, PlaceKind, Policy, Profile, Step, Verdict};
 
 impl Policy {
-    /// A question about the first step that only running it would settle. `echo $(date)` raises none.
+    /// Returns a question about the first step that only running it would settle. `echo $(date)`
+    /// raises none.
     pub fn doubt<'a>(&self, forecast: &'a Forecast) -> Option<(&'a Step, Decision)> {
         let step = forecast.steps.iter().find(|step| !step.certain && self.could_object(step))?;
         let why = "Part of it is only known when it runs, and no session is guarding.";

@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl Policy {
-    /// One step for each command or redirection in shell text.
+    /// Returns one step for each command or redirection in shell text.
     pub fn forecast(
         &self,
         text: &str,
@@ -27,7 +27,7 @@ impl Policy {
         self.forecast_for(&Terminal, text, cwd, workspace)
     }
 
-    /// As `forecast`, with another caller's environment and processes.
+    /// Works as `forecast` does, with another caller's environment and processes.
     pub fn forecast_for(
         &self,
         caller: &dyn Caller,
@@ -40,14 +40,14 @@ impl Policy {
         Ok(judge.forecast.into_inner())
     }
 
-    /// One step for a command, and one for each that it wraps.
+    /// Returns one step for a command, and one for each that it wraps.
     pub fn forecast_argv(&self, argv: Vec<BString>, cwd: &Path, workspace: &Workspace) -> Forecast {
         let judge = Judge::new(self, workspace);
         judge.step(Command::typed(argv, cwd), &ExecContext::new(&Terminal, cwd, true));
         judge.forecast.into_inner()
     }
 
-    /// What the file guard would say to opening an absolute path.
+    /// Returns what the file guard would say to opening an absolute path.
     pub fn judge_access(&self, access: Access, path: &Path, workspace: &Workspace) -> Decision {
         let real = crate::bytes::real_path(path, true);
         let is_disk = crate::checks::is_disk(path_bytes(&real));
@@ -81,7 +81,7 @@ impl Policy {
         Some(self.rules_about(example)?.contains(&rule.id))
     }
 
-    /// The ids of the rules that apply to shell text by its words alone.
+    /// Returns the ids of the rules that apply to shell text by its words alone.
     pub fn rules_about(&self, example: &str) -> Option<Vec<String>> {
         let workspace = Workspace::new(self);
         let judge = Judge::probing(self, &workspace);

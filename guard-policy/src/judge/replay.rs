@@ -5,7 +5,8 @@ use crate::context::ExecContext;
 use crate::{Caller, Command, Decision, Policy, Workspace};
 
 impl Policy {
-    /// As `judge`, and whether a rule looked at files, repositories or processes.
+    /// Decides as `judge` does, and also returns whether a rule looked at files, repositories or
+    /// processes.
     pub fn judge_noting_state(
         &self,
         command: &Command,
@@ -17,7 +18,7 @@ impl Policy {
         (decision, judge.read_state.get())
     }
 
-    /// The text that people's lists are matched against, under the name that was typed.
+    /// Returns the text that people's lists are matched against, under the name that was typed.
     pub fn text_for_lists(&self, command: &Command, workspace: &Workspace) -> String {
         let name = command.names.last().map_or(&[][..], |name| name);
         Judge::new(self, workspace).text(name, &command.argv)

@@ -80,7 +80,7 @@ fn is_by_default(decision: &Decision) -> bool {
 }
 
 impl Policy {
-    /// Whether shell text holds nothing but trusted steps, and `cd`s within their project.
+    /// Returns whether shell text holds nothing but trusted steps, and `cd`s within their project.
     /// Only then may a hook skip the agent's own question.
     pub fn is_trusted_text(&self, text: &str, forecast: &Forecast) -> bool {
         if self.workflows.is_empty() || forecast.decision().verdict != Verdict::Allow {
@@ -103,7 +103,8 @@ impl Policy {
             && typed.iter().all(|command| command.is_plain_cd() || is_step(command))
     }
 
-    /// What the policy says to a workflow's step right now, with a harmless word for each placeholder.
+    /// Returns what the policy says to a workflow's step right now, with a harmless word for each
+    /// placeholder.
     pub fn judge_step(&self, step: &Template, project: &Path, workspace: &Workspace) -> Decision {
         self.forecast_argv(step.example(), step.folder.as_deref().unwrap_or(project), workspace)
             .decision()

@@ -17,6 +17,7 @@ const MOST_STEPS: usize = 64;
 const MOST_WORDS: usize = 32;
 const LONGEST_WORD: usize = 128;
 
+/// This holds what one call of an agent's tool would change and run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ToolUse {
     name: String,
@@ -35,10 +36,12 @@ struct Foreseen {
 }
 
 impl ToolUse {
+    /// Starts the description of a call of the tool with this name.
     pub fn new(name: &str) -> Self {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    /// Adds a change of this many lines to a file.
     pub fn edit(&mut self, real_path: &Path, lines: usize) {
         self.edits.push((path_bytes(real_path).into(), lines));
     }
@@ -105,7 +108,7 @@ impl Run {
         Some(self.refusal("edit_lines", &why))
     }
 
-    /// The first refusal that the call would meet at the gate or the file guard.
+    /// Returns the first refusal that the call would meet at the gate or the file guard.
     pub fn foresee(&self, tool: &ToolUse) -> Option<Decision> {
         let mut parent = Role::default();
         for Foreseen { argv, is_wrapper } in &tool.commands {

@@ -21,11 +21,14 @@ const TEMPLATES: [(&str, &str); 4] = [
     ("research", include_str!("../../phases/research.toml")),
 ];
 
+/// A definition holds the phases of a piece of work, and the ways between them.
 #[derive(Clone, Debug)]
 pub struct Definition {
+    /// The name is the one that the file gives, or else the file's own.
     pub name: String,
+    /// A run starts in this phase.
     pub start: String,
-    /// What the file says and the guard does not enforce.
+    /// This says what the file says and the guard does not enforce.
     pub warnings: Vec<String>,
     pub(super) phases: BTreeMap<String, Phase>,
     pub(super) conditions: BTreeMap<String, Condition>,
@@ -93,11 +96,12 @@ pub struct Transition {
 }
 
 impl Definition {
+    /// Returns whether a built-in template has this name.
     pub fn is_template(name: &Path) -> bool {
         Self::template(name).is_some()
     }
 
-    /// A template by its name, else a TOML or JSON file.
+    /// Loads a template by its name, or else a TOML or JSON file.
     pub fn load(name: &Path) -> Result<Self, Error> {
         Self::parse(Self::find(name)?)
     }

@@ -60,18 +60,21 @@ struct CheckResult {
     ended_ns: i64,
 }
 
-/// A command that was let through.
+/// This is a command that was let through.
 pub struct Start<'a> {
+    /// `Run::exited` is later given the same id.
     pub id: u64,
+    /// The command runs in this process.
     pub pid: u32,
-    /// The command whose code made the exec.
+    /// This is the command whose code made the exec.
     pub parent: Option<u64>,
+    /// This is the command as it was judged.
     pub command: &'a Command,
-    /// The real file.
+    /// This is the real file.
     pub program: &'a Path,
-    /// On the clock of `Run::changed`.
+    /// It started at this time, on the clock of `Run::changed`.
     pub time: u64,
-    /// What `Run::has_plain_environment` said, if it is a check.
+    /// This says what `Run::has_plain_environment` said, if it is a check.
     pub counts: bool,
 }
 
@@ -102,16 +105,19 @@ impl Run {
         run.filter_map(|check| Some(check.first()?.to_string())).collect()
     }
 
+    /// Returns whether the command runs the tests, or is one that a condition waits for.
     pub fn is_check(&self, command: &Command, program: &Path) -> bool {
         !self.checks_run_by(command, program).is_empty()
     }
 
-    /// False if the environment adds options to a check, which may then run less, or nothing.
+    /// Returns false if the environment adds options to a check, which may then run less, or
+    /// nothing.
     pub fn has_plain_environment(caller: &dyn Caller) -> bool {
         let mut options = VOCABULARY.option_variables.iter().filter_map(|name| caller.env(name));
         options.all(|words| words.fields().all(is_neutral))
     }
 
+    /// Notes that a command has started, so that its exit can count as a check's result.
     pub fn started(&mut self, start: &Start) {
         let checks = match start.counts {
             true => self.checks_run_by(start.command, start.program),
@@ -130,7 +136,8 @@ impl Run {
         }
     }
 
-    /// `status` is as `wait` gives it, and the time is since the epoch.
+    /// Notes that a command has ended. `status` is as `wait` gives it, and the time is since the
+    /// epoch.
     pub fn exited(&mut self, id: u64, status: i32, ended_ns: i64) {
         let Evidence { running, results, .. } = &mut self.progress.evidence;
         let checks =
@@ -138,8 +145,8 @@ impl Run {
         results.extend(checks.map(|check| (check, CheckResult { status, ended_ns })));
     }
 
-    /// A change to a project's file, by a process with this role. Changes and exits must come in
-    /// their order, but a change may come after a later start.
+    /// Notes a change to a project's file, by a process with this role. Changes and exits must come
+    /// in their order, but a change may come after a later start.
     pub fn changed(&mut self, change: &Change, by: Role, time: u64) {
         let mut note = |path: &Path, count: fn(&mut Stay, BString)| {
             let is_work = |relative: &Path| {
@@ -168,12 +175,13 @@ impl Run {
         }
     }
 
-    /// The edited files that may be gone, for `settle_departure`.
+    /// Returns the edited files that may be gone, for `settle_departure`.
     pub fn departing(&self) -> Vec<PathBuf> {
         self.progress.evidence.departing.iter().map(|path| as_path(path).to_owned()).collect()
     }
 
-    /// A name that is gone makes room for another, unless it has been used again meanwhile.
+    /// Forgets a name that is gone, which makes room for another, unless it has been used again
+    /// meanwhile.
     pub fn settle_departure(&mut self, path: &Path, is_gone: bool) {
         let Evidence { edited, departing, .. } = &mut self.progress.evidence;
         if departing.remove(path_bytes(path)) && is_gone {
@@ -181,7 +189,7 @@ impl Run {
         }
     }
 
-    /// The files changed in this stay, each with whether it is new.
+    /// Returns the files changed in this stay, each with whether it is new.
     pub fn changed_files(&self) -> Vec<(PathBuf, bool)> {
         let Stay { changed, created, .. } = &self.progress.stay;
         changed.iter().map(|path| (as_path(path).to_owned(), created.contains(path))).collect()

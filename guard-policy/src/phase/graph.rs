@@ -4,25 +4,34 @@ use serde::{Deserialize, Serialize};
 
 use super::Definition;
 
+/// A graph holds the phases of a definition and the transitions between them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Graph {
+    /// This is the definition's name.
     pub name: String,
-    /// The first phase, then the others by their distance from it.
+    /// The first phase leads the list, and the others follow by their distance from it.
     pub phases: Vec<String>,
+    /// The work may end in these phases.
     pub finals: Vec<String>,
+    /// Each edge is one transition.
     pub edges: Vec<Edge>,
 }
 
+/// An edge is a transition from one phase to another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
+    /// It leaves this phase.
     pub from: String,
+    /// It enters this phase.
     pub to: String,
+    /// This event takes it.
     pub event: String,
-    /// The names of conditions, and `approval`.
+    /// These are the names of its conditions, and `approval` if a person must agree.
     pub needs: Vec<String>,
 }
 
 impl Definition {
+    /// Returns the phases that can be reached, with their transitions.
     pub fn graph(&self) -> Graph {
         let mut graph = Graph { name: self.name.clone(), ..Graph::default() };
         for name in self.reached_from(&self.start) {
@@ -46,6 +55,7 @@ impl Definition {
 }
 
 impl Graph {
+    /// Returns the source of a Mermaid diagram, in which the `current` phase stands out.
     pub fn mermaid(&self, current: Option<&str>) -> String {
         let mut text = String::from("stateDiagram-v2\n");
         let mut line = |line: String| text.push_str(&format!("    {line}\n"));

@@ -11,10 +11,12 @@ use crate::bytes::file_name;
 /// The walk of a project stops after this many folders, the shallowest first.
 const MOST_FOLDERS: usize = 20_000;
 
-/// What holds at a path and below it. `by_name` lets the name patterns overrule `locked`.
+/// This says what holds at a path and below it. `by_name` lets the name patterns overrule `locked`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lock {
+    /// Changes are refused.
     pub locked: bool,
+    /// The name patterns can overrule `locked`.
     pub by_name: bool,
     /// Changes count toward the limit on files.
     pub counted: bool,
@@ -25,25 +27,26 @@ impl Lock {
     const FROZEN: Self = Self { locked: true, by_name: false, counted: false };
 }
 
-/// What a phase forbids to change in the projects.
+/// This says what a phase forbids to change in the projects.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Locks {
-    /// The nearest decides.
+    /// The nearest of these paths decides.
     pub paths: BTreeMap<PathBuf, Lock>,
     /// Names that start with the path's last name are free.
     pub free_prefixes: BTreeSet<PathBuf>,
-    /// Folders that may be made although they are locked, since an open path lies below them.
+    /// These folders may be made although they are locked, since an open path lies below them.
     pub leading: BTreeSet<PathBuf>,
-    /// Folders that cannot be moved, since that would carry something frozen away.
+    /// These folders cannot be moved, since that would carry something frozen away.
     pub pinned: BTreeSet<PathBuf>,
-    /// Whole names or `head*tail`, each with whether it locks. The first that matches decides.
+    /// These are whole names or `head*tail`, each with whether it locks. The first that matches
+    /// decides.
     pub names: Vec<(String, bool)>,
-    /// Whether the projects' git folders are locked, wherever they lie.
+    /// This says whether the projects' git folders are locked, wherever they lie.
     pub git: bool,
 }
 
 impl Locks {
-    /// What holds below the path.
+    /// Returns what holds below the path.
     pub fn below(&self, path: &Path) -> Lock {
         let marked = |folder: &Path| {
             self.paths.get(folder).copied().or_else(|| self.is_freed(folder).then_some(Lock::FREE))
@@ -58,7 +61,7 @@ impl Locks {
         })
     }
 
-    /// What holds for the path itself.
+    /// Returns what holds for the path itself.
     pub fn at(&self, path: &Path) -> Lock {
         if self.pinned.contains(path) {
             Lock::FROZEN
@@ -69,6 +72,7 @@ impl Locks {
         }
     }
 
+    /// Returns the paths that need a mark of their own in the fence.
     pub fn marked(&self) -> impl Iterator<Item = &PathBuf> {
         self.paths.keys().chain(&self.pinned).chain(&self.leading)
     }
@@ -94,7 +98,7 @@ impl Run {
         writes.frozen.holds(git) || writes.only.as_ref().is_some_and(|only| !only.holds(git))
     }
 
-    /// Whether a folder that appears at `path` is one that the locks must name.
+    /// Returns whether a folder that appears at `path` is one that the locks must name.
     pub fn outdates_locks(&self, path: &Path) -> bool {
         let writes = &self.phase().writes;
         let sets = writes.only.iter().chain([&writes.frozen]);

@@ -14,13 +14,16 @@ use crate::bytes::as_path;
 
 const LARGEST_CONTEXT: usize = 64 << 10;
 
-/// A change of phase that may be made, once a person has approved it if it needs that.
+/// This is a change of phase that may be made, once a person has approved it if it needs that.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
+    /// The move leaves this phase.
     pub from: String,
+    /// The move enters this phase.
     pub to: String,
-    /// `None` for a person's jump.
+    /// This event causes the move. It is `None` for a person's jump.
     pub event: Option<String>,
+    /// If there is a question, a person must approve the move.
     pub question: Option<String>,
     context: Map<String, Value>,
     /// The stay, and the count of edits, at which it was proposed.
@@ -29,19 +32,20 @@ pub struct Move {
 }
 
 impl Move {
-    /// Text that differs once anything that a person would have approved has changed.
+    /// Returns text that differs once anything that a person would have approved has changed.
     pub fn fingerprint(&self) -> String {
         json!([self.from, self.to, self.event, self.context, self.moment]).to_string()
     }
 
-    /// Whether both lead from one stay to the same phase.
+    /// Returns whether both lead from one stay to the same phase.
     pub fn leads_like(&self, other: &Self) -> bool {
         (self.moment.0, &self.to) == (other.moment.0, &other.to)
     }
 }
 
 impl Run {
-    /// Where `event` leads now, or why it leads nowhere. `data` is what the agent adds to the context.
+    /// Returns where `event` leads now, or why it leads nowhere. `data` is what the agent adds to
+    /// the context.
     pub fn propose(&self, event: &str, data: &Map<String, Value>) -> Result<Move, String> {
         let from = self.phase_name();
         if self.progress.off {
@@ -89,7 +93,7 @@ impl Run {
         Err(format!("{event} is refused in phase `{from}`: {unmet}. {}", self.ways_on()))
     }
 
-    /// To any phase, whatever the transitions say. Only for a person.
+    /// Proposes a move to any phase, whatever the transitions say. Only for a person.
     pub fn jump(&self, to: &str) -> Result<Move, String> {
         if !self.definition.phases.contains_key(to) {
             let phases = self.definition.reached_from(&self.definition.start).join(", ");
@@ -111,7 +115,7 @@ impl Run {
         (self.stay_number(), self.progress.evidence.edits)
     }
 
-    /// Out of all phases, until the next jump. Only for a person.
+    /// Proposes a move out of all phases, until the next jump. Only for a person.
     pub fn switch_off(&self) -> Result<Move, String> {
         Ok(Move { switches_off: true, ..self.jump(self.phase_name())? })
     }

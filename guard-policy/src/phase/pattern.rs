@@ -13,6 +13,7 @@ const MOST_WORDS: usize = 64;
 /// As in `uv run python -m pytest`.
 const MOST_RUNNERS: usize = 4;
 
+/// A pattern gives the first words of a command line, with wildcards.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct CommandPattern {

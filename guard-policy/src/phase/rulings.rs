@@ -8,8 +8,8 @@ use super::run::Run;
 use super::vocabulary::VOCABULARY;
 use crate::{Command, Decision, Response, Verdict};
 
-/// What a command is to the phases. It passes that on to all that it starts.
-/// The low byte holds flags, and the next two the stay in which it started.
+/// This says what a command is to the phases. It passes that on to all that it starts. The low byte
+/// holds flags, and the next two the stay in which it started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Role(pub u32);
 
@@ -39,7 +39,8 @@ impl Role {
 }
 
 impl Run {
-    /// Whether some phase or condition needs to see programs that no rule of the policy names.
+    /// Returns whether some phase or condition needs to see programs that no rule of the policy
+    /// names.
     pub fn watches_commands(&self) -> bool {
         self.definition.phases.values().any(|phase| {
             phase.allowed.is_some()
@@ -49,8 +50,8 @@ impl Run {
         })
     }
 
-    /// The refusal, if the phase's deny list names the command. That is all that applies to the
-    /// agent itself, and to the interpreter of a script.
+    /// Returns the refusal, if the phase's deny list names the command. That is all that applies to
+    /// the agent itself, and to the interpreter of a script.
     pub fn denies(&self, command: &Command, parent: Role) -> Option<Decision> {
         let readings = Reading::all(command);
         let is_exempt = parent.has(Role::HELPER)
@@ -60,7 +61,7 @@ impl Run {
             .then(|| self.refusal("command", "does not allow this command"))
     }
 
-    /// The command's role, given its parent's, or the refusal. `program` is the real file.
+    /// Returns the command's role, given its parent's, or the refusal. `program` is the real file.
     pub fn judge_command(
         &self,
         command: &Command,
@@ -112,11 +113,12 @@ impl Run {
             || set.tests && tests.any(|patterns| any_matches(patterns, readings))
     }
 
+    /// Returns whether the current phase forbids changes to this file.
     pub fn locks_file(&self, path: &Path) -> bool {
         self.relative(path).is_some_and(|relative| !self.phase().writes.permits(relative))
     }
 
-    /// Whether a refused change is one that the command tries in passing and does not need:
+    /// Returns whether a refused change is one that the command tries in passing and does not need:
     /// `git status` refreshes the index if it can.
     pub fn is_incidental(command: &Command, path: &Path) -> bool {
         path.ends_with("index.lock")
@@ -124,15 +126,18 @@ impl Run {
             && any_matches(&VOCABULARY.plumbing, &Reading::all(command))
     }
 
+    /// Returns the refusal of a change to a file that the phase locks.
     pub fn refusal_of_change(&self, path: &Path) -> Decision {
         let shown = self.relative(path).unwrap_or(path).display();
         self.refusal("write", &format!("does not allow changes to {shown}"))
     }
 
+    /// Returns how many files may be changed in one stay in this phase.
     pub fn file_limit(&self) -> Option<u32> {
         self.phase().limits.files
     }
 
+    /// Returns the refusal of a change to one file more than the limit allows.
     pub fn refusal_of_further_file(&self) -> Decision {
         self.over("files", self.file_limit().unwrap_or(0), "changed files")
     }

@@ -17,6 +17,7 @@ use crate::text::Text;
 
 const FORMAT: u32 = 1;
 
+/// A run is one session's way through the phases of a definition.
 #[derive(Clone)]
 pub struct Run {
     pub(super) definition: Definition,
@@ -48,7 +49,8 @@ struct Saved {
 }
 
 impl Run {
-    /// The policy's `test_command` comes after the definition's, and before what the project shows.
+    /// Starts a run in the first phase. The policy's `test_command` comes after the definition's,
+    /// and before what the project shows.
     pub fn start(
         definition: Definition,
         projects: &[PathBuf],
@@ -67,14 +69,15 @@ impl Run {
         run
     }
 
-    /// What was found stays, so an agent cannot bring a test command of its own. A new project
-    /// gets its first one later. This reads the disk.
+    /// Looks for the project's tests. What was found stays, so an agent cannot bring a test command
+    /// of its own. A new project gets its first one later. This reads the disk.
     pub fn find_tests(&mut self) {
         if let (true, Some(project)) = (self.progress.suites.is_empty(), self.projects.first()) {
             self.progress.suites = suites::find(project);
         }
     }
 
+    /// Returns the text that `restore` reads.
     pub fn save(&self) -> String {
         let source = &self.definition.source;
         let (file, text) = (source.path.to_string_lossy().into(), source.content.to_string());
@@ -82,6 +85,7 @@ impl Run {
         serde_json::to_string(&saved).unwrap_or_default()
     }
 
+    /// Continues a run from what `save` returned.
     pub fn restore(saved: &str, projects: &[PathBuf]) -> Result<Self, Error> {
         let damaged = |why: String| Error::file(Path::new("the saved phase"), why);
         let Saved { format, file, text, progress } =
@@ -93,7 +97,7 @@ impl Run {
         Ok(Self { definition, projects: projects.to_vec(), progress })
     }
 
-    /// Such as a worktree that was added.
+    /// Adds a project, such as a new worktree.
     pub fn add_project(&mut self, project: &Path) {
         if !self.projects.iter().any(|known| known == project) {
             self.projects.push(project.to_owned());
@@ -110,15 +114,17 @@ impl Run {
         }
     }
 
+    /// Returns the definition that the run follows.
     pub fn definition(&self) -> &Definition {
         &self.definition
     }
 
+    /// Returns the name of the current phase, also while phases are switched off.
     pub fn phase_name(&self) -> &str {
         &self.progress.phase
     }
 
-    /// `None` while phases are switched off.
+    /// Returns the current phase, or `None` while phases are switched off.
     pub fn in_force(&self) -> Option<&str> {
         (!self.progress.off).then(|| self.phase_name())
     }
@@ -139,7 +145,7 @@ impl Run {
         within.min_by_key(|relative| relative.as_os_str().len())
     }
 
-    /// What a person should know before the agent starts.
+    /// Returns what a person should know before the agent starts.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.definition.warnings.clone();
         let transitions = self.definition.phases.values().flat_map(|phase| &phase.transitions);

@@ -7,38 +7,57 @@ use serde::{Deserialize, Serialize};
 use super::definition::{CommandSet, Transition};
 use super::run::Run;
 
+/// A view describes the current phase for agents and people.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
+    /// This is the definition's name.
     pub definition: String,
-    /// `None` while phases are switched off.
+    /// This is the current phase, or `None` while phases are switched off.
     pub phase: Option<String>,
+    /// The work may end in this phase.
     pub r#final: bool,
+    /// The definition tells the agent this about the phase.
     pub instructions: Option<String>,
+    /// Each phrase completes the words "It allows".
     pub allows: Vec<String>,
+    /// These say how much of each limit has been used.
     pub limits: Vec<Usage>,
+    /// These events lead out of the phase.
     pub events: Vec<Exit>,
+    /// Each of these commands runs one test suite.
     pub test_commands: Vec<String>,
+    /// Conditions can compare these values.
     pub context: serde_json::Map<String, serde_json::Value>,
+    /// These say what is not enforced, or cannot be met.
     pub warnings: Vec<String>,
 }
 
+/// This says how much of one limit the stay in a phase has used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
+    /// This is the limit's key in a definition.
     pub name: String,
+    /// The stay has used this many.
     pub used: u32,
+    /// The phase allows this many.
     pub limit: u32,
 }
 
+/// An exit is a transition out of the current phase.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
+    /// This event takes it.
     pub event: String,
+    /// It leads to this phase.
     pub to: String,
+    /// A person must approve it.
     pub needs_approval: bool,
-    /// Why it would be refused now.
+    /// These are the reasons why it would be refused now.
     pub unmet: Vec<String>,
 }
 
 impl Run {
+    /// Describes the current phase.
     pub fn view(&self) -> View {
         let (phase, stay) = (self.phase(), &self.progress.stay);
         let counts = [

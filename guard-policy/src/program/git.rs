@@ -35,7 +35,7 @@ impl Version {
     }
 }
 
-/// What one session has found out about programs that were run as git.
+/// This says what one session has found out about programs that were run as git.
 pub struct InstalledGit {
     uid: u32,
     session_started: jiff::Timestamp,
@@ -43,12 +43,13 @@ pub struct InstalledGit {
 }
 
 impl InstalledGit {
+    /// Starts with nothing known, for a session of this user that began at this time.
     pub fn new(uid: u32, session_started: jiff::Timestamp) -> Self {
         Self { uid, session_started, verdicts: Mutex::default() }
     }
 
-    /// Whether the program that is `version` is git, and none that the session could have made.
-    /// `open` is called the first time only.
+    /// Returns whether the program that is `version` is git, and none that the session could have
+    /// made. `open` is called the first time only.
     pub fn is(&self, version: Version, open: impl FnOnce() -> Option<File>) -> bool {
         if let Some(known) = self.verdicts.lock().get(&version) {
             return *known;

@@ -19,7 +19,8 @@ const LOADER_FOLDERS: [&str; 2] = ["/lib64", "/lib"];
 /// For the digest of each content, its real name. A launcher that has several real names has none.
 type Names = HashMap<u64, Option<BString>>;
 
-/// The installed programs that one policy has rules for. The first question reads the disk.
+/// These are the installed programs that one policy has rules for. The first question reads the
+/// disk.
 pub struct InstalledPrograms {
     folders: Vec<PathBuf>,
     names: OnceLock<Names>,
@@ -31,7 +32,7 @@ impl InstalledPrograms {
         Self { folders, names: OnceLock::new() }
     }
 
-    /// Whether one of them has this program's content.
+    /// Returns whether one of them has this program's content.
     pub fn hold(&self, program: &Program, policy: &Policy, rights: &UserRights) -> bool {
         let Format::Elf(digest) = program.format else { return false };
         self.names(policy, rights).contains_key(&digest)

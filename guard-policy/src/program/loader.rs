@@ -2,7 +2,7 @@
 
 use bstr::BString;
 
-/// Whether a file of this name is the loader.
+/// Returns whether a file of this name is the loader.
 pub fn is_loader(name: &[u8]) -> bool {
     name == b"ld.so"
         || ["ld-linux", "ld-musl", "ld-2."].iter().any(|start| name.starts_with(start.as_bytes()))

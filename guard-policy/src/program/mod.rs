@@ -28,16 +28,21 @@ const HEAD_BYTES: usize = 1024;
 /// A larger program may be a bundle of tools that acts on `argv[0]`.
 const LARGEST_EXEMPT: i64 = 16 << 20;
 
+/// The format says how the kernel runs a file.
 pub enum Format {
-    /// With a digest that copies share, also stripped or padded ones.
+    /// It is a binary, with a digest that copies share, also stripped or padded ones.
     Elf(u64),
-    /// With the interpreter and its argument.
+    /// It is a script, with this interpreter and its argument.
     Script(Vec<BString>),
+    /// It is neither, or it could not be read.
     Other,
 }
 
+/// A program is an executable file, with what its start and its inode show.
 pub struct Program {
+    /// This is the file's real path.
     pub path: PathBuf,
+    /// The format says how the kernel runs it.
     pub format: Format,
     /// Only root can change it, and it has no other name.
     pub is_fixed: bool,
@@ -46,6 +51,7 @@ pub struct Program {
 }
 
 impl Program {
+    /// Makes a program of which only the path is known.
     pub fn named(path: PathBuf) -> Self {
         Self { path, format: Format::Other, is_fixed: false, version: Version::default(), size: 0 }
     }
@@ -61,6 +67,7 @@ impl Program {
         })
     }
 
+    /// Examines an open file. Returns `None` if its path cannot be found.
     pub fn read(file: impl AsFd) -> Option<Self> {
         let path = guard_sys::process::descriptor_path(&file).read_link().ok()?;
         let mut head = [0; HEAD_BYTES];
@@ -74,12 +81,14 @@ impl Program {
         Some(Self { path, format, is_fixed, version, size: status.st_size })
     }
 
+    /// Returns the file's base name, without what /proc adds for a deleted or memory file.
     pub fn name(&self) -> &[u8] {
         let name = base_name(self.path.as_os_str().as_bytes());
         let name = name.strip_suffix(b" (deleted)").unwrap_or(name);
         name.strip_prefix(b"memfd:").unwrap_or(name)
     }
 
+    /// Returns whether it is a small binary that only root can change, so that it stays what it is.
     pub fn may_be_exempt(&self) -> bool {
         self.is_fixed && matches!(self.format, Format::Elf(_)) && self.size <= LARGEST_EXEMPT
     }

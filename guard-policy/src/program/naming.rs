@@ -13,30 +13,30 @@ use crate::{Command, Policy, as_path, base_name};
 /// The folders whose programs are what their names say, if only root can change them.
 const SYSTEM: [&str; 2] = ["/usr/bin", "/usr/sbin"];
 
-/// What an exec would start.
+/// This says what an exec would start.
 pub struct Invocation {
-    /// The file that the kernel has opened.
+    /// This is the file that the kernel has opened.
     pub program: Program,
-    /// The path that was given to exec, if it is known.
+    /// This is the path that was given to exec, if it is known.
     pub called: Option<BString>,
-    /// The arguments.
+    /// These are the arguments.
     pub argv: Vec<BString>,
 }
 
-/// Says what the programs of one process are.
+/// An identifier says what the programs of one process are.
 pub struct Identifier<'a> {
-    /// The policy, which says what names matter.
+    /// The policy says what names matter.
     pub policy: &'a Policy,
-    /// The programs that it has rules for.
+    /// The policy has rules for these programs.
     pub installed: &'a InstalledPrograms,
-    /// The files as the process sees them.
+    /// The view shows the files as the process sees them.
     pub view: &'a View<'a>,
     /// The process chooses the paths that are opened.
     pub rights: &'a UserRights,
 }
 
 impl Identifier<'_> {
-    /// The command that an exec amounts to, with every name that its program goes by.
+    /// Returns the command that an exec amounts to, with every name that its program goes by.
     pub fn command(&self, exec: &Invocation) -> Command {
         let cwd = self.view.cwd();
         let names = self.names_of(&exec.program, exec.called.as_ref());
@@ -48,7 +48,7 @@ impl Identifier<'_> {
         Command { names, argv: exec.argv.clone(), cwd }
     }
 
-    /// What the kernel starts for a script, if a rule could object to that.
+    /// Returns what the kernel starts for a script, if a rule could object to that.
     pub fn interpreter(&self, exec: &Invocation, script: &Command) -> Option<Command> {
         let Format::Script(line) = &exec.program.format else { return None };
         let names = self.names_at(&script.cwd, line.first()?);
@@ -59,7 +59,7 @@ impl Identifier<'_> {
         Some(Command { names, argv: argv.cloned().collect(), cwd: script.cwd.clone() })
     }
 
-    /// Whether the code that an exec runs is the installed git's.
+    /// Returns whether the code that an exec runs is the installed git's.
     pub fn is_installed_git(&self, git: &InstalledGit, exec: &Invocation) -> bool {
         let loaded = behind_loader(&exec.argv)
             .filter(|_| is_loader(exec.program.name()) && exec.program.is_fixed)

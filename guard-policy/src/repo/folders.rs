@@ -6,10 +6,12 @@ use bstr::ByteSlice;
 
 use crate::bytes::{as_path, read_start, real_path};
 
+/// These are the folders of one repository or worktree.
 #[derive(Clone, Debug)]
 pub struct Folders {
+    /// This is the git folder. A linked worktree has one of its own.
     pub git: PathBuf,
-    /// The top of the working tree, unless the repository is bare.
+    /// This is the top of the working tree, unless the repository is bare.
     pub root: Option<PathBuf>,
 }
 
@@ -25,18 +27,18 @@ pub(crate) fn is_git_folder(folder: &Path) -> bool {
     folder.join("HEAD").is_file() && common(folder).join("objects").is_dir()
 }
 
-/// The git folder that a path is, or that it points at.
+/// Returns the git folder that a path is, or that it points at.
 pub fn follow(path: &Path) -> Option<PathBuf> {
     let folder = if path.is_dir() { real_path(path, true) } else { pointer(path)? };
     is_git_folder(&folder).then_some(folder)
 }
 
-/// The working tree that has its top at this folder.
+/// Returns the working tree that has its top at this folder.
 pub fn at(folder: &Path) -> Option<Folders> {
     follow(&folder.join(".git")).map(|git| Folders { git, root: Some(folder.to_owned()) })
 }
 
-/// The repository that git finds when it starts in this folder.
+/// Returns the repository that git finds when it starts in this folder.
 pub fn above(folder: &Path) -> Option<Folders> {
     let bare = |folder: &Path| {
         is_git_folder(folder).then(|| Folders { git: folder.to_owned(), root: None })
@@ -44,7 +46,7 @@ pub fn above(folder: &Path) -> Option<Folders> {
     folder.ancestors().find_map(|folder| at(folder).or_else(|| bare(folder)))
 }
 
-/// The folder that a linked worktree shares with the others.
+/// Returns the folder that a linked worktree shares with the others.
 pub fn common(git: &Path) -> PathBuf {
     let shared = pointer(&git.join("commondir")).filter(|shared| shared.join("HEAD").is_file());
     shared.unwrap_or_else(|| git.to_owned())
@@ -58,7 +60,8 @@ pub(crate) fn local_origin(common: &Path, root: &Path) -> Option<PathBuf> {
     folder.is_dir().then(|| follow(&folder))?
 }
 
-/// The linked worktrees. Each must point back, because an agent can write to the git folder.
+/// Returns the linked worktrees. Each must point back, because an agent can write to the git
+/// folder.
 pub fn worktrees(common: &Path) -> Vec<PathBuf> {
     let linked = |git: PathBuf| {
         let link = pointer(&git.join("gitdir"))?;

@@ -192,8 +192,8 @@ impl Repos {
     }
 }
 
-/// Whether a repository around the folder tracks files in it. A git folder that is tracked is test
-/// data, and no repository.
+/// Returns whether a repository around the folder tracks files in it. A git folder that is tracked
+/// is test data, and no repository.
 pub fn is_tracked(folder: &Path) -> bool {
     let around = folder.ancestors().skip(1).find_map(folders::at);
     let repo = around.and_then(|found| Repo::open_with(found, None).ok());

@@ -15,12 +15,14 @@ use super::{Reading, Repo};
 /// How many commits are searched for the content of an index.
 const MOST_HOLDERS: usize = 64;
 
-/// The objects of one repository. Ids are in hexadecimal.
+/// This reads the objects of one repository. Ids are in hexadecimal.
 pub struct ObjectStore(Repo);
 
-/// A commit as a list shows it.
+/// This is a commit as a list shows it.
 pub struct Commit {
+    /// The id is in hexadecimal.
     pub id: String,
+    /// This is the summary line of its message.
     pub subject: BString,
 }
 
@@ -29,17 +31,19 @@ fn parse(id: &str) -> Option<ObjectId> {
 }
 
 impl ObjectStore {
-    /// `None` if the repository cannot be read.
+    /// Opens a git folder. Returns `None` if the repository cannot be read.
     pub fn open(git: &Path) -> Option<Self> {
         Repo::open_with(Folders { git: git.to_owned(), root: None }, None).ok().map(Self)
     }
 
+    /// Returns whether the repository has an object with this id.
     pub fn contains(&self, id: &str) -> bool {
         parse(id)
             .is_some_and(|id| id.kind() == self.0.git.object_hash() && self.0.git.has_object(id))
     }
 
-    /// Those of the objects that exist, and that no branch, tag or stash keeps from `git gc`.
+    /// Returns those of the objects that exist, and that no branch, tag or stash keeps from `git
+    /// gc`.
     pub fn at_risk<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
         let stored = self.0.stored_references().unwrap_or_default();
         let own =
@@ -58,7 +62,7 @@ impl ObjectStore {
         ids.filter(|id| !named.contains(id) && self.contains(id) && !is_reached(id)).collect()
     }
 
-    /// At most `limit` commits that `tip` reaches and none of `known` does, newest first.
+    /// Returns at most `limit` commits that `tip` reaches and none of `known` does, newest first.
     pub fn commits(&self, tip: &str, known: &[&str], limit: usize) -> Vec<Commit> {
         let commit_of = |id: &&str| self.0.commit_of(id.as_bytes());
         let known: Vec<ObjectId> = known.iter().filter_map(commit_of).collect();
@@ -80,7 +84,8 @@ impl ObjectStore {
         Ok(gix::index::State::from_bytes(index, time, self.0.git.object_hash(), options)?.0)
     }
 
-    /// A digest of what an index stages. `git status` rewrites the file and leaves this as it is.
+    /// Returns a digest of what an index stages. `git status` rewrites the file and leaves this as
+    /// it is.
     pub fn staged_digest(&self, index: &[u8]) -> Option<[u8; 32]> {
         use gix::index::entry::Flags;
         let (index, mut digest) = (self.parse_index(index).ok()?, Sha256::new());

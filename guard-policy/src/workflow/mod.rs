@@ -21,20 +21,22 @@ use crate::text::Text;
 const LEADS_OUT: &str = "it is a link that leads out of the project";
 const MOST_COMMANDS: usize = 1000;
 
-/// A workflow or skill file, with the content that it had when it was read.
+/// This is a workflow or skill file, with the content that it had when it was read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkflowFile {
     project: PathBuf,
     text: Text,
 }
 
-/// A file with its marked commands.
+/// This is a file with its marked commands.
 pub struct Workflow {
+    /// The commands were read from this file.
     pub file: WorkflowFile,
+    /// The commands are in the order of the file.
     pub commands: Vec<Template>,
 }
 
-/// The paths of a project's workflows and skills.
+/// Returns the paths of a project's workflows and skills.
 pub fn workflow_paths(project: &Path) -> Vec<PathBuf> {
     let entries = |folder: PathBuf| {
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
@@ -53,6 +55,7 @@ pub fn workflow_paths(project: &Path) -> Vec<PathBuf> {
 }
 
 impl WorkflowFile {
+    /// Reads a file, unless it is a link that leads out of the project.
     pub fn read(path: &Path, project: &Path) -> Result<Self, Error> {
         if !real_path(path, true).starts_with(project) {
             return Err(Error::file(path, LEADS_OUT));
@@ -60,10 +63,12 @@ impl WorkflowFile {
         Ok(Self { project: project.to_owned(), text: Text::read(path)? })
     }
 
+    /// Returns where the file lies.
     pub fn path(&self) -> &Path {
         &self.text.path
     }
 
+    /// Returns the digest with which a person pins this content.
     pub fn digest(&self) -> String {
         digest([self.text.content.as_bytes()].into_iter())
     }
@@ -79,6 +84,7 @@ impl WorkflowFile {
 }
 
 impl Workflow {
+    /// Finds the commands that the file marks to run unasked.
     pub fn new(file: WorkflowFile) -> Result<Self, Error> {
         let source = &*file.text.content;
         let (mut commands, mut line, mut counted) = (Vec::new(), 1, 0);

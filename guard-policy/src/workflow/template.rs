@@ -26,12 +26,14 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
+/// A template is one command of a workflow, which may have placeholders.
 #[derive(Clone, Debug)]
 pub struct Template {
-    /// As the file has it.
+    /// This is the command as the file has it.
     pub shown: String,
+    /// It starts on this line of the file, counted from 1.
     pub line: usize,
-    /// Where it runs, after the `cd`s before it. `None` if that is not known.
+    /// This says where it runs, after the `cd`s before it. `None` if that is not known.
     pub folder: Option<PathBuf>,
     command: Simple,
 }
@@ -119,7 +121,7 @@ impl Template {
         self.command.argv().iter().all(|word| word.is_literal() && !has_hole(word))
     }
 
-    /// The command with a harmless word for each placeholder.
+    /// Returns the command with a harmless word for each placeholder.
     pub fn example(&self) -> Vec<BString> {
         let filled = |word: &Word| {
             word.value.replace(|character| character == EXPANDED || HOLES.contains(&character), "x")
@@ -127,7 +129,8 @@ impl Template {
         self.command.argv().into_iter().map(|word| filled(word).into()).collect()
     }
 
-    /// For a command that is starting. A script is known by its own name, whatever the path to it.
+    /// Returns whether a command that is starting counts as this one. A script is known by its own
+    /// name, whatever the path to it.
     pub fn covers(&self, program: &[u8], arguments: &[BString]) -> bool {
         let argv = self.command.argv();
         argv.split_first().is_some_and(|(own, words)| {

@@ -24,6 +24,7 @@ use crate::bytes::is_in_temp;
 use crate::repo::Repos;
 use crate::{Change, Class, Person, Place, PlaceKind, Policy, Stamp};
 
+/// A workspace knows the places around a session, and which files are the sessions' work.
 /// Everything that reads the disk is to be called with the user's credentials. No lock is held
 /// while it does.
 pub struct Workspace {
@@ -45,19 +46,20 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Workspace {
+    /// Starts with the policy's places and an empty ledger.
     pub fn new(policy: &Policy) -> Self {
         let settings = Arc::new(PlaceSettings::of(policy));
         let layout = Layout { settings, added: Vec::new(), nested: Vec::new(), map: None };
         Self { layout: Mutex::new(layout), ledger: Mutex::default(), uncovered: Mutex::default() }
     }
 
-    /// After a reload. Keeps the ledger and what was added.
+    /// Takes the places of a policy that was reloaded. Keeps the ledger and what was added.
     pub fn set_policy(&self, policy: &Policy) {
         let mut layout = lock(&self.layout);
         (layout.settings, layout.map) = (Arc::new(PlaceSettings::of(policy)), None);
     }
 
-    /// A grant, a new worktree, the guard's binary.
+    /// Adds a place such as a grant, a new worktree or the guard's binary.
     pub fn add_place(&self, place: Place) {
         let mut layout = lock(&self.layout);
         layout.added.retain(|known| *known != place);
@@ -100,12 +102,13 @@ impl Workspace {
         self.was_made(git) && storage.iter().flat_map(walkdir::WalkDir::new).flatten().all(is_own)
     }
 
+    /// Returns the places that `add_place` was given.
     pub fn added_places(&self) -> Vec<Place> {
         lock(&self.layout).added.clone()
     }
 
-    /// The defaults, the projects with their worktrees and git folders, `[files]`, and what was
-    /// added. On the same path a later one wins.
+    /// Returns the defaults, the projects with their worktrees and git folders, `[files]`, and what
+    /// was added. On the same path a later one wins.
     pub fn places(&self) -> Vec<Place> {
         self.map().places.clone()
     }
@@ -125,6 +128,7 @@ impl Workspace {
         map
     }
 
+    /// Returns the class of a path whose symlinks are resolved.
     pub fn class(&self, real_path: &Path) -> Class {
         match self.map().area(real_path) {
             Area::Project(root) if self.in_output(real_path, root, &mut self.repos()) => {
@@ -149,14 +153,14 @@ impl Workspace {
         self.lock_ledger().note(change, may_be_work);
     }
 
-    /// The files and folders that guarded sessions created and that are still theirs.
+    /// Returns the files and folders that guarded sessions created and that are still theirs.
     pub fn made(&self) -> Vec<PathBuf> {
         let made = self.existing(|entry| entry.made).into_iter();
         let kept = made.filter(|(_, entry, now)| now.is_dir() || entry.is_own(Stamp::of(now)));
         kept.map(|(path, ..)| path).collect()
     }
 
-    /// What `load_ledger` reads.
+    /// Returns what `load_ledger` reads.
     pub fn ledger(&self) -> Vec<u8> {
         self.settle_origins();
         let sealed = |(path, entry, now): (PathBuf, LedgerEntry, Metadata)| {
@@ -179,12 +183,12 @@ impl Workspace {
         self.lock_ledger().merge(older);
     }
 
-    /// The files and folders that undo should hold and does not.
+    /// Takes the files and folders that undo should hold and does not.
     pub fn set_uncovered(&self, files: Vec<PathBuf>) {
         *lock(&self.uncovered) = files.into_iter().collect();
     }
 
-    /// Those of the files that are untracked, or edited since git took them.
+    /// Returns those of the files that are untracked, or edited since git took them.
     pub fn not_held_by_git<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
         let mut repos = self.repos();
         let mut is_held = |path: &Path| {

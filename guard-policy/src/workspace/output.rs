@@ -24,12 +24,13 @@ pub enum OutputFolder {
 }
 
 impl Workspace {
-    /// Ignored by git, and output by its name or by evidence. It need not exist yet.
+    /// Returns whether git ignores the folder, and its name or evidence shows it to be output. It
+    /// need not exist yet.
     pub fn is_build_output(&self, folder: &Path) -> bool {
         self.output_place(folder).is_some()
     }
 
-    /// The place that a folder in a project is, if it is output.
+    /// Returns the place that a folder in a project is, if it is output.
     pub fn output_place(&self, folder: &Path) -> Option<Place> {
         let is_inside = matches!(self.map().area(folder), Area::Project(root) if root != folder);
         let output = is_inside.then(|| self.output_folder(folder, &mut self.repos()))??;
@@ -103,7 +104,7 @@ fn place(folder: PathBuf, output: OutputFolder) -> Place {
     }
 }
 
-/// The folder that a new file of this name may prove to be build output.
+/// Returns the folder that a new file of this name may prove to be build output.
 pub fn folder_proven_by(file: &Path) -> Option<&Path> {
     let folder = file.parent()?;
     let proves = file.ends_with(CACHE_TAG)
@@ -139,7 +140,7 @@ pub fn looks_disposable(path: &Path) -> bool {
         && path.ancestors().any(|folder| DEFAULTS.names_output(folder) || folder.ends_with("cache"))
 }
 
-/// Whether a file of this name in a project makes other programs run commands.
+/// Returns whether a file of this name in a project makes other programs run commands.
 pub fn runs_later(path: &Path) -> bool {
     DEFAULTS.runs_later.has_end_of(path)
 }

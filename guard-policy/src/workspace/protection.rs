@@ -9,7 +9,7 @@ use super::tools::{self, Kept};
 use super::{Area, Workspace};
 use crate::repo::Repos;
 
-/// What becomes of a change to a path.
+/// This says what becomes of a change to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
     /// It runs, and nothing is kept: the path can be made again, or the person has opened it.
@@ -21,7 +21,7 @@ pub enum Protection {
 }
 
 impl Workspace {
-    /// The protection of a real path, as it is on the disk now.
+    /// Returns the protection of a real path, as it is on the disk now.
     pub fn protection(&self, path: &Path) -> Protection {
         self.protection_with(path, path.symlink_metadata().ok().as_ref(), &mut self.repos())
     }
@@ -71,17 +71,18 @@ impl Workspace {
         tools::kept(folder, path, metadata.mode(), metadata.len())
     }
 
-    /// Whether a path lies in the folder of an agent, an editor or a toolchain.
+    /// Returns whether a path lies in the folder of an agent, an editor or a toolchain.
     pub fn is_in_tool_folder(&self, path: &Path) -> bool {
         matches!(self.map().area(path), Area::ToolState(_))
     }
 
-    /// Whether a path lies below the root of a project.
+    /// Returns whether a path lies below the root of a project.
     pub fn is_in_project(&self, path: &Path) -> bool {
         matches!(self.map().area(path), Area::Project(root) if root != path)
     }
 
-    /// Whether a path is part of a project's sources, as opposed to what git ignores as output.
+    /// Returns whether a path is part of a project's sources, as opposed to what git ignores as
+    /// output.
     pub fn is_source(&self, path: &Path) -> bool {
         let (map, mut repos) = (self.map(), self.repos());
         let Area::Project(root) = map.area(path) else {

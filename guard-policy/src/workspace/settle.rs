@@ -43,8 +43,8 @@ impl Workspace {
         self.settle_with(|| {});
     }
 
-    /// As `settle`, where changes are noted late. `catch_up` must note all that have begun, or a
-    /// session's own write could be taken for the person's.
+    /// Works as `settle` does, where changes are noted late. `catch_up` must note all that have
+    /// begun, or a session's own write could be taken for the person's.
     pub fn settle_with(&self, catch_up: impl FnOnce()) {
         // Reading git can take long, and what is noted meanwhile has yet to get its origin.
         let began = Instant::now();

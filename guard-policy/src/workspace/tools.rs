@@ -18,19 +18,20 @@ const MOST_NAMES_OF_AN_AGENT: usize = 40_000;
 const FILE_TYPE: u32 = 0o170_000;
 const REGULAR: u32 = 0o100_000;
 
-/// Why a file in a tool's folder is not saved, and so must not be changed.
-/// Undo stores this by position.
+/// This says why a file in a tool's folder is not saved, and so must not be changed. Undo stores
+/// this by position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kept {
-    /// A key or a credential.
+    /// It is a key or a credential.
     Secret,
-    /// A program, or a file that shells source. It would later run as the person.
+    /// It is a program, or a file that shells source. It would later run as the person.
     Program,
     /// It may grow.
     Large,
 }
 
-/// What the rule says of the file at `path`, with this mode and size, in the tool's `folder`.
+/// Returns what the rule says of the file at `path`, with this mode and size, in the tool's
+/// `folder`.
 pub fn kept(folder: &Path, path: &Path, mode: u32, size: u64) -> Option<Kept> {
     let inside = path.strip_prefix(folder).unwrap_or(path.file_name()?.as_ref());
     let is_secret = |name: &std::ffi::OsStr| DEFAULTS.secrets.has(name.as_encoded_bytes());
@@ -46,7 +47,7 @@ pub fn kept(folder: &Path, path: &Path, mode: u32, size: u64) -> Option<Kept> {
     }
 }
 
-/// Whether the file is one that the person, or their shell, runs.
+/// Returns whether the file is one that the person, or their shell, runs.
 pub fn is_program(folder: &Path, path: &Path, mode: u32) -> bool {
     let is_executable = mode & FILE_TYPE == REGULAR && mode & 0o100 != 0;
     let is_on_path =
@@ -58,12 +59,12 @@ pub fn is_program(folder: &Path, path: &Path, mode: u32) -> bool {
     (is_executable && !is_data || is_on_path || is_sourced) && !is_lock(path)
 }
 
-/// Whether the file is a database, or the journal of one. Those are changed in place.
+/// Returns whether the file is a database, or the journal of one. Those are changed in place.
 pub fn is_database(path: &Path) -> bool {
     DEFAULTS.databases.has(file_name(path))
 }
 
-/// Whether the file holds a login that its tool renews by itself.
+/// Returns whether the file holds a login that its tool renews by itself.
 pub fn is_login(path: &Path) -> bool {
     DEFAULTS.logins.has(file_name(path))
 }
@@ -72,7 +73,8 @@ fn is_lock(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "lock")
 }
 
-/// How many names undo looks at in this tool's folder. Files that it does not reach are refused.
+/// Returns how many names undo looks at in this tool's folder. Files that it does not reach are
+/// refused.
 pub fn most_names(folder: &Path) -> usize {
     if DEFAULTS.is_agents(folder) { MOST_NAMES_OF_AN_AGENT } else { MOST_NAMES }
 }

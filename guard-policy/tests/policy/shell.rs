@@ -124,6 +124,7 @@ fn no_text_panics_the_judge() {
     let home = Home::bare();
     let guard = home.guard();
     let text = r#"(rm |git |sh -c |find |eval |xargs |cd |if |fi|do |done|for a in |<<|\$\(|\$\{|[-a.é/=~*!#&|;<>(){}\[\]'"`$\\ \n]){0,24}"#;
+    // Any answer will do, as long as one comes.
     check(4000, text, |text| drop(guard.policy.forecast(&text, &home.project, &guard.workspace)));
 }
 
@@ -174,9 +175,9 @@ fn no_repeated_text_exhausts_the_parser() {
     check(
         1000,
         (parts(), parts(), parts(), prop::sample::select(vec![15, 300, 3000])),
-        |(a, b, c, times)| {
-            let text = a + &b.repeat(times) + "a" + &c.repeat(times);
-
+        |(start, opener, closer, times)| {
+            let text = start + &opener.repeat(times) + "a" + &closer.repeat(times);
+            // Any answer will do, as long as one comes.
             drop(guard.policy.forecast(&text, &home.project, &guard.workspace));
         },
     );

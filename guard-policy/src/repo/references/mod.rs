@@ -15,39 +15,46 @@ use serde::{Deserialize, Serialize};
 
 use super::folders;
 
-/// The reference whose log is the list of stashes.
+/// This is the reference whose log is the list of stashes.
 pub const STASH: &str = "refs/stash";
 /// The guard's own references lie here. They hold nobody's work for good.
 pub const OWN: &str = "refs/guard-ebpf/";
 
-/// What a reference holds. Object ids are in hexadecimal. Undo stores this by position.
+/// This says what a reference holds. Object ids are in hexadecimal. Undo stores this by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Target {
+    /// It holds the id of an object.
     Object(String),
+    /// It holds the full name of another reference.
     Symbolic(BString),
-    /// Oldest first, and never empty.
+    /// It holds the list of stashes, which is oldest first and never empty.
     Stashes(Vec<Stash>),
 }
 
-/// One entry of the stash's log.
+/// This is one entry of the stash's log.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stash {
+    /// This is the id of the stash's commit.
     pub id: String,
+    /// This is the name of whoever stashed.
     pub name: BString,
+    /// This is their email address.
     pub email: BString,
+    /// The stash was made this long after the epoch.
     pub seconds: u64,
-    /// As git writes it: 230 is two and a half hours east.
+    /// The time zone is as git writes it: 230 is two and a half hours east.
     pub zone: i16,
+    /// `git stash list` shows this message.
     pub message: BString,
 }
 
-/// By full name, with `HEAD`.
+/// This maps the full name of each reference, and `HEAD`, to what it holds.
 pub type References = BTreeMap<BString, Target>;
-/// A reference's new target, or `None` to delete it.
+/// This maps references to their new targets, where `None` deletes one.
 pub type Edits = BTreeMap<BString, Option<Target>>;
 
 impl Target {
-    /// The objects that it keeps alive, the latest last.
+    /// Returns the objects that it keeps alive, the latest last.
     pub fn objects(&self) -> Vec<&str> {
         match self {
             Self::Object(id) => vec![id],
@@ -62,7 +69,8 @@ pub(crate) fn has_reftables(git: &Path) -> bool {
     folders::common(git).join("reftable/tables.list").is_file()
 }
 
-/// The references that are stored in this very folder. A linked worktree's has little but `HEAD`.
+/// Returns the references that are stored in this very folder. A linked worktree's has little but
+/// `HEAD`.
 pub fn read(git: &Path) -> Result<References> {
     let (mut references, stashes) =
         if has_reftables(git) { reftable::read(git)? } else { files::read(git)? };
