@@ -20,7 +20,7 @@ pub fn run() -> Result<()> {
     })?;
     step("lints", || {
         succeed(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-        succeed(&mut cargo("check --locked --workspace --all-targets"))
+        succeed(&mut cargo("check --locked --workspace"))
     })?;
     step("tests on this machine", || succeed(&mut cargo("test --locked --workspace")))?;
     step("tests in a browser", || browser::run(&browser::Args::default()))?;

@@ -223,6 +223,7 @@ impl Execs {
             after.flags |= Process::APPROVED;
         }
         self.hook_watch.make_way_for(&exec.known.command, rights);
+        self.core.workspace.before_run(&exec.decision.effects);
         self.apply(&exec.decision.effects, is_git, &mut after, rights);
         self.log(&exec, Ruling::of(exec.decision.clone(), true));
         exec.attempt.allow(self.core.host, &exec.invocation, after);
@@ -249,7 +250,11 @@ impl Execs {
                     history.expect_push(after.command);
                 }
                 Effect::AddsProject(root) if is_git => self.fence.add_new_worktree(root, rights),
-                Effect::IsGit | Effect::Pushes | Effect::DropsObjects | Effect::AddsProject(_) => {}
+                Effect::Ledger(_)
+                | Effect::IsGit
+                | Effect::Pushes
+                | Effect::DropsObjects
+                | Effect::AddsProject(_) => {}
                 Effect::DeletesJudged(deletes) => {
                     after.flags |= Process::PREJUDGED;
                     if *deletes > 0 && after.flags & Process::APPROVED == 0 {
