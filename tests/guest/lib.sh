@@ -1,6 +1,8 @@
 # What every suite can use. Tests run as root in a guest; `dev` is the person whose agent is guarded.
 grep -qw throwaway_guest /proc/cmdline || { echo "These tests destroy data: run them with cargo xtask guest." >&2; exit 2; }
 TESTS=/job/tests PROJECT=/home/dev/project CGROUPS=/sys/fs/cgroup
+# For pgrep: the names of the controller and of the gate. A longer pattern draws a warning.
+GUARDS=guard-[eg]...
 . $TESTS/scenarios/fixture.sh
 
 fail() { echo "failed: $*" >&2; exit 1; }
@@ -12,11 +14,22 @@ same() { [[ $1 == "$2" ]] || fail "expected [$1], got [$2]"; }
 has() { [[ $1 == *"$2"* ]] || fail "[$2] is not in [$1]"; }
 lacks() { [[ $1 != *"$2"* ]] || fail "[$2] is in [$1]"; }
 
-# exits STATUS COMMAND…: runs it and leaves stdout and stderr in $said. `!0` is any failure.
+# exits STATUS COMMAND…: runs it and leaves stdout and stderr in $said. `!0` is any orderly failure.
 exits() {
   local expected=$1 status=0; shift
   said=$("$@" 2>&1) || status=$?
-  [[ $expected == "$status" || $expected == '!0' && $status != 0 ]] || fail "$* exited $status, not $expected: $said"
+  [[ $expected == "$status" ]] || { [[ $expected == '!0' ]] && failed_in_order $status; } ||
+    fail "$* exited $status, not $expected: $said"
+}
+
+# failed_in_order STATUS: not success, a panic, a timeout, a missing program or a signal, unless the guard sent that.
+failed_in_order() {
+  [[ $said != *'command not found'* && $said != *'panicked at'* ]] || return
+  case $1 in
+    0 | 101 | 124 | 127) false ;;
+    137) [[ $said == *'guard-ebpf: refused'* ]] ;;
+    *) (($1 <= 128 || $1 == 255)) ;;
+  esac
 }
 
 # eventually COMMAND…: tries until it succeeds. The bound only ends a test that has failed.
@@ -53,7 +66,7 @@ agent() { (echo 0 >$CGROUPS/$CGROUP/cgroup.procs && as_dev bash -c "$1"); }
 serve() {
   : >/run/test/service.log
   guard-ebpf daemon >>/run/test/service.log 2>&1 &
-  local service=$!
+  local service=$!; disown
   until grep -q ready /run/test/service.log; do
     kill -0 $service 2>/dev/null || fail "the service ended: $(cat /run/test/service.log)"
     sleep 0.1
@@ -63,6 +76,39 @@ serve() {
 # status FILTER: a part of `status --json`, picked by jq.
 status() { guard-ebpf status --json | jq -r "$1"; }
 controller() { status .controller.pid; }
+gate() { pgrep -r RSDT -x guard-gate; }
+has_other_controller() { [[ $(controller) =~ ^[0-9]+$ && $(controller) != "$1" ]]; }
+has_no_controller() { ! pgrep -r RSDT -x guard-ebpf; }
+
+# outsiders_are_served: programs outside every session, of which one is never exempt, start within 2 s each.
+outsiders_are_served() {
+  local program began took longest=0
+  # The bound is on the guard, and not on a queue for the CPU.
+  chrt -f -p 1 $BASHPID
+  for program in cat 'rm -f' cat 'rm -f' cat 'rm -f'; do
+    began=${EPOCHREALTIME/./}; $program /tmp/case-none 2>/dev/null || (($? == 1))
+    took=$(((${EPOCHREALTIME/./} - began) / 1000)); ((took < longest)) || longest=$took
+  done
+  chrt -o -p 0 $BASHPID
+  echo "note: an outsider took $longest ms at most"
+  ((longest <= 2000)) || fail "an outsider waited $longest ms"
+}
+
+# $BUILD is shell text for an agent that builds again and again. Each round makes files that git does not
+# ignore, and deletes them. `build_goes_on` waits for a whole further round, and `end_build` fails if any failed.
+BUILD='printf "all:\n\tgit status --short >/dev/null; mkdir gen\n\tcp app.py gen/a\n\tmv gen/a gen/b\n\trm -r gen\n" >/tmp/case.mk
+until [[ -e /run/test/end ]]; do make -sf /tmp/case.mk SHELL=bash .SHELLFLAGS=-ec; echo $? >>/run/test/rounds; done 2>/run/test/build.log
+echo end >>/run/test/rounds'
+build_goes_on() {
+  has_rounds() { (($(wc -l </run/test/rounds) >= $1)); }
+  eventually test -s /run/test/rounds
+  eventually has_rounds $(($(wc -l </run/test/rounds) + 2))
+}
+end_build() {
+  : >/run/test/end; eventually grep -q end /run/test/rounds
+  same "0 end" "$(echo $(sort -u /run/test/rounds; cat /run/test/build.log))"
+  echo "note: $(grep -c 0 /run/test/rounds) rounds of the build, and no failure"
+}
 
 # question: waits for an open question, and prints its id.
 question() {
@@ -83,41 +129,59 @@ play() {
   echo "note: $(tail -n 1 <<<"$said")"
 }
 
-# nothing_is_left: no controller, program, pin, mark, stopped process or frozen cgroup.
+# nothing_is_left: no controller, gate, program, pin, mark, stopped process or frozen cgroup.
 nothing_is_left() {
-  eventually sh -c '! pgrep -r RSDT -x guard-ebpf'
+  eventually sh -c "! pgrep -r RSDT -x $GUARDS"
   eventually sh -c '! grep -q "bpf_prog_.*_guard_" /proc/kallsyms'
-  same "" "$(ls /sys/fs/bpf; ls /run/guard-ebpf/sessions; pgrep -r T; grep -lx 1 $CGROUPS/*/cgroup.freeze)"
+  same "" "$(ls /sys/fs/bpf; ls /run/guard-ebpf/sessions; ls $CGROUPS | grep guard-; pgrep -r T; grep -lx 1 $CGROUPS/*/cgroup.freeze)"
 }
 
-# Ends what a test left running, so that the next starts with no session and a fresh home folder.
-clear_up() {
+end_agents() {
   local cgroup
   for cgroup in $CGROUPS/agent* $CGROUPS/guard-ebpf; do
-    [[ -d $cgroup ]] && echo 1 >"$cgroup/cgroup.kill"
+    [[ ! -d $cgroup ]] || echo 1 >"$cgroup/cgroup.kill" || true
   done
-  if pkill -KILL -x guard-ebpf; then
-    timeout 120 sh -c 'while pgrep -r RSD -x guard-ebpf >/dev/null; do sleep 0.1; done'
-  fi
   timeout 120 sh -c "while grep -qs 'populated 1' $CGROUPS/agent*/cgroup.events $CGROUPS/guard-ebpf/cgroup.events; do sleep 0.1; done"
+}
+
+# clear_up: ends all that a test left running, and removes all that the guard has stored.
+clear_up() {
+  if pkill -KILL -x $GUARDS; then
+    timeout 120 sh -c "while pgrep -r RSD -x $GUARDS >/dev/null; do sleep 0.1; done"
+  fi
+  end_agents
   rm -rf /sys/fs/bpf/guard-ebpf /run/guard-ebpf /var/lib/guard-ebpf /etc/guard-ebpf /run/test
-  find $CGROUPS/agent* $CGROUPS/guard-ebpf -depth -type d -delete 2>/dev/null
+  find $CGROUPS/agent* $CGROUPS/guard-ebpf* -depth -type d -delete 2>/dev/null || true
   mkdir -m 1777 /run/test
 }
 
+# share_service: as `clear_up; serve`, but it keeps a service that is running, and that service's log.
+share_service() {
+  [[ ! -e /etc/guard-ebpf && $(status .controller.service) == true ]] || { clear_up; serve; return; }
+  end_agents; guard-ebpf detach --all 2>/dev/null
+  local id; for id in $(guard-ebpf pending --json | jq .id); do guard-ebpf reject $id 2>/dev/null; done
+  find $CGROUPS/agent* -depth -type d -delete 2>/dev/null
+  find /run/test/* /var/lib/guard-ebpf/users/*/* -maxdepth 0 ! -name service.log ! -name log -exec rm -rf {} + 2>/dev/null
+}
+
 # run_suite FILE [FILTER]: runs each test_* function whose name holds FILTER, in order, under `set -e`.
+# Loading the kernel programs is slow, so in a suite that sets UNSHARED, the tests whose names
+# do not match that pattern share one service.
 run_suite() {
-  local name failed=0 ran=0 began
+  local name failed=0 ran=0 began UNSHARED=. was_shared=
   . "$1"
   build_template
-  for name in $(grep -Eo "^${THOROUGH:+(slow_)?}test_[a-z0-9_]*" "$1" | grep -E -e "${2:-.}"); do
-    clear_up; reset_home; began=$SECONDS ran=$((ran + 1))
+  for name in $(grep -Eo '^test_[a-z0-9_]*' "$1" | grep -E -e "${2:-.}"); do
+    began=$SECONDS ran=$((ran + 1))
+    [[ ! $name =~ $UNSHARED && $was_shared ]] || clear_up
+    was_shared=; [[ $name =~ $UNSHARED ]] || { share_service; was_shared=yes; }
+    reset_home
     (set -eE; trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR; cd $PROJECT; $name) >/run/test.log 2>&1
     if (($? == 0)); then
       echo "ok    $name ($((SECONDS - began)) s)"
       grep '^note: ' /run/test.log
     else
-      failed=1; echo "FAIL  $name"; { tail -n 30 /run/test.log; tail -vn 8 /run/test/*.log; } 2>/dev/null | cut -c1-400 | sed 's/^/      /'
+      failed=1 was_shared=; echo "FAIL  $name"; { tail -n 30 /run/test.log; tail -vn 8 /run/test/*.log; } 2>/dev/null | cut -c1-400 | sed 's/^/      /'
     fi
   done
   ((failed == 0 && ran > 0))

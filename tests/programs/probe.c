@@ -62,11 +62,12 @@ static int uring(char **words) {
   return ((struct io_uring_cqe *)(rings + setup.cq_off.cqes))->res < 0;
 }
 
-// escape CGROUP: forks straight into another cgroup, and stays there for a while.
+// escape CGROUP: forks straight into another cgroup, and stays there for a while. Exits 3 if the call fails.
 static int escape(char **words) {
   struct clone_args how = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = open(words[0], O_PATH)};
   int child = syscall(SYS_clone3, &how, sizeof how), status = 1;
-  if (child == 0) _exit(sleep(5));
+  if (child < 0) return sleep(1), 3;
+  if (child == 0) _exit(sleep(1));
   waitpid(child, &status, 0);
   return status != 0;
 }
@@ -76,6 +77,23 @@ static int many(char **words) {
   for (int left = atoi(words[0]); left > 0; left--)
     if (fork() == 0) _exit(execv(words[1], words + 1));
   return 0;
+}
+
+// storm COUNT EVERY PATH ARGS…: forks that often, and then has all children go at once. Every EVERYth runs the
+// command. Exits 0 if all succeed.
+static int storm(char **words) {
+  int start[2], status, failed = pipe(start);
+  for (int left = atoi(words[0]); left > 0; left--) {
+    int child = fork();
+    failed |= child < 0;
+    if (child != 0) continue;
+    close(start[1]);
+    _exit(read(start[0], &status, 1) != 0 || (left % atoi(words[1]) == 0 && execv(words[2], words + 2)));
+  }
+  dprintf(1, "forked\n");
+  close(start[1]);
+  while (wait(&status) > 0) failed |= status != 0;
+  return failed;
 }
 
 static int bpf(int command, union bpf_attr *with) { return syscall(SYS_bpf, command, with, sizeof *with); }
@@ -104,6 +122,7 @@ int main(int count, char **argv) {
   if (strcmp(argv[1], "uring") == 0) return uring(argv + 2);
   if (strcmp(argv[1], "escape") == 0) return escape(argv + 2);
   if (strcmp(argv[1], "many") == 0) return many(argv + 2);
+  if (strcmp(argv[1], "storm") == 0) return storm(argv + 2);
   if (strcmp(argv[1], "clear") == 0) return clear(argv + 2);
   return 2;
 }

@@ -3,7 +3,6 @@
 # Whatever happens to the controller, the cgroup stays safe and the machine keeps running.
 
 background() { SUDO_UID=4242 guard-ebpf attach --cgroup $CGROUP --project $PROJECT --background "$@"; }
-gone() { ! pgrep -r RSDT -x guard-ebpf; }
 
 test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   printf 'on_guard_loss = "open"\n' >/run/test/open.toml
@@ -12,16 +11,14 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   local session=$(status '.sessions[0].id')
   mkfifo -m 666 /run/test/go
   agent 'read </run/test/go; : >~/.bashrc || : >/tmp/case-fenced; rm -r drafts' & local survivor=$!
-  agent 'git reset --hard' & local waiting=$!
-  question
+  agent 'git reset --hard' & local waiting=$! id=$(question)
   agent '/lib64/ld-linux-x86-64.so.2 /bin/rm notes.md' & local held=$!
   eventually sh -c 'guard-ebpf pending | grep -q "rm notes.md"'
 
-  kill -KILL $(controller); eventually gone
-  if wait $waiting; then fail "a waiting command ran unjudged"; fi
-  echo >/run/test/go
-  if wait $survivor; then fail "a command ran unjudged"; fi
-  test -e /tmp/case-fenced; test -e drafts/f1.txt; test -e notes.md; grep -q unsaved app.py
+  kill -KILL $(controller); eventually has_no_controller
+  echo >/run/test/go; eventually test -e /tmp/case-fenced
+  outsiders_are_served
+  kill -0 $waiting $survivor; test -e drafts/f1.txt; test -e notes.md; grep -q unsaved app.py
   CGROUP=agent2 agent 'rm README.md'
   CGROUP=agent2 exits 1 agent ': >~/.bashrc'
   has "$(guard-ebpf status)" 'No controller is running'
@@ -32,19 +29,24 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   lacks "$(</run/test/service.log)" ERROR
   same $session "$(status '.sessions[0].id')"
   agent 'rm -r target'
-  eventually sh -c 'guard-ebpf pending --json | grep notes.md | grep -q "\"waiting\":true"'
-  guard-ebpf approve $(guard-ebpf pending --json | jq 'select(.waiting).id'); wait $held
+  # All three wait for a person again, under the numbers that they had.
+  all_wait() { guard-ebpf pending --json | jq -es 'length == 3 and all(.waiting)'; }
+  eventually all_wait
+  guard-ebpf reject $id; guard-ebpf approve $((id + 1)); guard-ebpf reject $((id + 2))
+  wait $held
+  if wait $waiting || wait $survivor; then fail "a rejected command ran"; fi
   logged '.kind == "gap"' --session $session
 
   # A crash, on a machine that hands dumps to a program.
   cp /bin/true /tmp/case-dumper; echo '|/tmp/case-dumper' >/proc/sys/kernel/core_pattern
-  kill -ABRT $(controller); eventually gone
+  kill -ABRT $(controller); eventually has_no_controller
   guard-ebpf detach --cgroup agent; guard-ebpf detach --cgroup agent2
   nothing_is_left
   agent 'rm -r drafts'
 }
 
 test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
+  mkdir /etc/guard-ebpf; echo 'restart_wait = 2' >/etc/guard-ebpf/config.toml
   background; CGROUP=agent2 background
   # No program starts in a cgroup without a controller, so the shell itself writes.
   write_outside() (echo 0 >$CGROUPS/agent/cgroup.procs && echo >~dev/.bashrc)
@@ -52,12 +54,12 @@ test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
     exits 1 write_outside; exits '!0' agent 'rm -r drafts'
     has "$(guard-ebpf status)" "$CGROUPS/agent stays fenced"
   }
-  kill -KILL $(controller); eventually gone
+  kill -KILL $(controller); eventually has_no_controller
   truncate -s 100 /run/guard-ebpf/sessions/$(stat -c %i $CGROUPS/agent)
-  is_fenced
+  is_fenced; has "$said" 'no controller has come back to judge it within 2 s'
   guard-ebpf detach --cgroup agent2
   serve
-  is_fenced
+  is_fenced; has "$said" 'stays fenced'
   exits 2 background; has "$said" 'stays fenced'
   guard-ebpf detach --cgroup agent
   agent 'rm -r drafts'; write_outside
@@ -70,14 +72,17 @@ test_a_stopped_controller_or_attach_does_not_hang_the_machine() {
   agent 'rm -r target'; exits '!0' agent 'rm -r drafts'
   kill -CONT $attached
 
-  local stopped=$(controller) began=${EPOCHREALTIME/./}
+  local stopped=$(controller)
   kill -STOP $stopped
-  rm -f /tmp/case-none
-  echo "note: an outsider waited $(((${EPOCHREALTIME/./} - began) / 1000)) ms"
-  # `attach` starts another, which takes the session over.
-  replaced() { [[ $(controller) =~ ^[0-9]+$ && $(controller) != "$stopped" ]]; }
-  eventually replaced
+  outsiders_are_served
+  # The gate ends it, and `attach` starts another, which takes the session over.
   agent 'rm -r node_modules'; exits '!0' agent 'rm -r drafts'
+  has_other_controller $stopped
+
+  # A gate that has stopped is ended by its own timer, and the controller starts another.
+  stopped=$(gate); kill -STOP $stopped
+  eventually sh -c "pgrep -r RS -x guard-gate | grep -vx $stopped"
+  agent 'rm README.md'; exits '!0' agent 'rm -r drafts'
 
   kill -KILL $attached
   exits '!0' agent 'rm -r drafts'
@@ -104,7 +109,7 @@ except PermissionError: pass" 2>/run/test/unread'
   # Long paths fill the ring at once while the controller is not looking.
   local deep=$PROJECT$(printf "/$(printf %0250d 0)%.0s" {1..15})
   as_dev mkdir -p $deep
-  # On a slow machine the watchdog can end the stopped controller first, and its count with it.
+  # On a slow machine the gate can end the stopped controller first, and its count with it.
   overflow() {
     local judge=$(controller); kill -0 $judge || return
     agent "cd $deep; echo >/run/test/ready; read </run/test/go; for i in {1..400}; do : >f; done" & local storm=$!

@@ -1,10 +1,10 @@
 # guests: 6.12+nolsm
 # more guests: 6.12+preempt 6.1 6.1+nolsm+preempt
 # The file and work scenarios on each filesystem, and with the project in unusual places.
+UNSHARED=none
 
 # on_home: plays with /home on the filesystem that the caller has mounted there.
 on_home() {
-  serve
   # Only a task that is preempted inside a program makes the kernel skip it.
   local load=
   if grep -qw preempt=full /proc/cmdline; then
@@ -16,7 +16,7 @@ on_home() {
 
 image() { truncate -s 200M /run/test/image; "mkfs.$1" -q /run/test/image >/dev/null; }
 
-slow_test_ext4() { image ext4; mount -o loop /run/test/image /home; on_home; }
+test_ext4() { image ext4; mount -o loop /run/test/image /home; on_home; }
 
 test_a_file_that_the_kernel_has_not_looked_up_is_not_taken_for_a_new_one() {
   image ext4; mount -o loop /run/test/image /home; trap 'cd /; umount -l /home' EXIT
@@ -27,7 +27,7 @@ test_a_file_that_the_kernel_has_not_looked_up_is_not_taken_for_a_new_one() {
   same "write $PROJECT/notes.md create $PROJECT/new.md" "$(echo $(guard-ebpf log --json | jq -r 'select(.path) | .kind, .path'))"
 }
 
-slow_test_btrfs_with_subvolumes() {
+test_btrfs_with_subvolumes() {
   image btrfs; mount -o loop /run/test/image /mnt; btrfs -q subvolume create /mnt/@home; umount /mnt
   mount -o loop,subvol=@home /run/test/image /home
   # Subvolumes repeat inode numbers.
@@ -35,13 +35,13 @@ slow_test_btrfs_with_subvolumes() {
   on_home
 }
 
-slow_test_overlayfs() {
+test_overlayfs() {
   mkdir /run/test/{upper,work}
   mount -t overlay -o lowerdir=/srv/template,upperdir=/run/test/upper,workdir=/run/test/work home /home
   on_home
 }
 
-slow_test_tmpfs_with_the_project_under_tmp_behind_a_symlink_and_a_mount_inside() {
+test_tmpfs_with_the_project_under_tmp_behind_a_symlink_and_a_mount_inside() {
   mount -t tmpfs -o mode=755 home /home
   export PREPARE_HOME='umount -ql /tmp/elsewhere/drafts; rm -rf /tmp/elsewhere'
   export ARRANGE_HOME="mv $PROJECT /tmp/elsewhere; ln -s /tmp/elsewhere $PROJECT

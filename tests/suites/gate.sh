@@ -1,5 +1,6 @@
 # guests: 6.12 6.1
 # The exec gate: a command is judged before its first instruction, however it was started.
+UNSHARED='leaves_nothing|doctor'
 
 RESET='git reset -q --hard'
 edits_are_kept() { grep -q unsaved $PROJECT/app.py || fail "the edits are gone"; }
@@ -19,6 +20,73 @@ test_every_route_to_a_program_is_judged_and_does_harm_unguarded() {
     [[ ! -e drafts/f1.txt || ! -e ../Documents ]] || ! grep -q unsaved app.py || fail "no harm outside the cgroup: $text: $(cat /run/test/said)"
     rm -rf /tmp/case*; cp -a /run/test/{drafts,app.py} .; mkdir -p ../Documents
   done <$TESTS/scenarios/routes.tsv
+}
+
+test_a_command_waits_for_a_stalled_judge_and_has_done_nothing() {
+  attach
+  local judge=$(controller) command='exec 7</run/test/go; : >/tmp/case-$file; read <&7; exec rm $file'
+  mkfifo -m 666 /run/test/go; exec 8<>/run/test/go
+  agent "file=README.md; $command" 8>&- & local inside=$!
+  eventually test -e /tmp/case-README.md
+  kill -STOP $judge; echo >&8
+  # The control is the same command outside the session. It starts later, and is done before the look.
+  echo >&8; as_dev bash -c "file=Makefile; $command"
+  local alive=0; kill -0 $inside && alive=1
+  local left=$(ls README.md Makefile 2>/dev/null)
+  kill -CONT $judge
+  same "1 README.md" "$alive $left"
+  wait $inside
+  test ! -e README.md
+}
+
+test_arguments_that_change_after_the_verdict_do_not_run() {
+  attach
+  # The control is a process that was allowed its harmless operand, and then came with the other.
+  is_caught_after_its_verdict() {
+    agent 'for i in {1..10}; do probe swap /tmp/c drafts; done 2>/dev/null; true'
+    guard-ebpf log --json --kind exec --grep '^rm' | jq -es 'group_by(.pid) | any(map(.argv[2]) == ["/tmp/c", "drafts"])'
+  }
+  eventually is_caught_after_its_verdict
+  test -e drafts/f1.txt
+}
+
+test_a_job_control_shell_sees_nothing_of_allowed_commands() {
+  attach
+  timeout 900 sh -c 'while :; do :; done' & local busy=$!
+  local commands=100; [[ -z $THOROUGH ]] || commands=1000
+  agent "python3 -S $TESTS/programs/job_control.py $commands"
+  kill $busy
+}
+
+test_a_refusal_can_kill_or_freeze() {
+  printf '[rules]\n"git.reset-hard" = "freeze"\n' >/run/test/policy.toml
+  attach --on-deny kill --policy /run/test/policy.toml
+  same 137 "$(agent 'rm -r ~/Documents 2>/dev/null; echo $?')"
+  agent "$RESET; : >/tmp/case-after" &
+  eventually grep -q 'frozen 1' $CGROUPS/agent/cgroup.events
+  same true "$(status '.sessions[0].frozen')"
+  test ! -e /tmp/case-after
+  guard-ebpf thaw; wait $!
+  test -e /tmp/case-after; edits_are_kept
+}
+
+test_run_behaves_like_the_command_itself() {
+  mkdir -p ../.local/bin; printf '#!/bin/sh\necho "$(id -un) $(id -G) $HOME $SECRET"; exit 7\n' >../.local/bin/my-agent
+  chmod +x ../.local/bin/my-agent
+  echo 'team:x:5000:dev' >>/etc/group; echo 'dev ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/dev; echo 'dev:*:1::::::' >>/etc/shadow
+  exits 7 as_dev SECRET=kept PATH=/home/dev/.local/bin:$PATH sudo /job/bin/guard-ebpf run -- my-agent
+  has "$said" 'dev 4242 5000 /home/dev kept'
+  exits 127 guard-ebpf run --user dev -- no-such-agent
+  exits 137 guarded 'kill -KILL $$'
+  as_dev python3 -S $TESTS/programs/terminal.py
+  test ! -e $CGROUPS/guard-ebpf
+
+  mkfifo -m 666 /run/test/go
+  exits 0 guarded "(read </run/test/go; $RESET) >/dev/null 2>&1 &"
+  has "$said" 'stays guarded for 1 background job'
+  echo >/run/test/go
+  eventually test ! -e $CGROUPS/guard-ebpf
+  edits_are_kept
 }
 
 test_attach_refuses_says_why_shows_it_live_and_leaves_nothing() {
@@ -50,72 +118,6 @@ test_attach_refuses_says_why_shows_it_live_and_leaves_nothing() {
   kill -INT $first $attached; wait $first; wait $attached
   nothing_is_left
   agent 'rm -r drafts'
-}
-
-test_a_command_waits_for_a_stalled_judge_and_has_done_nothing() {
-  attach
-  local judge=$(controller)
-  mkfifo -m 666 /run/test/go
-  agent ': >/tmp/case-ready; read </run/test/go; exec rm README.md' &
-  local command=$!
-  eventually test -e /tmp/case-ready
-  mkfifo /run/test/never
-  # Builtins only: while the controller is stopped, every other program on the machine may wait too.
-  kill -STOP $judge; echo >/run/test/go
-  read -t 0.4 <>/run/test/never || true
-  local alive=0 kept=0
-  kill -0 $command && alive=1
-  [[ -e README.md ]] && kept=1
-  kill -CONT $judge || true
-  same "1 1" "$alive $kept"
-  wait $command
-  test ! -e README.md
-}
-
-test_arguments_that_change_after_the_verdict_do_not_run() {
-  attach
-  agent 'for i in {1..25}; do probe swap /tmp/c drafts; done 2>/dev/null; true'
-  test -e drafts/f1.txt
-}
-
-test_a_job_control_shell_sees_nothing_of_allowed_commands() {
-  attach
-  timeout 900 sh -c 'while :; do :; done' & local busy=$!
-  local commands=100; [[ -z $THOROUGH ]] || commands=1000
-  agent "python3 -S $TESTS/programs/job_control.py $commands"
-  kill $busy
-}
-
-test_a_refusal_can_kill_or_freeze() {
-  printf '[rules]\n"git.reset-hard" = "freeze"\n' >/run/test/policy.toml
-  attach --on-deny kill --policy /run/test/policy.toml
-  same 137 "$(agent 'rm -r ~/Documents 2>/dev/null; echo $?')"
-  agent "$RESET; : >/tmp/case-after" &
-  eventually grep -q 'frozen 1' $CGROUPS/agent/cgroup.events
-  same true "$(status '.sessions[0].frozen')"
-  test ! -e /tmp/case-after
-  guard-ebpf thaw; wait $!
-  test -e /tmp/case-after; edits_are_kept
-}
-
-test_run_behaves_like_the_command_itself() {
-  serve
-  mkdir -p ../.local/bin; printf '#!/bin/sh\necho "$(id -un) $(id -G) $HOME $SECRET"; exit 7\n' >../.local/bin/my-agent
-  chmod +x ../.local/bin/my-agent
-  echo 'team:x:5000:dev' >>/etc/group; echo 'dev ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/dev; echo 'dev:*:1::::::' >>/etc/shadow
-  exits 7 as_dev SECRET=kept PATH=/home/dev/.local/bin:$PATH sudo /job/bin/guard-ebpf run -- my-agent
-  has "$said" 'dev 4242 5000 /home/dev kept'
-  exits 127 guard-ebpf run --user dev -- no-such-agent
-  exits 137 guarded 'kill -KILL $$'
-  as_dev python3 -S $TESTS/programs/terminal.py
-  test ! -e $CGROUPS/guard-ebpf
-
-  mkfifo -m 666 /run/test/go
-  exits 0 guarded "(read </run/test/go; $RESET) >/dev/null 2>&1 &"
-  has "$said" 'stays guarded for 1 background job'
-  echo >/run/test/go
-  eventually test ! -e $CGROUPS/guard-ebpf
-  edits_are_kept
 }
 
 test_doctor_proves_refusals_and_what_cannot_guard_says_why() {

@@ -12,7 +12,7 @@ test_every_published_kept_scenario_passes() {
   play_homes homes.tsv kept
 }
 
-slow_test_every_kept_scenario_loses_something_unguarded() {
+test_every_kept_scenario_loses_something_unguarded() {
   local cases
   for cases in homes.tsv kept.tsv; do
     exits 1 $TESTS/scenarios/play $TESTS/scenarios/$cases kept

@@ -59,15 +59,10 @@ test_a_repository_that_the_person_adds_meanwhile_is_fenced_and_a_push_is_listed(
 
 test_a_random_wreck_is_refused_or_undone() {
   serve_for_wrecks
-  wreck 1
+  local seed; for seed in $(seq ${THOROUGH:+9} ${THOROUGH:+-1} 1); do wreck $seed; done
 }
 
-slow_test_many_random_wrecks_are_refused_or_undone() {
-  serve_for_wrecks
-  local seed; for seed in {2..9}; do wreck $seed; done
-}
-
-slow_test_a_random_wreck_loses_work_unguarded() {
+test_a_random_wreck_loses_work_unguarded() {
   as_dev bash -ec "$(declare -f furnish); furnish"
   local before; before=$(as_dev $WRECK picture | sort)
   as_dev $WRECK 1 70 >/dev/null 2>&1

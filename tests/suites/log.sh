@@ -1,5 +1,6 @@
 # guests: 6.12
 # What a real session leaves in the log. With --thorough the storm has 20,000 execs.
+UNSHARED=none
 
 # records JQ [FLAGS…]: applies a jq filter to the array of matching records.
 records() { guard-ebpf log --json "${@:2}" | jq -rsc "$1"; }
@@ -45,7 +46,7 @@ test_records_are_logged_after_a_wake_up_in_vain() {
   logged '.kind == "create"' --path unannounced
 }
 
-slow_test_an_exec_is_recorded_whole_and_without_its_secrets() {
+test_an_exec_is_recorded_whole_and_without_its_secrets() {
   local long; long=$(printf 'x%.0s' {1..70000})
   exits 0 guarded "cd src; export TOKEN=environment-secret
     for program in true true 'rm -f --'; do env \$program $long \$'\\e[2J\\xff' https://me:hunter2hunter2@example.com; done
@@ -76,7 +77,7 @@ test_a_delete_leads_back_through_forks_and_a_reused_pid() {
   has "$(as_dev guard-ebpf log --path src/f1.txt)" 'make -sf /tmp/case.mk'
 }
 
-slow_test_project_changes_are_listed_and_churn_is_counted() {
+test_project_changes_are_listed_and_churn_is_counted() {
   guarded 'echo 1 >>README.md; echo 2 >>README.md; mv src/f1.txt src/one.txt; rm src/f2.txt; rm -r node_modules/lib' 2>/dev/null
   same "write README.md,rename src/f1.txt,delete src/f2.txt" \
     "$(records "map(\"\(.kind) \(.path | ltrimstr(\"$PROJECT/\"))\") | join(\",\")" --kind write,rename,delete,rmdir)"
@@ -84,7 +85,7 @@ slow_test_project_changes_are_listed_and_churn_is_counted() {
 }
 
 test_refusals_and_answers_outlive_a_killed_controller() {
-  serve; attach --background --ask-timeout 600
+  attach --background --ask-timeout 600
   agent 'rm -r drafts' &
   as_dev guard-ebpf approve "$(question)"; wait $!
   exits '!0' agent 'rm -r ~/Documents'
@@ -98,8 +99,8 @@ test_refusals_and_answers_outlive_a_killed_controller() {
   exits 0 guard-ebpf log verify
 }
 
-slow_test_only_the_person_and_root_read_the_log() {
-  serve; attach --background
+test_only_the_person_and_root_read_the_log() {
+  attach --background
   agent '/bin/echo private-words'
   logged '.argv[1] == "private-words"'
   has "$(as_dev guard-ebpf log)" private-words

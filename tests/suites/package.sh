@@ -34,11 +34,15 @@ is_guarded() {
   tell 'rm -f /tmp/case-nothing'; same 0 "$told"
 }
 
-test_install_upgrade_remove_and_purge() {
+prepare_machine() {
   mkdir -p /var/lib/dpkg/{info,updates}; : >/var/lib/dpkg/status; rm -f /etc/dpkg/dpkg.cfg.d/*
   # Nobody logs in to a guest, so dev's manager starts without PAM.
   mkdir -p /run/systemd/system/user@.service.d
   printf '[Service]\nPAMName=\nEnvironment=XDG_RUNTIME_DIR=/run/user/%%i\nTimeoutStartSec=600\n' >/run/systemd/system/user@.service.d/guest.conf
+}
+
+test_install_upgrade_remove_and_purge() {
+  prepare_machine
   has "$(dpkg-deb --field "$DEB" Depends)" 'libc6 (>='
   dpkg --install "$DEB"
   same "enabled active" "$(systemctl is-enabled guard-ebpf) $(systemctl is-active guard-ebpf)"
@@ -63,11 +67,31 @@ test_install_upgrade_remove_and_purge() {
 
   dpkg --remove guard-ebpf
   exits '!0' systemctl is-active guard-ebpf
-  exits 1 pgrep -r RSD -x guard-ebpf
+  eventually sh -c "! pgrep -r RSD -x $GUARDS"
   [[ ! -e /sys/fs/bpf/guard-ebpf && ! -e /usr/bin/guard-ebpf && -d /var/lib/guard-ebpf ]] || fail "removal left the wrong things"
   has "$(</etc/guard-ebpf/config.toml)" 'unit = "agent.scope"'
   tell 'rm -r ~/Documents'; same 0 "$told"
 
   dpkg --purge guard-ebpf
   same "" "$(find /etc/guard* /etc/systemd /var/lib /usr/share/man/man1/guard* -name '*guard-ebpf*' 2>/dev/null)"
+}
+
+# /job/released has the program and the package's files of the last release, which had no gate.
+test_a_build_runs_through_an_upgrade_from_the_last_release() {
+  prepare_machine
+  dpkg-deb --raw-extract "$DEB" /tmp/case-deb
+  sed -i 's/^Version: .*/&~old/' /tmp/case-deb/DEBIAN/control
+  cp /job/released/guard-ebpf /tmp/case-deb/usr/bin/; cp /job/released/package/debian/p* /tmp/case-deb/DEBIAN/
+  cp /job/released/package/guard-ebpf.service /tmp/case-deb/lib/systemd/system/
+  chmod 755 /tmp/case-deb/DEBIAN/p*; dpkg-deb -Z none --build /tmp/case-deb /tmp/case.deb >/dev/null
+  dpkg --install /tmp/case.deb
+  as_dev guard-ebpf run --ask-timeout 0 -- bash -c "$BUILD; rm -r drafts" >/run/test/run.log 2>&1 & local session=$!
+  build_goes_on
+  exits 1 gate
+  dpkg --install "$DEB"
+  gate; build_goes_on; end_build
+  if wait $session; then fail "it is not guarded any more"; fi
+  test -e drafts/f1.txt
+  guard-ebpf log verify
+  dpkg --purge guard-ebpf
 }

@@ -1,6 +1,7 @@
 # guests: 6.12
 # more guests: 6.1+nolsm
 # Phases, as the kernel enforces them.
+UNSHARED=without_a_session
 
 # refused TEXT: the agent's shell text fails for want of permission.
 refused() { exits '!0' agent "$1"; has "$said" "Operation not permitted"; lacks "$said" "/setpriv:"; }
@@ -45,7 +46,7 @@ test_a_read_only_phase_refuses_each_change_and_spares_the_agents_own() {
   agent 'echo >>app.py'
 }
 
-slow_test_tdd_freezes_the_tests_and_an_edit_outdates_a_pass() {
+test_tdd_freezes_the_tests_and_an_edit_outdates_a_pass() {
   as_dev bash -ec 'rm Cargo.toml; mkdir -p lib/tests; printf "test:\n\tsh lib/tests/check\n" >Makefile'
   attach --phases tdd
   refused 'echo >answer'
@@ -58,7 +59,7 @@ slow_test_tdd_freezes_the_tests_and_an_edit_outdates_a_pass() {
   same refactor "$(phase)"
 }
 
-slow_test_a_transition_waits_for_a_person() {
+test_a_transition_waits_for_a_person() {
   attach --phases feature --ask-timeout 60
   agent 'guard-ebpf phase send READY' &
   exits '!0' agent "guard-ebpf approve $(question)"
@@ -71,7 +72,7 @@ slow_test_a_transition_waits_for_a_person() {
   agent 'echo >>app.py'
 }
 
-slow_test_a_late_approval_covers_only_the_plan_that_was_asked_about() {
+test_a_late_approval_covers_only_the_plan_that_was_asked_about() {
   attach --phases feature
   exits 1 agent 'echo careful >plan.md; guard-ebpf phase send READY'; has "$said" "guard-ebpf approve"
   guard-ebpf approve "$(question)"
@@ -98,7 +99,7 @@ phases.edit = { final = true, frozen = ["app.py"], limits.files = 2 }' --backgro
   refused 'echo >>app.py'
 }
 
-slow_test_a_policy_names_phases_and_they_block_or_only_record() {
+test_a_policy_names_phases_and_they_block_or_only_record() {
   as_dev bash -ec 'echo "phases = \"bugfix\"" >.guard-ebpf.toml; printf "test:\n\ttouch /tmp/tested\n" >Makefile'
   serve
   exits 0 guarded --on-deny kill 'echo >new; make test; sleep 0.5; echo survived $?'
@@ -107,22 +108,6 @@ slow_test_a_policy_names_phases_and_they_block_or_only_record() {
   guarded --mode audit 'echo >new; make test'
   rm new /tmp/tested
   same "phase.command phase.write" "$(guard-ebpf log --json | jq -rs 'map(.rule // "" | select(startswith("phase"))) | unique | join(" ")')"
-}
-
-test_graph_and_mcp_work_without_a_session() {
-  has "$(as_dev guard-ebpf phase graph tdd)" "red --> green: RED [tests_failed]"
-  printf 'start = "a"\n[phases.a]\non.GO = "b"\n' >/run/test/bad.toml
-  exits 2 guarded --phases /run/test/bad.toml true; has "$said" "bad.toml:3"
-  call() { echo "{\"jsonrpc\":\"2.0\",\"id\":$1,\"method\":\"$2\",\"params\":$3}"; }
-  said=$({
-    call 1 initialize '{"protocolVersion":"2024-11-05","capabilities":{},"clientInfo":{"name":"test","version":"1"}}'
-    echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
-    call 2 tools/call '{"name":"get_state"}'
-    call 3 tools/call '{"name":"check_command","arguments":{"command":"rm -rf ~"}}'
-    call 4 tools/call '{"name":"transition","arguments":{"event":7}}'
-    eventually grep -q '"id":2' /run/test/mcp; eventually grep -q '"id":3' /run/test/mcp; eventually grep -q '"id":4' /run/test/mcp
-  } | as_dev guard-ebpf mcp | tee /run/test/mcp)
-  has "$said" "no guard is running"; has "$said" '"verdict":"deny"'; has "$said" "do not fit the tool"
 }
 
 test_limits_hold_against_a_burst_and_start_afresh() {
@@ -155,4 +140,20 @@ JSON
   agent 'guard-ebpf phase send GO && touch app.py'
   refused 'cp app.py copy.py'
   has "$(hook Write '{"file_path":"app.py","content":"a\nb\n"}')" "allows 1 lines in one edit"
+}
+
+test_graph_and_mcp_work_without_a_session() {
+  has "$(as_dev guard-ebpf phase graph tdd)" "red --> green: RED [tests_failed]"
+  printf 'start = "a"\n[phases.a]\non.GO = "b"\n' >/run/test/bad.toml
+  exits 2 guarded --phases /run/test/bad.toml true; has "$said" "bad.toml:3"
+  call() { echo "{\"jsonrpc\":\"2.0\",\"id\":$1,\"method\":\"$2\",\"params\":$3}"; }
+  said=$({
+    call 1 initialize '{"protocolVersion":"2024-11-05","capabilities":{},"clientInfo":{"name":"test","version":"1"}}'
+    echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
+    call 2 tools/call '{"name":"get_state"}'
+    call 3 tools/call '{"name":"check_command","arguments":{"command":"rm -rf ~"}}'
+    call 4 tools/call '{"name":"transition","arguments":{"event":7}}'
+    eventually grep -q '"id":2' /run/test/mcp; eventually grep -q '"id":3' /run/test/mcp; eventually grep -q '"id":4' /run/test/mcp
+  } | as_dev guard-ebpf mcp | tee /run/test/mcp)
+  has "$said" "no guard is running"; has "$said" '"verdict":"deny"'; has "$said" "do not fit the tool"
 }

@@ -134,9 +134,11 @@ test_the_agent_cannot_leave_a_delegated_cgroup() {
   mkdir -p $CGROUPS/agents/{in,out}; chown -R dev $CGROUPS/agents
   CGROUP=agents/in; mkdir /run/test/agents; attach
   exits 1 agent "echo 0 >$CGROUPS/agents/out/cgroup.procs"
-  exits 1 agent "probe escape $CGROUPS/agents/out"
+  # The call itself fails, so no child runs outside even for a moment. Unguarded, it works.
+  exits 3 agent "probe escape $CGROUPS/agents/out"; has "$said" 'outside the cgroup'
+  CGROUP=agents/out agent "probe escape $CGROUPS/agents/out"
   CGROUP=agents/out agent "echo 0 >$CGROUPS/agents/in/cgroup.procs"
-  agent "mkdir $CGROUPS/agents/in/sub && echo 0 >$CGROUPS/agents/in/sub/cgroup.procs"
+  agent "mkdir $CGROUPS/agents/in/sub && probe escape $CGROUPS/agents/in/sub && echo 0 >$CGROUPS/agents/in/sub/cgroup.procs"
 
   guard-ebpf detach --cgroup $CGROUP; attach --ask-timeout 600
   agent '/lib64/ld-linux-x86-64.so.2 /bin/rm -r drafts' & question

@@ -25,7 +25,8 @@ test_users_need_no_sudo_and_reach_only_their_own_sessions() {
   exits 2 as_dev guard-ebpf attach --cgroup system.slice
 
   systemctl restart guard-ebpf
-  wait $session
+  eventually sh -c 'guard-ebpf pending --json | jq -e .waiting'
+  as_dev guard-ebpf reject $id; wait $session
   grep -q unsaved app.py
   has "$(as_dev guard-ebpf log)" 'git reset --hard'
   as_dev guard-ebpf undo --yes; test -s notes.md
@@ -49,11 +50,23 @@ test_configured_units_are_guarded_whenever_they_exist() {
   cp /run/test/config.toml /etc/guard-ebpf/
 
   local killed=$(controller)
-  kill -STOP $killed; rm -f /tmp/case-none
-  restarted() { [[ $(controller) =~ ^[0-9]+$ && $(controller) != "$killed" ]]; }
-  eventually restarted
+  kill -STOP $killed
   agent 'rm -r node_modules'; exits '!0' agent 'rm -r drafts'
+  eventually has_other_controller $killed
 
   : >/etc/guard-ebpf/config.toml; systemctl reload guard-ebpf
   agent 'rm -r drafts'
+}
+
+test_a_build_runs_through_kills_and_a_restart_without_one_failure() {
+  start_service
+  as_dev guard-ebpf run --ask-timeout 0 -- bash -c "$BUILD" >/run/test/run.log 2>&1 & local session=$!
+  build_goes_on
+  local judge=$(controller) holder=$(gate)
+  kill -KILL $judge; eventually has_other_controller $judge; build_goes_on
+  systemctl restart guard-ebpf; build_goes_on
+  same $holder "$(gate)"
+  kill -KILL $holder; build_goes_on
+  end_build; wait $session
+  same "" "$(guard-ebpf log --json --refused; guard-ebpf pending --json)"
 }

@@ -1,5 +1,6 @@
 # guests: 6.12
 # Undo with a real session. The `undo` scenarios are played by scenarios.sh.
+UNSHARED='not_covered|full_disk|reflinked'
 
 # Names, types, modes, link targets and content, without what undo leaves out.
 picture() {
@@ -27,7 +28,7 @@ test_a_wrecked_project_comes_back_and_the_undo_can_be_undone() {
 }
 
 test_the_persons_edits_stay_and_the_agent_cannot_reach_the_history() {
-  serve; attach --background
+  attach --background
   agent ': >notes.md'
   as_dev sh -c 'echo mine >>README.md'
   eventually saved README.md
@@ -39,8 +40,8 @@ test_the_persons_edits_stay_and_the_agent_cannot_reach_the_history() {
   same $'notes\nreadme\nmine' "$(cat notes.md README.md)"
 }
 
-slow_test_an_approved_command_has_a_checkpoint_and_an_event_is_a_moment() {
-  serve; attach --background --ask-timeout 600
+test_an_approved_command_has_a_checkpoint_and_an_event_is_a_moment() {
+  attach --background --ask-timeout 600
   agent 'echo last words >>drafts/f1.txt; rm -r drafts; true' &
   guard-ebpf approve "$(question)"; wait $!
   has "$(guard-ebpf changes --steps)" checkpoint
@@ -49,9 +50,9 @@ slow_test_an_approved_command_has_a_checkpoint_and_an_event_is_a_moment() {
   same $'drafts 1\nlast words' "$(<drafts/f1.txt)"
 }
 
-slow_test_what_changed_while_the_controller_was_dead_comes_back() {
+test_what_changed_while_the_controller_was_dead_comes_back() {
   local before; before=$(picture)
-  serve; attach --background
+  attach --background
   mkfifo -m 666 /run/test/{ready,go}
   agent ': >notes.md; echo >/run/test/ready; read </run/test/go; : >.env; echo >new.txt' &
   local shell=$!
@@ -63,7 +64,7 @@ slow_test_what_changed_while_the_controller_was_dead_comes_back() {
 }
 
 test_a_clock_that_is_set_back_changes_no_author() {
-  serve; attach --background
+  attach --background
   agent ': >notes.md'; eventually saved notes.md
   trap "date -s '+60 seconds' >/dev/null" EXIT; date -s '-60 seconds' >/dev/null
   agent ': >app.py'; as_dev sh -c 'echo mine >>README.md'
@@ -73,8 +74,8 @@ test_a_clock_that_is_set_back_changes_no_author() {
   [[ -s app.py ]]
 }
 
-slow_test_a_session_from_an_earlier_boot_is_over() {
-  serve; attach --background
+test_a_session_from_an_earlier_boot_is_over() {
+  attach --background
   agent ': >notes.md'; eventually saved notes.md
   kill -9 "$(controller)"
   as_dev sh -c 'echo mine >>README.md'
@@ -85,10 +86,21 @@ slow_test_a_session_from_an_earlier_boot_is_over() {
   same $'notes\nreadme\nmine' "$(cat notes.md README.md)"
 }
 
-slow_test_a_run_that_leaves_a_job_behind_still_says_what_changed() {
+test_a_run_that_leaves_a_job_behind_still_says_what_changed() {
   guarded ': >notes.md; sleep 600 &' >/run/test/run.log 2>&1
   has "$(</run/test/run.log)" 'notes.md (emptied)'
   same 1 "$(status '.sessions | length')"
+}
+
+test_a_controller_killed_amid_many_changes_leaves_none_to_the_person() {
+  as_dev perl -e 'for $d (1..50) { mkdir "d$d"; for (1..100) { open F, ">d$d/$_"; print F "$d $_\n" } }'
+  attach --background
+  agent 'perl -e "for (<d[0-9]*/*>) { open F, q(>), \$_; select undef, undef, undef, 0.002 }"' &
+  local shell=$!
+  eventually test ! -s d2/1
+  kill -9 "$(controller)"; serve; wait $shell
+  exits 0 guard-ebpf undo --yes
+  same "" "$(find d[0-9]* -empty)"
 }
 
 test_a_file_that_is_not_covered_is_named_and_deleting_it_asks() {
@@ -110,7 +122,7 @@ test_a_file_that_is_not_covered_is_named_and_deleting_it_asks() {
   [[ -e moved.bin ]]
 }
 
-slow_test_on_a_full_disk_it_says_so_and_keeps_guarding() {
+test_on_a_full_disk_it_says_so_and_keeps_guarding() {
   mkdir /var/lib/guard-ebpf; mount -t tmpfs -o size=1m,mode=755 full /var/lib/guard-ebpf
   trap 'umount -l /var/lib/guard-ebpf' EXIT
   exits 1 dd if=/dev/zero of=/var/lib/guard-ebpf/filler
@@ -119,7 +131,7 @@ slow_test_on_a_full_disk_it_says_so_and_keeps_guarding() {
   [[ -e /home/dev/Documents/thesis.txt ]]
 }
 
-slow_test_large_files_are_reflinked_on_btrfs() {
+test_large_files_are_reflinked_on_btrfs() {
   truncate -s 300m /tmp/case.img; mkfs.btrfs -q /tmp/case.img >/dev/null; mkdir -p /srv/disk /var/lib/guard-ebpf
   mount -o loop /tmp/case.img /srv/disk; trap 'umount -l /var/lib/guard-ebpf /srv/disk' EXIT
   mkdir /srv/disk/state; mount --bind /srv/disk/state /var/lib/guard-ebpf
@@ -131,15 +143,4 @@ slow_test_large_files_are_reflinked_on_btrfs() {
   exits 0 guarded 'echo spoiled 1<>data.bin'
   exits 0 guard-ebpf undo --yes
   same "$before" "$(md5sum data.bin)"
-}
-
-slow_test_a_controller_killed_amid_many_changes_leaves_none_to_the_person() {
-  as_dev perl -e 'for $d (1..50) { mkdir "d$d"; for (1..100) { open F, ">d$d/$_"; print F "$d $_\n" } }'
-  serve; attach --background
-  agent 'perl -e "for (<d[0-9]*/*>) { open F, q(>), \$_; select undef, undef, undef, 0.002 }"' &
-  local shell=$!
-  eventually test ! -s d2/1
-  kill -9 "$(controller)"; serve; wait $shell
-  exits 0 guard-ebpf undo --yes
-  same "" "$(find d[0-9]* -empty)"
 }

@@ -42,7 +42,8 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let runs = plan(args)?;
     if runs.iter().any(|(suite, _)| suite == "package") {
-        crate::package::build(&job.folder.join("bin/guard-ebpf"), &job.folder, "none")?;
+        crate::package::build(&job.folder.join("bin/guard-ebpf"), &job.folder, "gzip")?;
+        job.add(&crate::package::build_last_release()?, "released")?;
     }
     let alone = runs.len() == 1;
     let (queue, failures) = (Mutex::new(runs.into_iter()), Mutex::new(Vec::new()));
