@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
 use guard_sys::random;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::files;
-use super::record::{Kind, Record};
-use super::session::Session;
+use crate::error::Result;
+use crate::files;
+use crate::record::{Kind, LogRecord};
+use crate::session::LoggedSession;
 
 /// How much is held back while the database cannot be written.
 const MOST_RECORDS: usize = 2000;
@@ -18,8 +18,8 @@ const MOST_BYTES: usize = 4 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Backlog {
-    pub records: Vec<Record>,
-    pub sessions: FxHashMap<String, Session>,
+    pub records: Vec<LogRecord>,
+    pub sessions: FxHashMap<String, LoggedSession>,
     /// How many of the first records the journal has been told about.
     pub journaled: usize,
 }
@@ -27,8 +27,8 @@ pub struct Backlog {
 impl Backlog {
     /// Adds to the session's gap of the same cause, if that has not been stored yet.
     pub fn add_gap(&mut self, session: &str, lost: u64, cause: &str) {
-        let gap = Record::gap(session, lost, cause);
-        let same = |record: &&mut Record| {
+        let gap = LogRecord::gap(session, lost, cause);
+        let same = |record: &&mut LogRecord| {
             record.kind == Kind::Gap && record.session == session && record.subject == gap.subject
         };
         match self.records.iter_mut().find(same) {
@@ -54,7 +54,9 @@ impl Backlog {
             keep
         });
         self.journaled = self.records.len();
-        lost.iter().for_each(|(session, count)| self.add_gap(session, *count, cause));
+        for (session, count) in &lost {
+            self.add_gap(session, *count, cause);
+        }
         lost.values().sum()
     }
 
@@ -62,9 +64,7 @@ impl Backlog {
     pub fn hand_over(&mut self, folder: &Path, uid: u32) -> Result<()> {
         files::make_folder(folder, 0o700)?;
         let name = format!("{}{:016x}", prefix(uid), random());
-        let draft = folder.join(format!(".{name}"));
-        fs::write(&draft, serde_json::to_vec(self)?)?;
-        fs::rename(draft, folder.join(name))?;
+        guard_sys::files::replace(&folder.join(name), &serde_json::to_vec(self)?, 0o600)?;
         *self = Self::default();
         Ok(())
     }
@@ -78,7 +78,9 @@ impl Backlog {
                 .ok()
                 .and_then(|json| serde_json::from_slice::<Self>(&json).ok());
             // Of several controllers, only one can remove the file.
-            if let Some(left) = left.filter(|_| fs::remove_file(entry.path()).is_ok()) {
+            if let Some(left) = left
+                && fs::remove_file(entry.path()).is_ok()
+            {
                 self.journaled += left.records.len();
                 self.records.splice(..0, left.records);
                 self.sessions.extend(left.sessions);

@@ -1,25 +1,26 @@
 //! A Bloom filter for each block of records, by which a query skips the blocks that cannot match.
 //!
 //! B-tree indexes cannot find a piece of a command, and one on paths would cost a page write for
-//! nearly every event. The hashes here are part of the stored format.
+//! nearly every event. The hashes here are part of the stored format, and so is the name of
+//! the table that holds the filters, `sieves`.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::Result;
 use guard_policy::as_path;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::record::{Kind, parts};
-use super::row::Row;
+use crate::error::Result;
+use crate::record::{Kind, parts};
+use crate::row::Row;
 
 /// Records in a block. Record `id` lies in block `id / BLOCK`.
 pub const BLOCK: u64 = 256;
-/// Two sieves fit in a page.
+/// Two filters fit in a page.
 const BYTES: usize = 2000;
 const BITS: u64 = BYTES as u64 * 8;
 
-/// What a sieve remembers whole.
+/// What a filter remembers whole.
 #[derive(Clone, Copy)]
 pub enum Key<'a> {
     Session(&'a str),
@@ -59,14 +60,22 @@ pub fn text_bits(text: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 fn each_bit(row: &Row, mut take: impl FnMut(usize)) {
-    text_bits(row.subject).for_each(&mut take);
-    let mut take_key = |key: Key| key.bits().into_iter().for_each(&mut take);
+    for bit in text_bits(row.subject) {
+        take(bit);
+    }
+    let mut take_key = |key: Key| {
+        for bit in key.bits() {
+            take(bit);
+        }
+    };
     take_key(Key::Session(row.session));
     take_key(Key::Kind(row.kind));
     let kind = Kind::named(row.kind);
     if kind.is_about_paths() {
         for path in parts(row.subject).map(as_path) {
-            path.ancestors().for_each(|folder| take_key(Key::Within(folder)));
+            for folder in path.ancestors() {
+                take_key(Key::Within(folder));
+            }
             if kind == Kind::Rename {
                 take_key(Key::Moved(path));
             }

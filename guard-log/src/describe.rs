@@ -1,14 +1,20 @@
 //! Records in words. All that comes out is inert text on one line.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use guard_policy::{Response, Verdict, as_path};
-use guard_sys::text::{command_line, count, inert, inert_path};
+use guard_sys::account::Account;
+use guard_sys::text::{command_line, count, inert, inert_path, shorten};
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 
-use super::record::{Answer, Kind, Record};
+use crate::query::LinkedRecord;
+use crate::record::{Answer, Kind, LogRecord};
+use crate::session::LoggedSession;
 
-/// What the guard made of it, in a word or two. Empty when it had no say.
-pub fn outcome(record: &Record) -> &'static str {
+/// Says in a word or two what the guard made of a record. The text is empty when it had no say.
+pub fn outcome(record: &LogRecord) -> &'static str {
     match (record.verdict, record.refused(), record.detail.response) {
         (None, ..) => "",
         (_, true, Some(Response::Kill)) => "deny, kill",
@@ -23,24 +29,26 @@ pub fn outcome(record: &Record) -> &'static str {
 }
 
 /// A path, relative to the project if it lies there.
-pub fn path(path: &Path, project: Option<&Path>) -> String {
+pub(crate) fn path(path: &Path, project: Option<&Path>) -> String {
     let inside = project.and_then(|project| path.strip_prefix(project).ok());
     inert_path(inside.filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(path))
 }
 
-/// How to show what depends on the reader.
+/// Words the parts of a record that depend on the reader.
 #[derive(Clone, Copy)]
 pub struct Wording<'a> {
+    /// Paths in this folder are shown relative to it.
     pub project: Option<&'a Path>,
+    /// This function names the user with a uid.
     pub user_name: fn(u32) -> String,
 }
 
 impl Wording<'_> {
-    /// Looks nothing up, as the controller must not.
+    /// This wording looks nothing up, as the controller must not.
     pub const PLAIN: Self = Self { project: None, user_name: |uid| format!("uid {uid}") };
 
-    /// What happened, to follow the name of the kind.
-    pub fn subject(&self, record: &Record) -> String {
+    /// Says what happened, in words that follow the name of the kind.
+    pub fn subject(&self, record: &LogRecord) -> String {
         let (detail, parts) = (&record.detail, record.parts());
         let text = || inert(parts.first().unwrap_or(&&b""[..]));
         let number = detail.count.unwrap_or(0);
@@ -76,11 +84,12 @@ impl Wording<'_> {
         }
     }
 
-    fn by(&self, record: &Record) -> String {
+    fn by(&self, record: &LogRecord) -> String {
         record.detail.by.map(|uid| format!(" by {}", (self.user_name)(uid))).unwrap_or_default()
     }
 
-    pub fn answer(&self, record: &Record) -> Option<String> {
+    /// Says how a question was answered and by whom, if the record tells.
+    pub fn answer(&self, record: &LogRecord) -> Option<String> {
         let answer = match record.detail.answer? {
             Answer::Once => "approved",
             Answer::Session => "approved for the session",
@@ -93,8 +102,8 @@ impl Wording<'_> {
     }
 }
 
-/// The rule and its reason, what a question was about, or what the person wrote.
-pub fn why(record: &Record) -> Option<String> {
+/// Returns the rule and its reason, what a question was about, or what the person wrote.
+pub fn why(record: &LogRecord) -> Option<String> {
     let detail = &record.detail;
     let words = [&record.rule, &detail.reason, &detail.loss, &detail.message];
     let words: Vec<String> = words.into_iter().flatten().map(inert).collect();
@@ -102,7 +111,7 @@ pub fn why(record: &Record) -> Option<String> {
 }
 
 /// How a command or a session ended.
-pub fn ending(record: &Record) -> Option<String> {
+fn ending(record: &LogRecord) -> Option<String> {
     match record.detail.signal {
         Some(signal) => Some(signal_name(signal)),
         None => record.detail.exit_status.map(|status| format!("exit {status}")),
@@ -115,14 +124,15 @@ fn signal_name(number: u32) -> String {
 }
 
 /// The whole record on one line, for the journal and other collectors.
-pub fn sentence(record: &Record) -> String {
+pub(crate) fn sentence(record: &LogRecord) -> String {
     let outcome = Some(outcome(record)).filter(|outcome| !outcome.is_empty());
     let outcome = outcome.map(|outcome| format!("{outcome}: ")).unwrap_or_default();
     let why = why(record).map(|why| format!(" ({why})")).unwrap_or_default();
-    let subject = guard_sys::text::shorten(&Wording::PLAIN.subject(record), 1000);
+    let subject = shorten(&Wording::PLAIN.subject(record), 1000);
     format!("{outcome}{} {subject}{why}", record.kind.name())
 }
 
+/// Returns a duration in a short form, such as `12ms` or `3m05s`.
 pub fn duration(duration: jiff::SignedDuration) -> String {
     match duration.as_millis().max(0) {
         milliseconds @ ..1000 => format!("{milliseconds}ms"),
@@ -130,4 +140,60 @@ pub fn duration(duration: jiff::SignedDuration) -> String {
         60_000..3_600_000 => format!("{}m{:02}s", duration.as_mins(), duration.as_secs() % 60),
         _ => format!("{}h{:02}m", duration.as_hours(), duration.as_mins() % 60),
     }
+}
+
+/// Returns a user's name, which it looks up once. The controller must not call this, because it
+/// asks NSS.
+pub fn user_name(uid: u32) -> String {
+    static KNOWN: Mutex<Option<HashMap<u32, String>>> = Mutex::new(None);
+    let look_up = || {
+        Account::with_uid(uid).map_or_else(|_| format!("uid {uid}"), |account| inert(account.name))
+    };
+    KNOWN.lock().get_or_insert_default().entry(uid).or_insert_with(look_up).clone()
+}
+
+/// Says how a command ended and how long it ran, such as `exit 0, 12ms`, if it has ended.
+pub fn result(entry: &LinkedRecord) -> Option<String> {
+    let ending = ending(entry.exit.as_ref()?)?;
+    Some(format!("{ending}, {}", duration(entry.duration()?)))
+}
+
+/// What the session ran, or the cgroup that it guarded.
+fn title(session: &LoggedSession) -> String {
+    match session.command.as_slice() {
+        [] => format!("cgroup {}", inert(&session.cgroup)),
+        command => command_line(command),
+    }
+}
+
+/// Sums a session up in one line.
+pub fn session_summary(session: &LoggedSession) -> String {
+    let totals = &session.totals;
+    let refusal = if session.audit { "would-be refusal" } else { "refusal" };
+    let mut facts =
+        vec![count(totals.commands, "command"), count(totals.file_changes, "file change")];
+    let if_any = [
+        (totals.disposable_deletes, "disposable delete"),
+        (totals.refusals, refusal),
+        (totals.approvals, "approval"),
+        (totals.gaps, "gap"),
+    ];
+    facts.extend(
+        if_any.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun)),
+    );
+    let ending = match (totals.ended, totals.exit_status) {
+        (false, _) => "not ended".to_owned(),
+        (true, None) => "ended".to_owned(),
+        (true, Some(status)) => format!("exit {status}"),
+    };
+    format!(
+        "{}  {}  {}  {}  {}  ({}; {}, {ending})",
+        inert(&session.id),
+        session.started.to_zoned(TimeZone::system()).strftime("%F %R"),
+        inert(&session.user),
+        session.projects.first().map(inert).unwrap_or_default(),
+        shorten(&title(session), 60),
+        facts.join(", "),
+        duration(totals.last_time.duration_since(session.started)),
+    )
 }

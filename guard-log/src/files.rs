@@ -11,23 +11,26 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use guard_sys::state;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rustix::fs::XattrFlags;
 use rustix::io::Errno;
 
+use crate::error::{Error, Result};
+
 pub const DATABASE: &str = "log.db";
 pub const WRITE_AHEAD: &str = "log.db-wal";
 pub const SCHEMA_VERSION: u32 = 1;
 
+/// Says where the writer keeps its files, and where the journal listens.
 #[derive(Clone, Debug)]
 pub struct Locations {
-    /// Holds a folder for each uid.
+    /// This folder holds a folder for each uid.
     pub users: PathBuf,
-    /// Holds what a controller could not store before it ended.
+    /// This folder holds what a controller could not store before it ended.
     pub backlogs: PathBuf,
+    /// Journald takes messages on this socket.
     pub journal_socket: PathBuf,
 }
 
@@ -42,7 +45,7 @@ impl Default for Locations {
 }
 
 impl Locations {
-    /// Everything below one folder, for tests and benchmarks.
+    /// Puts everything below one folder, for tests and benchmarks.
     pub fn below(folder: &Path) -> Self {
         Self {
             users: folder.join("users"),
@@ -51,6 +54,7 @@ impl Locations {
         }
     }
 
+    /// Returns the folder of this user's log.
     pub fn folder(&self, uid: u32) -> PathBuf {
         self.users.join(uid.to_string()).join("log")
     }
@@ -101,10 +105,9 @@ pub fn connect(name: &Path, flags: OpenFlags) -> Result<Connection> {
 /// 0 for a database that is still empty.
 pub fn schema_version(database: &Connection) -> Result<u32> {
     let version = database.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-    ensure!(
-        version <= SCHEMA_VERSION,
-        "the log has format {version}, from a later guard-ebpf; this one knows format {SCHEMA_VERSION}"
-    );
+    if version > SCHEMA_VERSION {
+        return Err(Error::LaterFormat { found: version, known: SCHEMA_VERSION });
+    }
     Ok(version)
 }
 
@@ -120,6 +123,7 @@ impl Generation {
         let database = folder.join(DATABASE).metadata().ok();
         let write_ahead_header = File::open(folder.join(WRITE_AHEAD)).ok().map(|file| {
             let mut header = Vec::with_capacity(32);
+            // What could be read is enough to tell one generation from another.
             let _ = file.take(32).read_to_end(&mut header);
             header
         });

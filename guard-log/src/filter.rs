@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use guard_policy::{Verdict, as_path};
 use guard_sys::clock::nanoseconds;
 use jiff::Timestamp;
@@ -10,51 +9,61 @@ use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::block_bloom::{self, Key};
-use super::record::{Kind, parts};
-use super::row::Row;
+use crate::block_bloom::{self, Key};
+use crate::error::{Error, Result};
+use crate::record::{Kind, parts};
+use crate::row::Row;
 
-/// A record must pass every part. An empty list passes all.
+/// Says which records a query wants. A record must pass every part, and an empty list passes all.
 #[derive(Clone, Default)]
 pub struct Filter {
+    /// The record belongs to the session with this id.
     pub session: Option<String>,
+    /// It is from this time or later.
     pub since: Option<Timestamp>,
+    /// It is from this time or earlier.
     pub until: Option<Timestamp>,
+    /// It is of one of these kinds.
     pub kinds: Vec<Kind>,
+    /// It got one of these verdicts.
     pub verdicts: Vec<Verdict>,
-    /// Only what was refused, or in an audit would have been.
+    /// It was refused, or in an audit would have been.
     pub refused: bool,
-    /// A rule's id, or the first parts of one.
+    /// Its rule has this id, or an id that begins with these parts.
     pub rule: Option<String>,
-    /// Spellings of one absolute path: with and without symlinks resolved.
+    /// It is about one of these paths, which spell one absolute path with and without symlinks
+    /// resolved.
     pub paths: Vec<PathBuf>,
+    /// Its command or path matches this pattern.
     pub pattern: Option<Pattern>,
     /// Exits are part of their exec. A reader that follows the log needs them apart as well.
     pub with_exits: bool,
 }
 
-/// A regular expression, which ignores case unless it has capitals.
+/// Holds a regular expression, which ignores case unless it has capitals.
 #[derive(Clone)]
 pub struct Pattern {
     regex: Regex,
     needs: Vec<AnyOf>,
 }
 
-/// Sets of sieve bits, at least one of which must be there in full.
+/// Sets of a Bloom filter's bits, at least one of which must be there in full.
 type AnyOf = Vec<Vec<usize>>;
 
 impl Pattern {
+    /// Compiles a regular expression.
     pub fn new(text: &str) -> Result<Self> {
         let ignore_case = !text.chars().any(char::is_uppercase);
         let regex = RegexBuilder::new(text).case_insensitive(ignore_case).build();
-        let regex = regex.context("--grep takes a regular expression")?;
-        // Sieves fold ASCII alone. For that the pattern as written gives the longest literals.
+        let regex = regex.map_err(Error::BadPattern)?;
+        // The Bloom filters fold ASCII alone. For that the pattern as written gives the longest literals.
         let mut parser = regex_syntax::ParserBuilder::new();
         let tree = parser
             .utf8(false)
             .case_insensitive(ignore_case && !text.is_ascii())
             .build()
-            .parse(text)?;
+            .parse(text)
+            .map_err(|error| Error::PatternSyntax(Box::new(error)))?;
         let pieces = match tree.kind() {
             HirKind::Concat(pieces) => pieces.as_slice(),
             _ => &[],
@@ -101,7 +110,7 @@ impl Filter {
             || !self.verdicts.is_empty() && !self.verdicts.contains(&Verdict::Allow)
     }
 
-    /// What the sieve of a block must hold for the block to be worth reading.
+    /// What the Bloom filter of a block must hold for the block to be worth reading.
     pub(super) fn needs(&self) -> Vec<AnyOf> {
         let session = self.session.iter().map(|id| Key::Session(id)).collect();
         let kinds = self.kinds.iter().map(|kind| Key::Kind(kind.name())).collect();

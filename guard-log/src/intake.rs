@@ -13,19 +13,20 @@ use guard_policy::{Class, Verdict};
 use guard_protocol::event::{self, Actor, Event, FileEvent, FileOperation, Ruling, What};
 use rustc_hash::FxHashMap;
 
-use super::record::{Answer, Bytes, Kind, Record};
+use crate::record::{Answer, Bytes, Kind, LogRecord};
 
 /// Past this many files a session's memory starts afresh, so a write may be recorded twice.
 const MOST_FILES: usize = 200_000;
 const MOST_ANSWERS: usize = 64;
 
+/// Turns events into records, and remembers of each session what that needs.
 #[derive(Default)]
 pub struct Intake {
-    sessions: FxHashMap<String, Memory>,
+    sessions: FxHashMap<String, SessionMemory>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct SessionMemory {
     /// Keyed at random, so that an agent cannot hide a write behind another file's hash.
     hasher: RandomState,
     touched: HashSet<u64>,
@@ -34,10 +35,11 @@ struct Memory {
 }
 
 impl Intake {
-    pub fn record(&mut self, event: &Event) -> Option<Record> {
+    /// Returns the record of an event, or `None` for a write that repeats an earlier one.
+    pub fn record(&mut self, event: &Event) -> Option<LogRecord> {
         let session = &event.session;
         if !self.sessions.contains_key(&session.id) {
-            self.sessions.insert(session.id.clone(), Memory::default());
+            self.sessions.insert(session.id.clone(), SessionMemory::default());
         }
         let memory = self.sessions.get_mut(&session.id)?;
         if matches!(&event.what, What::File(file) if memory.is_repeat(file)) {
@@ -49,14 +51,16 @@ impl Intake {
             What::Exec { argv, ruling, .. } if ruling.verdict == Verdict::Ask => {
                 memory.add_answer(argv, &mut record);
             }
-            What::Ended { .. } => drop(self.sessions.remove(&session.id)),
+            What::Ended { .. } => {
+                self.sessions.remove(&session.id);
+            }
             _ => {}
         }
         Some(record)
     }
 }
 
-impl Memory {
+impl SessionMemory {
     fn is_repeat(&mut self, file: &FileEvent) -> bool {
         use FileOperation::{Attributes, Rename, Unlink, Write};
         if file.refusal.is_some() {
@@ -85,14 +89,14 @@ impl Memory {
         }
     }
 
-    fn note_answer(&mut self, argv: &[BString], record: &Record) {
+    fn note_answer(&mut self, argv: &[BString], record: &LogRecord) {
         self.answers.truncate(MOST_ANSWERS);
         if let Some(answer) = record.detail.answer {
             self.answers.push_front((self.hasher.hash_one(argv), answer, record.detail.by));
         }
     }
 
-    fn add_answer(&mut self, argv: &[BString], exec: &mut Record) {
+    fn add_answer(&mut self, argv: &[BString], exec: &mut LogRecord) {
         let key = self.hasher.hash_one(argv);
         let found = self
             .answers
@@ -104,9 +108,9 @@ impl Memory {
     }
 }
 
-fn convert(event: &Event) -> Record {
+fn convert(event: &Event) -> LogRecord {
     let session = &event.session;
-    let mut record = Record::new(event.time, &session.id, Kind::Unknown);
+    let mut record = LogRecord::new(event.time, &session.id, Kind::Unknown);
     let paths = |paths: &[PathBuf]| Some(paths.iter().map(|path| Bytes::of_path(path)).collect());
     record.kind = match &event.what {
         What::Started { resumed, policy_files } => {
@@ -202,11 +206,13 @@ fn redacted(text: &Option<String>) -> Option<String> {
     text.as_deref().map(redact::text)
 }
 
-fn add_argv(record: &mut Record, argv: &[BString]) {
-    redact::argv(argv).iter().for_each(|word| record.add_part(word));
+fn add_argv(record: &mut LogRecord, argv: &[BString]) {
+    for word in redact::argv(argv) {
+        record.add_part(&word);
+    }
 }
 
-fn add_actor(record: &mut Record, actor: &Actor) {
+fn add_actor(record: &mut LogRecord, actor: &Actor) {
     record.command = actor.command;
     let detail = &mut record.detail;
     (detail.pid, detail.ppid, detail.uid) =
@@ -214,7 +220,7 @@ fn add_actor(record: &mut Record, actor: &Actor) {
     detail.cwd = Some(Bytes::of_path(&actor.cwd));
 }
 
-fn add_ruling(record: &mut Record, ruling: &Ruling) {
+fn add_ruling(record: &mut LogRecord, ruling: &Ruling) {
     record.verdict = Some(ruling.verdict);
     record.rule.clone_from(&ruling.rule);
     let detail = &mut record.detail;
@@ -222,7 +228,7 @@ fn add_ruling(record: &mut Record, ruling: &Ruling) {
     (detail.reason, detail.instead) = (redacted(&ruling.reason), redacted(&ruling.instead));
 }
 
-fn add_answer(record: &mut Record, answer: &event::Answer) {
+fn add_answer(record: &mut LogRecord, answer: &event::Answer) {
     record.detail.answer = Some(match answer {
         event::Answer::Once => Answer::Once,
         event::Answer::ForSession => Answer::Session,
@@ -236,7 +242,7 @@ fn add_answer(record: &mut Record, answer: &event::Answer) {
     });
 }
 
-fn add_file(record: &mut Record, file: &FileEvent) -> Kind {
+fn add_file(record: &mut LogRecord, file: &FileEvent) -> Kind {
     add_actor(record, &file.actor);
     for path in [&file.path].into_iter().chain(&file.to) {
         record.add_part(path.as_os_str().as_bytes());

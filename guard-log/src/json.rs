@@ -6,16 +6,16 @@ use guard_sys::text::{acts_on_display, command_line};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::describe;
-use super::query::Entry;
-use super::record::{Bytes, Kind, Record};
-use super::session::Session;
-use super::stream::Cursor;
+use crate::describe;
+use crate::query::LinkedRecord;
+use crate::record::{Bytes, Kind, LogRecord};
+use crate::session::LoggedSession;
+use crate::stream::Cursor;
 
 const ECS_VERSION: &str = "8.11.0";
 
 /// JSON that is also inert in a terminal and inside an HTML `script` element.
-pub fn to_inert_string(value: &impl Serialize, in_html: bool) -> io::Result<String> {
+pub(crate) fn to_inert_string(value: &impl Serialize, in_html: bool) -> io::Result<String> {
     let json = serde_json::to_string(value)?;
     let needs_escape = |character| acts_on_display(character) || in_html && character == '<';
     if !json.contains(needs_escape) {
@@ -34,11 +34,12 @@ pub fn to_inert_string(value: &impl Serialize, in_html: bool) -> io::Result<Stri
     Ok(escaped)
 }
 
+/// Writes a value as one line of JSON that cannot act on a terminal.
 pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     writeln!(out, "{}", to_inert_string(value, false)?)
 }
 
-/// Fields in the order in which they were added. Absent values are left out.
+/// Holds a JSON object's fields in the order in which they were added.
 #[derive(Default)]
 pub struct Object(Vec<(String, Value)>);
 
@@ -49,6 +50,7 @@ impl Serialize for Object {
 }
 
 impl Object {
+    /// Adds a field, unless its value is absent.
     pub fn add(&mut self, name: &str, value: impl Serialize) {
         let value = json!(value);
         if !value.is_null() {
@@ -56,7 +58,7 @@ impl Object {
         }
     }
 
-    /// A string that is not UTF-8 is given twice: readable, and exactly in `NAME_hex`.
+    /// Adds a string. One that is not UTF-8 is given twice: readable, and exactly in `NAME_hex`.
     pub fn add_bytes(&mut self, name: &str, bytes: Option<impl AsRef<[u8]>>) {
         let Some(bytes) = bytes.as_ref().map(AsRef::as_ref) else { return };
         self.add(name, String::from_utf8_lossy(bytes));
@@ -65,6 +67,7 @@ impl Object {
         }
     }
 
+    /// Adds a list of strings, which are given as `add_bytes` gives one.
     pub fn add_list(&mut self, name: &str, list: &[impl AsRef<[u8]>]) {
         let list = || list.iter().map(AsRef::as_ref);
         self.add(name, list().map(String::from_utf8_lossy).collect::<Vec<_>>());
@@ -83,8 +86,10 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn native(entry: &Entry, with_chain: bool) -> Object {
-    let Entry { record, exit, chain } = entry;
+/// Returns a record under the guard's own names. With `with_chain` it holds the execs that led to
+/// it.
+pub fn native(entry: &LinkedRecord, with_chain: bool) -> Object {
+    let LinkedRecord { record, exit, chain } = entry;
     let (detail, parts) = (&record.detail, record.parts());
     let mut object = Object::default();
     object.add("id", record.id);
@@ -106,7 +111,9 @@ pub fn native(entry: &Entry, with_chain: bool) -> Object {
     let lists: [(_, &Option<Vec<Bytes>>); 2] =
         [("projects", &detail.projects), ("policy_files", &detail.policy_files)];
     for (name, list) in lists {
-        list.iter().for_each(|list| object.add_list(name, list));
+        if let Some(list) = list {
+            object.add_list(name, list);
+        }
     }
     object.add("verdict", record.verdict);
     object.add("rule", &record.rule);
@@ -128,7 +135,8 @@ pub fn native(entry: &Entry, with_chain: bool) -> Object {
     object
 }
 
-pub fn session(session: &Session) -> Object {
+/// Returns a session with its totals.
+pub fn session(session: &LoggedSession) -> Object {
     let mut object = Object::default();
     object.add("id", &session.id);
     object.add("started", session.started);
@@ -138,14 +146,15 @@ pub fn session(session: &Session) -> Object {
     object.add_bytes("cgroup", Some(&session.cgroup));
     object.add_list("command", &session.command);
     object.add("audit", session.audit);
-    if let Value::Object(tally) = json!(session.tally) {
-        object.0.extend(tally);
+    if let Value::Object(totals) = json!(session.totals) {
+        object.0.extend(totals);
     }
     object
 }
 
-/// What the schema has no name for stays under `guard`.
-pub fn ecs(entry: &Entry, with_chain: bool, cursor: &Cursor, host: &str) -> Value {
+/// Returns a record under the names of the Elastic Common Schema. What that has no name for stays
+/// under `guard`.
+pub fn ecs(entry: &LinkedRecord, with_chain: bool, cursor: &Cursor, host: &str) -> Value {
     let record = &entry.record;
     let mut own = native(entry, with_chain);
     let (category, types) = classify(record);
@@ -157,7 +166,7 @@ pub fn ecs(entry: &Entry, with_chain: bool, cursor: &Cursor, host: &str) -> Valu
     let executable = exec.and_then(|exec| exec.detail.executable.as_ref()).map(Bytes::as_path);
     let parent =
         entry.chain.first().filter(|_| record.kind == Kind::Exec).map(|parent| &parent.record);
-    let entity = |exec: &Record| format!("{}-{}", exec.session, exec.id);
+    let entity = |exec: &LogRecord| format!("{}-{}", exec.session, exec.id);
     let args = own.take("argv");
     own.take("executable");
     let mut event = json!({
@@ -200,7 +209,7 @@ pub fn ecs(entry: &Entry, with_chain: bool, cursor: &Cursor, host: &str) -> Valu
 }
 
 /// The record's `event.category` and `event.type`.
-fn classify(record: &Record) -> (&'static str, Vec<&'static str>) {
+fn classify(record: &LogRecord) -> (&'static str, Vec<&'static str>) {
     let (category, change) = match record.kind {
         Kind::Start => ("session", "start"),
         Kind::End => ("session", "end"),

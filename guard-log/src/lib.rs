@@ -1,37 +1,53 @@
 //! The forensic log: one hash-chained SQLite database for each user.
 //!
-//! An event goes from `writer` through `queue` and `intake` to `store` and `journal`. It comes
-//! back through `reader`, `query` and `stream`. `files` says how the two sides share a database.
+//! The controller hands events to a [`Writer`]. They pass `queue` and `intake` on their way to
+//! `store` and `journald`.
+//!
+//! A client turns a [`Scope`] into a [`Selection`]. From that it gets a [`Stream`] of records, which
+//! a [`LogFollower`] keeps going, or a [`replay`], a [`PhaseHistory`] or an [`HtmlReport`].
+//! [`verify()`] checks the chains. `files` says how writers and readers share a database.
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 mod backlog;
 mod block_bloom;
 pub mod describe;
+mod error;
 mod files;
-pub mod filter;
+mod filter;
+mod follow;
 pub mod intake;
-pub mod journal;
+mod journald;
 pub mod json;
 mod phase_history;
-pub mod query;
+mod query;
 mod queue;
-pub mod reader;
+mod reader;
 pub mod record;
 pub mod replay;
-pub mod report;
+mod report;
 mod retention;
 mod row;
-pub mod session;
+mod selection;
+mod session;
 mod store;
-pub mod stream;
-pub mod table;
+mod stream;
 mod time;
-pub mod tree;
-pub mod verify;
+mod verify;
 mod writer;
 
+pub use error::Error;
 pub use files::Locations;
-pub use phase_history::History as PhaseHistory;
-pub use reader::time_of;
+pub use filter::{Filter, Pattern};
+pub use follow::{CursorFile, LogFollower, WaitEnd};
+pub use phase_history::{PhaseHistory, PhaseStay, PhaseTotal};
+pub use query::{LONGEST_CHAIN, LinkedRecord};
+pub use reader::{Log, time_of};
+pub use report::HtmlReport;
 pub use retention::Retention;
+pub use selection::{Criteria, Scope, Selection, SessionChoice};
+pub use session::{LoggedSession, SessionTotals};
+pub use stream::{Cursor, Stream};
 pub use time::parse_time;
+pub use verify::{Findings, VerifyOptions, verify};
 pub use writer::Writer;

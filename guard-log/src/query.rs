@@ -4,32 +4,34 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use anyhow::Result;
 use jiff::SignedDuration;
 use rusqlite::{Connection, Params, params};
 
-use super::block_bloom::{self, BLOCK};
-use super::filter::Filter;
-use super::record::{Kind, Record};
-use super::row::Row;
-use super::store;
+use crate::block_bloom::{self, BLOCK};
+use crate::error::Result;
+use crate::filter::Filter;
+use crate::record::{Kind, LogRecord};
+use crate::row::Row;
+use crate::store;
 
 const PAGE_ENTRIES: usize = 4000;
 const PAGE_BYTES: usize = 8 << 20;
-/// The most commands shown as having led to a record.
+/// At most this many commands are shown as having led to a record.
 pub const LONGEST_CHAIN: usize = 200;
 
-/// A record, with what later and earlier records say about it.
+/// Holds a record, with what later and earlier records say about it.
 #[derive(Debug)]
-pub struct Entry {
-    pub record: Record,
-    /// For an exec, its exit, if that has come.
-    pub exit: Option<Record>,
-    /// The execs that led here, nearest first. They have no chains of their own.
-    pub chain: Vec<Rc<Entry>>,
+pub struct LinkedRecord {
+    /// This record matched the query.
+    pub record: LogRecord,
+    /// An exec has its exit here, if that has come.
+    pub exit: Option<LogRecord>,
+    /// These execs led to the record, nearest first. They have no chains of their own.
+    pub chain: Vec<Rc<LinkedRecord>>,
 }
 
-impl Entry {
+impl LinkedRecord {
+    /// Says how long the command ran, for an exit or for an exec that has ended.
     pub fn duration(&self) -> Option<SignedDuration> {
         let (start, end) = match self.record.kind {
             Kind::Exit => (&self.chain.first()?.record, &self.record),
@@ -42,7 +44,7 @@ impl Entry {
 pub struct Page {
     /// The log's own id, which changes if the log is made anew.
     pub log: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LinkedRecord>,
     /// Every match up to this record is in this page or an earlier one.
     pub through: u64,
     pub is_last: bool,
@@ -64,8 +66,8 @@ pub fn page(database: &Connection, filter: &Filter, after: u64, depth: usize) ->
     let (since, until) = filter.times();
     let mut select = database
         .prepare("SELECT block, bits FROM sieves WHERE block >= ? AND latest >= ? AND earliest <= ? ORDER BY block")?;
-    let mut sieves = select.query(params![after / BLOCK, since, until])?;
-    while let Some(row) = sieves.next()? {
+    let mut blooms = select.query(params![after / BLOCK, since, until])?;
+    while let Some(row) = blooms.next()? {
         let (block, bits) = (row.get::<_, u64>(0)?, row.get_ref(1)?.as_bytes()?);
         let has_all = |wanted: &Vec<usize>| wanted.iter().all(|bit| block_bloom::has(bits, *bit));
         if !needs.iter().all(|any_of| any_of.iter().any(has_all)) {
@@ -83,8 +85,8 @@ struct Search<'a> {
     database: &'a Connection,
     filter: &'a Filter,
     depth: usize,
-    execs: HashMap<(String, u64), Option<Rc<Entry>>>,
-    entries: Vec<Entry>,
+    execs: HashMap<(String, u64), Option<Rc<LinkedRecord>>>,
+    entries: Vec<LinkedRecord>,
     bytes: usize,
     scratch: Vec<u8>,
 }
@@ -137,19 +139,19 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn with_exit(&mut self, mut record: Record) -> Result<Entry> {
+    fn with_exit(&mut self, mut record: LogRecord) -> Result<LinkedRecord> {
         self.bytes += record.subject.len();
         if let exit @ Some(_) = record.take_exit() {
-            return Ok(Entry { record, exit, chain: Vec::new() });
+            return Ok(LinkedRecord { record, exit, chain: Vec::new() });
         }
         let command = record.command.filter(|_| record.kind == Kind::Exec && !record.refused());
         let exit = command
             .map(|command| self.find(Kind::Exit, params![record.session, command.cast_signed()]));
-        Ok(Entry { exit: exit.transpose()?.flatten(), record, chain: Vec::new() })
+        Ok(LinkedRecord { exit: exit.transpose()?.flatten(), record, chain: Vec::new() })
     }
 
-    fn chain(&mut self, record: &Record) -> Result<Vec<Rc<Entry>>> {
-        let mut chain: Vec<Rc<Entry>> = Vec::new();
+    fn chain(&mut self, record: &LogRecord) -> Result<Vec<Rc<LinkedRecord>>> {
+        let mut chain: Vec<Rc<LinkedRecord>> = Vec::new();
         let mut cause = record.cause();
         while let Some(command) = cause.filter(|_| chain.len() < self.depth) {
             let key = (record.session.clone(), command);
@@ -166,7 +168,7 @@ impl Search<'_> {
     }
 
     /// The exec or the exit of a command.
-    fn find(&self, kind: Kind, session_and_command: impl Params) -> Result<Option<Record>> {
+    fn find(&self, kind: Kind, session_and_command: impl Params) -> Result<Option<LogRecord>> {
         // Spelt out, since SQLite picks a partial index by the text of the statement.
         let kind = kind.name();
         let select = format!(

@@ -83,7 +83,9 @@ impl Queue {
         loop {
             match state.due.into_iter().chain(or_at).min() {
                 Some(due) if due <= Instant::now() => break,
-                Some(due) => drop(self.work.wait_until(&mut state, due)),
+                Some(due) => {
+                    self.work.wait_until(&mut state, due);
+                }
                 None => self.work.wait(&mut state),
             }
         }

@@ -6,39 +6,39 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
 use guard_sys::clock::timestamp;
-use guard_sys::text::{inert, inert_path};
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
-use super::files::{self, DATABASE, Generation, Locations};
-use super::session::Session;
+use crate::error::{Error, Result};
+use crate::files::{self, DATABASE, Generation, Locations};
+use crate::session::LoggedSession;
 
 const MOST_TRIES: usize = 20;
 
-/// One user's log.
+/// Names one user's log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Log {
+    /// This folder holds the database.
     pub folder: PathBuf,
 }
 
 impl Log {
     /// `None` when nothing has been recorded there.
-    pub fn at(folder: &Path) -> Result<Option<Self>> {
+    fn at(folder: &Path) -> Result<Option<Self>> {
         match File::open(folder.join(DATABASE)) {
             Ok(_) => Ok(Some(Self { folder: folder.to_owned() })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 guard_sys::state::refuse_if_guarded("read the log")?;
-                bail!("the log in {} is not open to you; try sudo", inert_path(folder))
+                Err(Error::NotOpen(folder.to_owned()))
             }
-            Err(error) => Err(error).with_context(|| inert_path(folder)),
+            Err(error) => Err(Error::in_file(folder, error)),
         }
     }
 
     /// Every user's log for root, else the caller's own.
-    pub fn visible(locations: &Locations) -> Result<Vec<Self>> {
+    fn visible(locations: &Locations) -> Result<Vec<Self>> {
         guard_sys::state::refuse_if_guarded("read the log")?;
         let own = rustix::process::geteuid();
         let mut uids = vec![own.as_raw()];
@@ -48,6 +48,17 @@ impl Log {
             uids.sort_unstable();
         }
         uids.iter().filter_map(|uid| Self::at(&locations.folder(*uid)).transpose()).collect()
+    }
+
+    /// Opens the copies of logs in these folders. Without any, it opens this machine's logs: every
+    /// user's for root, else the caller's own.
+    pub(crate) fn open_all(copies: &[PathBuf]) -> Result<Vec<Self>> {
+        if copies.is_empty() {
+            return Self::visible(&Locations::default());
+        }
+        let open =
+            |folder: &PathBuf| Self::at(folder)?.ok_or_else(|| Error::NoDatabase(folder.clone()));
+        copies.iter().map(open).collect()
     }
 
     /// Runs `work` on the log as it is now. If a checkpoint got in the way it is run again, so it
@@ -65,10 +76,13 @@ impl Log {
             let before = Generation::of(&self.folder);
             let outcome = self.connect(&before).and_then(|database| work(&database));
             if Generation::of(&self.folder) == before {
-                return outcome.with_context(|| format!("the log in {}", inert_path(&self.folder)));
+                return outcome.map_err(|cause| Error::InLog {
+                    folder: self.folder.clone(),
+                    cause: Box::new(cause),
+                });
             }
         }
-        bail!("the log is changing too fast to be read; try again")
+        Err(Error::ChangingTooFast)
     }
 
     fn connect(&self, generation: &Generation) -> Result<Connection> {
@@ -79,16 +93,18 @@ impl Log {
             path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let database = files::connect(Path::new(&format!("file:{escaped}{options}")), flags)?;
-        ensure!(files::schema_version(&database)? > 0, "it is not a guard-ebpf log");
+        if files::schema_version(&database)? == 0 {
+            return Err(Error::NotALog);
+        }
         database.execute_batch("BEGIN")?;
         Ok(database)
     }
 
-    pub fn sessions(&self) -> Result<Vec<Session>> {
-        self.read(Session::load_all)
+    fn sessions(&self) -> Result<Vec<LoggedSession>> {
+        self.read(LoggedSession::load_all)
     }
 
-    pub fn time_of(&self, id: u64) -> Result<Option<Timestamp>> {
+    fn time_of(&self, id: u64) -> Result<Option<Timestamp>> {
         let select = "SELECT time FROM records WHERE id = ?";
         let time = self.read(|database| {
             Ok(database.query_row(select, [id], |row| row.get(0)).optional()?)
@@ -97,36 +113,41 @@ impl Log {
     }
 }
 
-/// When the event with this id, as `guard-ebpf log` shows it, happened. Ids count up for each user.
+/// Says when the event with this id, as `guard-ebpf log` shows it, happened. Ids count up for each
+/// user.
 pub fn time_of(uid: u32, id: u64) -> Result<Timestamp> {
     let log = Log::at(&Locations::default().folder(uid))?;
     let time = log.map(|log| log.time_of(id)).transpose()?.flatten();
-    time.with_context(|| format!("the log has no event {id}"))
+    time.ok_or(Error::NoSuchEvent(id))
 }
 
 /// The sessions of some logs, oldest first.
-pub fn sessions(logs: &[Log]) -> Result<Vec<(Log, Session)>> {
+pub fn sessions(logs: &[Log]) -> Result<Vec<(Log, LoggedSession)>> {
     let mut all = Vec::new();
     for log in logs {
         all.extend(log.sessions()?.into_iter().map(|session| (log.clone(), session)));
     }
-    all.sort_by_key(|(_, session)| (session.started, session.tally.first_record));
+    all.sort_by_key(|(_, session)| (session.started, session.totals.first_record));
     Ok(all)
 }
 
 /// The latest session of the project that holds `cwd`, else the latest of all.
-pub fn latest<'a>(sessions: &'a [(Log, Session)], cwd: &Path) -> Option<&'a (Log, Session)> {
+pub fn latest<'a>(
+    sessions: &'a [(Log, LoggedSession)],
+    cwd: &Path,
+) -> Option<&'a (Log, LoggedSession)> {
     sessions.iter().rfind(|(_, session)| session.holds(cwd)).or(sessions.last())
 }
 
 /// The one session whose id begins so.
-pub fn named<'a>(sessions: &'a [(Log, Session)], beginning: &str) -> Result<&'a (Log, Session)> {
+pub fn named<'a>(
+    sessions: &'a [(Log, LoggedSession)],
+    beginning: &str,
+) -> Result<&'a (Log, LoggedSession)> {
     let mut found = sessions.iter().filter(|(_, session)| session.id.starts_with(beginning));
     match (found.next(), found.next()) {
         (Some(only), None) => Ok(only),
-        (None, _) => {
-            bail!("there is no session {}; see `guard-ebpf log sessions`", inert(beginning))
-        }
-        _ => bail!("several sessions begin with {}; give more of the id", inert(beginning)),
+        (None, _) => Err(Error::NoSuchSession(beginning.to_owned())),
+        _ => Err(Error::AmbiguousSession(beginning.to_owned())),
     }
 }

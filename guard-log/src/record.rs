@@ -4,44 +4,92 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use guard_policy::phase::Graph;
 use guard_policy::{Class, Response, Verdict, as_path};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// A new kind needs a name here, a case in `intake`, and words in `describe`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+/// Says what a record is about. A new kind needs a name here, a place in `ALL`, a case in `intake`,
+/// and words in `describe`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
+    /// A session began, or another controller took it over.
     Start,
+    /// A session ended.
     End,
+    /// A command started, or was refused.
     Exec,
+    /// A command ended.
     Exit,
+    /// A file or folder was made.
     Create,
+    /// A file was opened for writing.
     Write,
+    /// A file was deleted.
     Delete,
+    /// A folder was removed.
     Rmdir,
+    /// A file or folder was moved.
     Rename,
+    /// A file got another hard link.
     Link,
+    /// A file's mode, owner or attributes were changed.
     Attributes,
+    /// A process tried to read a file that is hidden from it.
     Read,
+    /// A process tried to signal or trace another.
     Signal,
+    /// A process read in a repository outside its projects.
     Elsewhere,
+    /// Files were deleted in disposable places, where they are only counted.
     Churn,
+    /// The guard asked a person about a command.
     Question,
+    /// A question was answered, timed out or was withdrawn.
     Answer,
+    /// The session's policy changed.
     Policy,
+    /// The phase changed, or refused something.
     Phase,
+    /// Events are missing here.
     Gap,
+    /// Old records were removed.
     Prune,
     /// Written by a later version.
     #[serde(other)]
-    #[value(skip)]
+
+    /// A later version wrote the record.
     Unknown,
 }
 
 impl Kind {
+    /// This version writes these kinds.
+    pub const ALL: [Self; 21] = [
+        Self::Start,
+        Self::End,
+        Self::Exec,
+        Self::Exit,
+        Self::Create,
+        Self::Write,
+        Self::Delete,
+        Self::Rmdir,
+        Self::Rename,
+        Self::Link,
+        Self::Attributes,
+        Self::Read,
+        Self::Signal,
+        Self::Elsewhere,
+        Self::Churn,
+        Self::Question,
+        Self::Answer,
+        Self::Policy,
+        Self::Phase,
+        Self::Gap,
+        Self::Prune,
+    ];
+
+    /// Returns the name under which the kind is stored and shown.
     pub fn name(self) -> &'static str {
         match self {
             Self::Start => "start",
@@ -69,40 +117,44 @@ impl Kind {
         }
     }
 
+    /// Returns the kind with this name, or `Unknown`.
     pub fn named(name: &str) -> Self {
-        let known = Self::value_variants().iter().find(|kind| kind.name() == name);
+        let known = Self::ALL.iter().find(|kind| kind.name() == name);
         known.copied().unwrap_or(Self::Unknown)
     }
 
-    pub fn changes_a_file(self) -> bool {
+    pub(crate) fn changes_a_file(self) -> bool {
         use Kind::*;
         matches!(self, Create | Write | Delete | Rmdir | Rename | Link | Attributes)
     }
 
     /// Whether the subject is a path, with a second one after a rename or a link.
-    pub fn is_about_paths(self) -> bool {
+    pub(crate) fn is_about_paths(self) -> bool {
         self.changes_a_file() || matches!(self, Self::Read | Self::Elsewhere)
     }
 }
 
-/// Bytes in stored JSON: a string where they are UTF-8, else a list of numbers.
+/// Holds bytes in stored JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Bytes {
+    /// They are UTF-8, and are stored as a string.
     Text(String),
+    /// They are not UTF-8, and are stored as a list of numbers.
     Raw(Vec<u8>),
 }
 
 impl Bytes {
-    pub fn new(bytes: &[u8]) -> Self {
+    pub(crate) fn new(bytes: &[u8]) -> Self {
         str::from_utf8(bytes)
             .map_or_else(|_| Self::Raw(bytes.into()), |text| Self::Text(text.into()))
     }
 
-    pub fn of_path(path: &Path) -> Self {
+    pub(crate) fn of_path(path: &Path) -> Self {
         Self::new(path.as_os_str().as_bytes())
     }
 
+    /// Returns the bytes as a path.
     pub fn as_path(&self) -> &Path {
         as_path(self.as_ref())
     }
@@ -120,7 +172,7 @@ impl AsRef<[u8]> for Bytes {
 /// Declares `Detail`, each of whose fields is optional and is left out of the JSON when absent.
 macro_rules! detail {
     ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {
-        /// What no query filters by. Each kind fills in the fields that it has.
+        /// Holds what no query filters by. Each kind fills in the fields that it has.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         pub struct Detail {
             $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$type>,)*
@@ -129,59 +181,95 @@ macro_rules! detail {
 }
 
 detail! {
+    /// The process that acted had this id.
     pid: u32,
+    /// Its parent had this id.
     ppid: u32,
+    /// It ran as this user.
     uid: u32,
+    /// It stood in this folder.
     cwd: Bytes,
+    /// An exec started this file.
     executable: Bytes,
-    /// For an exec, the command that started it.
+    /// This command started an exec.
     parent: u64,
+    /// The guard let it happen.
     went_ahead: bool,
+    /// The rule gave this reason.
     reason: String,
+    /// The rule advised this instead.
     instead: String,
+    /// The guard did this to the process that it refused.
     response: Response,
+    /// The command in question would have lost this.
     loss: String,
+    /// The command or session ended with this status.
     exit_status: i32,
+    /// This signal was sent, or ended the command.
     signal: u32,
-    /// Of an exec that holds its own exit.
+    /// An exec that holds its own exit ran this long.
     duration_ns: u64,
+    /// A signal was meant for this process.
     target_pid: u32,
+    /// The file lay in this kind of place.
     class: Class,
-    /// Of the file beforehand.
+    /// The file had this many bytes beforehand.
     size: u64,
+    /// This many more events like it were left out.
     repeats: u32,
-    /// Deletes for churn, lost events for a gap, removed records for a prune.
+    /// This counts the deletes of a churn, the lost events of a gap, or the removed records of a
+    /// prune.
     count: u64,
+    /// The question had this id.
     question: u32,
+    /// It got this answer.
     answer: Answer,
+    /// The person wrote this to the agent.
     message: String,
-    /// The uid of the person who answered or who changed the policy.
+    /// The person with this uid answered, or changed the policy or the phase.
     by: u32,
+    /// The session entered this phase.
     phase: String,
+    /// This event led into it.
     event: String,
+    /// The session has these phases and transitions.
     graph: Box<Graph>,
+    /// The session was running before this controller started.
     resumed: bool,
+    /// The session only records, and refuses nothing.
     audit: bool,
+    /// The session guards this cgroup.
     cgroup: Bytes,
+    /// The session has these projects.
     projects: Vec<Bytes>,
+    /// Its policy came from these files.
     policy_files: Vec<Bytes>,
-    /// The last record that a prune removed, and its hash, from which the chain goes on.
+    /// A prune removed the records up to this one.
     through: u64,
+    /// That record had this hash, from which the chain goes on.
     through_hash: String,
 }
 
+/// Says how a question ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
+    /// A person approved the command once.
     Once,
+    /// A person approved it for the rest of the session.
     Session,
+    /// A person approved it for later sessions too.
     Always,
+    /// A person rejected it.
     Rejected,
+    /// Nobody answered in time.
     TimedOut,
+    /// The command no longer waited for an answer.
     Withdrawn,
 }
 
 impl Answer {
+    /// Returns the name under which the answer is stored.
     pub fn name(self) -> &'static str {
         match self {
             Self::Once => "once",
@@ -193,30 +281,37 @@ impl Answer {
         }
     }
 
+    /// Says whether the command may run.
     pub fn approves(self) -> bool {
         matches!(self, Self::Once | Self::Session | Self::Always)
     }
 }
 
+/// Holds one event of the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    /// Counts up from 1 in each user's log. 0 until the record is stored.
+pub struct LogRecord {
+    /// Ids count up from 1 in each user's log. It is 0 until the record is stored.
     pub id: u64,
+    /// The event happened at this time.
     pub time: Timestamp,
-    /// Empty for a record about the log itself.
+    /// It belongs to the session with this id. The id is empty for a record about the log itself.
     pub session: String,
+    /// It is of this kind.
     pub kind: Kind,
-    /// The command that this exec began, that this exit ended, or that did this.
+    /// This is the command that an exec began, that an exit ended, or that acted.
     pub command: Option<u64>,
+    /// The guard gave this verdict, if it had a say.
     pub verdict: Option<Verdict>,
+    /// This rule decided.
     pub rule: Option<String>,
-    /// Arguments, paths or a description, each part ending in NUL.
+    /// These bytes hold arguments, paths or a description, each part ending in NUL.
     pub subject: Vec<u8>,
+    /// The rest is here.
     pub detail: Detail,
 }
 
-impl Record {
-    pub fn new(time: Timestamp, session: &str, kind: Kind) -> Self {
+impl LogRecord {
+    pub(crate) fn new(time: Timestamp, session: &str, kind: Kind) -> Self {
         Self {
             id: 0,
             time,
@@ -230,34 +325,37 @@ impl Record {
         }
     }
 
-    pub fn gap(session: &str, lost: u64, cause: &str) -> Self {
+    pub(crate) fn gap(session: &str, lost: u64, cause: &str) -> Self {
         let mut gap = Self::new(Timestamp::now(), session, Kind::Gap);
         gap.add_part(cause.as_bytes());
         gap.detail.count = Some(lost);
         gap
     }
 
-    pub fn add_part(&mut self, part: &[u8]) {
+    pub(crate) fn add_part(&mut self, part: &[u8]) {
         self.subject.extend_from_slice(part);
         self.subject.push(0);
     }
 
+    /// Returns the parts of the subject.
     pub fn parts(&self) -> Vec<&[u8]> {
         parts(&self.subject).collect()
     }
 
+    /// Says whether the guard stopped it.
     pub fn refused(&self) -> bool {
         self.detail.went_ahead == Some(false)
     }
 
-    /// Refused, or let through only because the session is an audit.
+    /// Says whether it was refused, or let through only because the session is an audit.
     pub fn objected_to(&self) -> bool {
         self.refused()
             || self.verdict == Some(Verdict::Deny)
             || self.detail.audit == Some(true) && self.verdict == Some(Verdict::Ask)
     }
 
-    /// Everyday activity, which is the first to go when not everything can be kept.
+    /// Says whether it is everyday activity, which is the first to go when not everything can be
+    /// kept.
     pub fn is_routine(&self) -> bool {
         let everyday = self.kind.is_about_paths()
             || matches!(self.kind, Kind::Exec | Kind::Exit | Kind::Churn);
@@ -265,7 +363,7 @@ impl Record {
     }
 
     /// Lets an exec that is not stored yet hold its exit, which saves a row.
-    pub fn join_exit(&mut self, exit: &Self) {
+    pub(crate) fn join_exit(&mut self, exit: &Self) {
         let duration = exit.time.duration_since(self.time).as_nanos();
         self.detail.duration_ns = Some(duration.try_into().unwrap_or(0));
         (self.detail.exit_status, self.detail.signal) =
@@ -273,7 +371,7 @@ impl Record {
     }
 
     /// The reverse of `join_exit`.
-    pub fn take_exit(&mut self) -> Option<Self> {
+    pub(crate) fn take_exit(&mut self) -> Option<Self> {
         let duration = Duration::from_nanos(self.detail.duration_ns.take()?);
         let time = self.time.checked_add(duration).unwrap_or(self.time);
         let mut exit = Self::new(time, &self.session, Kind::Exit);
@@ -284,11 +382,11 @@ impl Record {
     }
 
     /// The command that caused this record.
-    pub fn cause(&self) -> Option<u64> {
+    pub(crate) fn cause(&self) -> Option<u64> {
         if self.kind == Kind::Exec { self.detail.parent } else { self.command }
     }
 }
 
-pub fn parts(subject: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn parts(subject: &[u8]) -> impl Iterator<Item = &[u8]> {
     subject.split_inclusive(|byte| *byte == 0).map(|part| part.strip_suffix(b"\0").unwrap_or(part))
 }

@@ -2,21 +2,23 @@
 
 use std::num::NonZeroU32;
 
-use anyhow::Result;
 use guard_sys::clock::nanoseconds;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde::Deserialize;
 
-use super::block_bloom::BLOCK;
-use super::record::{Kind, Record};
-use super::row::{Hash, hex};
+use crate::block_bloom::BLOCK;
+use crate::error::Result;
+use crate::record::{Kind, LogRecord};
+use crate::row::{Hash, hex};
 
-/// The `[log]` table of the machine's configuration. The limits hold for each user.
+/// Holds the `[log]` table of the machine's configuration. The limits apply to each user.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
+    /// Records are removed after this many days.
     pub max_age_days: NonZeroU32,
+    /// The oldest records are removed when a log is larger than this.
     pub max_size_mb: NonZeroU32,
 }
 
@@ -43,7 +45,7 @@ impl Retention {
 
     /// Removes one step of records if a limit is passed. The caller must append the record that
     /// this returns in the same transaction: the chain is checked from the hash in it.
-    pub(super) fn prune(&self, database: &Connection) -> Result<Option<Record>> {
+    pub(super) fn prune(&self, database: &Connection) -> Result<Option<LogRecord>> {
         let now = Timestamp::now();
         let max_age = (24 * HOUR).saturating_mul(self.max_age_days.get().into());
         let cutoff = nanoseconds(now).saturating_sub(max_age);
@@ -69,13 +71,16 @@ impl Retention {
         // New records reuse free pages, so the file shrinks only when much of it is free.
         if used_and_free_bytes(database)?.1 > self.max_bytes() / 4 {
             let mut shrink = database.prepare("PRAGMA incremental_vacuum(8192)")?;
-            shrink.query_map([], |_| Ok(()))?.try_for_each(|step| step)?;
+            // Each step of the statement frees one page.
+            let mut steps = shrink.query([])?;
+            while steps.next()?.is_some() {}
         }
 
-        let mut record = Record::new(now, "", Kind::Prune);
-        let limit = match too_large {
-            true => format!("the log was larger than {} MB", self.max_size_mb),
-            false => format!("they were older than {} days", self.max_age_days),
+        let mut record = LogRecord::new(now, "", Kind::Prune);
+        let limit = if too_large {
+            format!("the log was larger than {} MB", self.max_size_mb)
+        } else {
+            format!("they were older than {} days", self.max_age_days)
         };
         record.add_part(limit.as_bytes());
         record.detail.count = Some(removed as u64);

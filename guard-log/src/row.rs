@@ -1,10 +1,10 @@
 //! A record as the database holds it, and its hash in the chain.
 
-use anyhow::{Context, Result};
 use guard_policy::Verdict;
 use guard_sys::clock::{nanoseconds, timestamp};
 
-use super::record::{Kind, Record};
+use crate::error::{Error, Result};
+use crate::record::{Kind, LogRecord};
 
 pub type Hash = [u8; 32];
 
@@ -25,7 +25,7 @@ impl<'a> Row<'a> {
     pub const COLUMNS: &'static str =
         "id, time, session, kind, command, verdict, rule, subject, detail";
 
-    pub fn of(record: &'a Record, detail: &'a str) -> Self {
+    pub fn of(record: &'a LogRecord, detail: &'a str) -> Self {
         Self {
             id: record.id,
             time: nanoseconds(record.time),
@@ -54,12 +54,11 @@ impl<'a> Row<'a> {
         })
     }
 
-    pub fn decode(&self) -> Result<Record> {
+    pub fn decode(&self) -> Result<LogRecord> {
         let verdicts = [Verdict::Allow, Verdict::Ask, Verdict::Deny];
-        let detail = serde_json::from_str(self.detail).with_context(|| {
-            format!("record {} is damaged; run `guard-ebpf log verify`", self.id)
-        })?;
-        Ok(Record {
+        let detail = serde_json::from_str(self.detail)
+            .map_err(|cause| Error::DamagedRecord { id: self.id, cause })?;
+        Ok(LogRecord {
             id: self.id,
             time: timestamp(self.time),
             session: self.session.to_owned(),

@@ -5,19 +5,19 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::PathBuf;
 
-use anyhow::Result;
 use guard_sys::random;
 use jiff::Timestamp;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use rustc_hash::FxHashMap;
 
-use super::backlog::Backlog;
-use super::block_bloom::{BLOCK, BlockBloom};
-use super::files::{self, DATABASE, Generation, SCHEMA_VERSION, WRITE_AHEAD};
-use super::record::Record;
-use super::retention::Retention;
-use super::row::{Hash, Row, first_hash};
-use super::session::Session;
+use crate::backlog::Backlog;
+use crate::block_bloom::{BLOCK, BlockBloom};
+use crate::error::Result;
+use crate::files::{self, DATABASE, Generation, SCHEMA_VERSION, WRITE_AHEAD};
+use crate::record::LogRecord;
+use crate::retention::Retention;
+use crate::row::{Hash, Row, first_hash};
+use crate::session::LoggedSession;
 
 /// Sizes of the write-ahead log at which it is copied into the database: if no reader minds, and
 /// even if one does. Each reader and each change of writer reads all of it.
@@ -49,10 +49,10 @@ impl Store {
     pub fn append(&mut self, backlog: &mut Backlog) -> Result<Head> {
         let Backlog { records, sessions, journaled } = backlog;
         match self.in_turn(|database| chain(database, None, records, sessions)) {
-            Err(error) if is_damage(&error) => {
+            Err(error) if error.is_damage() => {
                 let kept_as = self.set_aside()?;
                 let cause = format!("the log was damaged, and is kept as {kept_as}");
-                records.insert(*journaled, Record::gap("", 0, &cause));
+                records.insert(*journaled, LogRecord::gap("", 0, &cause));
                 self.in_turn(|database| chain(database, None, records, sessions))
             }
             appended => appended,
@@ -60,7 +60,7 @@ impl Store {
     }
 
     /// Takes one step of pruning, if one is due, and returns the record of it.
-    pub fn prune(&mut self, retention: &Retention) -> Result<Option<(Record, Head)>> {
+    pub fn prune(&mut self, retention: &Retention) -> Result<Option<(LogRecord, Head)>> {
         self.in_turn(|database| {
             // Read first, since every record may go.
             let head = head(database)?;
@@ -143,7 +143,7 @@ impl Store {
         // rollback journal, and no reader could undo that after a crash.
         file.write_all_at(&[2, 2], 18)?;
         file.sync_all()?;
-        let _ = fs::remove_file(self.folder.join(WRITE_AHEAD));
+        guard_sys::files::remove_if_present(&self.folder.join(WRITE_AHEAD))?;
         fs::rename(draft, self.folder.join(DATABASE))?;
         Ok(File::open(&self.folder)?.sync_all()?)
     }
@@ -163,14 +163,10 @@ impl Store {
         let _lock = self.lock()?;
         let name = format!("damaged-{}.db", Timestamp::now().as_millisecond());
         fs::rename(self.folder.join(DATABASE), self.folder.join(&name))?;
+        // There may be none, and one that stays is removed when the next database is made.
         let _ = fs::rename(self.folder.join(WRITE_AHEAD), self.folder.join(format!("{name}-wal")));
         Ok(name)
     }
-}
-
-pub fn is_damage(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }
 
 pub fn head(database: &Connection) -> Result<Head> {
@@ -188,13 +184,13 @@ pub fn head(database: &Connection) -> Result<Head> {
 fn chain(
     database: &Connection,
     from: Option<Head>,
-    records: &mut [Record],
-    sessions: &FxHashMap<String, Session>,
+    records: &mut [LogRecord],
+    sessions: &FxHashMap<String, LoggedSession>,
 ) -> Result<Head> {
     let mut head = from.map_or_else(|| head(database), Ok)?;
     let mut insert =
         database.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    let mut sieve = BlockBloom::load(database, (head.id + 1) / BLOCK)?;
+    let mut bloom = BlockBloom::load(database, (head.id + 1) / BLOCK)?;
     for record in records.iter_mut() {
         head.id += 1;
         record.id = head.id;
@@ -205,27 +201,29 @@ fn chain(
         insert.execute(params![
             id, time, session, kind, command, verdict, rule, subject, detail, head.hash
         ])?;
-        if id / BLOCK != sieve.block {
-            sieve.save(database)?;
-            sieve = BlockBloom::load(database, id / BLOCK)?;
+        if id / BLOCK != bloom.block {
+            bloom.save(database)?;
+            bloom = BlockBloom::load(database, id / BLOCK)?;
         }
-        sieve.add(&row);
+        bloom.add(&row);
     }
-    sieve.save(database)?;
+    bloom.save(database)?;
 
-    let mut summaries: FxHashMap<&str, Option<Session>> = FxHashMap::default();
+    let mut summaries: FxHashMap<&str, Option<LoggedSession>> = FxHashMap::default();
     for record in records.iter() {
         let summary = match summaries.entry(&record.session) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let stored = Session::load(database, &record.session)?;
+                let stored = LoggedSession::load(database, &record.session)?;
                 new.insert(stored.or_else(|| sessions.get(&record.session).cloned()))
             }
         };
         if let Some(session) = summary {
-            session.tally.add(record);
+            session.totals.add(record);
         }
     }
-    summaries.values().flatten().try_for_each(|session| session.save(database))?;
+    for session in summaries.values().flatten() {
+        session.save(database)?;
+    }
     Ok(head)
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use crate::error::{Error, Result};
+use crate::filter::Filter;
+use crate::query::{self, LinkedRecord};
+use crate::reader::Log;
+use crate::store;
 
-use super::filter::Filter;
-use super::query::{self, Entry};
-use super::reader::Log;
-use super::store;
-
-/// The last record read from each log, by the log's id. A log that it does not name is unread.
+/// Remembers the last record read from each log, by the log's id. A log that it does not name is
+/// unread.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cursor(BTreeMap<String, u64>);
 
@@ -20,12 +20,15 @@ const CURSOR_VERSION: &str = "v1";
 impl fmt::Display for Cursor {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(CURSOR_VERSION)?;
-        self.0.iter().try_for_each(|(log, id)| write!(out, ".{log}-{id}"))
+        for (log, id) in &self.0 {
+            write!(out, ".{log}-{id}")?;
+        }
+        Ok(())
     }
 }
 
 impl FromStr for Cursor {
-    type Err = anyhow::Error;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let mut parts = text.trim_start_matches('\u{feff}').trim().split('.');
@@ -35,19 +38,20 @@ impl FromStr for Cursor {
         };
         let known = parts.next() == Some(CURSOR_VERSION);
         let positions = parts.map(position).collect::<Option<_>>().filter(|_| known);
-        positions.map(Self).context("this is not a cursor from `guard-ebpf log --json`")
+        positions.map(Self).ok_or(Error::NotACursor)
     }
 }
 
 impl Cursor {
     /// Skips the records of `log` up to `id`, or all that it has now.
-    pub fn skip(&mut self, log: &Log, id: Option<u64>) -> Result<()> {
+    pub(crate) fn skip(&mut self, log: &Log, id: Option<u64>) -> Result<()> {
         let head = log.read(store::head)?;
         self.0.insert(head.log, id.unwrap_or(head.id));
         Ok(())
     }
 }
 
+/// Hands out the matching records of several logs.
 pub struct Stream {
     filter: Filter,
     depth: usize,
@@ -58,21 +62,21 @@ pub struct Stream {
 struct Source {
     log: Log,
     id: String,
-    waiting: VecDeque<Entry>,
+    waiting: VecDeque<LinkedRecord>,
     through: u64,
     at_end: bool,
 }
 
 impl Stream {
-    /// `depth` is how many of the execs that led to each record to fetch.
+    /// Starts after `cursor`. `depth` says how many of the execs that led to each record to fetch.
     pub fn new(logs: &[Log], filter: Filter, cursor: Cursor, depth: usize) -> Self {
         let mut stream = Self { filter, depth, sources: Vec::new(), cursor };
         stream.resume(logs);
         stream
     }
 
-    /// After the end: goes on with what has been written since, in these logs.
-    pub fn resume(&mut self, logs: &[Log]) {
+    /// Goes on, after the end, with what has been written since in these logs.
+    pub(crate) fn resume(&mut self, logs: &[Log]) {
         let source = |log: &Log| Source {
             log: log.clone(),
             id: String::new(),
@@ -83,13 +87,14 @@ impl Stream {
         self.sources = logs.iter().map(source).collect();
     }
 
-    /// Stands just after the last entry taken.
+    /// Returns the place just after the last record taken.
     pub fn cursor(&self) -> &Cursor {
         &self.cursor
     }
 
-    /// Each log's entries in their order, and the logs merged by time.
-    pub fn take(&mut self) -> Result<Option<Entry>> {
+    /// Returns the next record. Each log's records keep their order, and the logs are merged by
+    /// time.
+    pub fn take(&mut self) -> Result<Option<LinkedRecord>> {
         for source in &mut self.sources {
             while source.waiting.is_empty() {
                 if !source.id.is_empty() {

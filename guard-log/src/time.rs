@@ -1,11 +1,12 @@
 //! Moments as people type them.
 
-use anyhow::{Result, bail};
-use guard_sys::text::inert;
 use jiff::civil::{DateTime, Time};
 use jiff::{Span, Timestamp, Zoned};
 
-/// `2h`, `90 minutes ago`, `yesterday`, `14:30`, `2025-03-01 14:30`, RFC 3339 or `@SECONDS`.
+use crate::error::{Error, Result};
+
+/// Reads a moment such as `2h`, `90 minutes ago`, `yesterday`, `14:30`, `2025-03-01 14:30`, RFC
+/// 3339 or `@SECONDS`.
 pub fn parse_time(text: &str, now: &Zoned) -> Result<Timestamp> {
     let text = text.trim();
     let moment = match text {
@@ -23,7 +24,7 @@ pub fn parse_time(text: &str, now: &Zoned) -> Result<Timestamp> {
             if today > *now { today.yesterday()? } else { today }
         }
         _ if let Ok(span) = text.parse::<Span>() => now.checked_sub(span.abs())?,
-        _ => bail!("`{}` is not a time; try 2h, yesterday, 14:30 or 2025-03-01T14:30", inert(text)),
+        _ => return Err(Error::NotATime(text.to_owned())),
     };
     Ok(moment.timestamp())
 }

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use guard_protocol::event::{Event, Observer, SessionInfo};
 use rustc_hash::FxHashMap;
 
-use super::backlog::Backlog;
-use super::files::Locations;
-use super::intake::Intake;
-use super::journal::{Entry, Journal};
-use super::queue::{Batch, Queue};
-use super::record::Kind;
-use super::retention::Retention;
-use super::session::Session;
-use super::store::{Head, Store};
+use crate::backlog::Backlog;
+use crate::files::Locations;
+use crate::intake::Intake;
+use crate::journald::{Journald, JournaldMessage};
+use crate::queue::{Batch, Queue};
+use crate::record::Kind;
+use crate::retention::Retention;
+use crate::session::LoggedSession;
+use crate::store::{Head, Store};
 
 /// The longest that the journal lags behind everyday records. Others get a head at once.
 const HEAD_INTERVAL: Duration = Duration::from_secs(10);
@@ -24,32 +24,37 @@ const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 const JOURNAL_GAP: &str = "the journal did not take them; this log has them";
 
+/// Stores the events that it observes, on a thread of its own.
 pub struct Writer {
     queue: Arc<Queue>,
 }
 
 impl Writer {
-    /// Opens nothing until the first event. Call it as root: the thread inherits the caller's rights.
+    /// Starts the thread, which opens nothing until the first event. Call it as root: the thread
+    /// inherits the caller's rights.
     pub fn start(retention: Retention) -> Self {
         Self::start_at(Locations::default(), retention)
     }
 
+    /// Works as `start` does, with the files in other places.
     pub fn start_at(locations: Locations, retention: Retention) -> Self {
         let queue = Arc::new(Queue::default());
-        let scribe = WriterThread {
+        let thread = WriterThread {
             queue: Arc::clone(&queue),
-            journal: Journal::new(locations.journal_socket.clone()),
+            journal: Journald::new(locations.journal_socket.clone()),
             locations,
             retention,
             intake: Intake::default(),
             users: FxHashMap::default(),
         };
-        // Without the thread the queue fills, and `lost` shows that.
-        let _ = std::thread::Builder::new().name("log".into()).spawn(|| scribe.run());
+        if let Err(error) = std::thread::Builder::new().name("log".into()).spawn(|| thread.run()) {
+            // Without the thread the queue fills, and `lost` shows that.
+            log::debug!("the log's thread cannot start: {error}");
+        }
         Self { queue }
     }
 
-    /// Events that this controller could not store or could not give to the journal.
+    /// Counts the events that this controller could not store or could not give to the journal.
     pub fn lost(&self) -> u64 {
         self.queue.lost.load(Ordering::Relaxed)
     }
@@ -77,7 +82,7 @@ struct WriterThread {
     locations: Locations,
     retention: Retention,
     intake: Intake,
-    journal: Journal,
+    journal: Journald,
     users: FxHashMap<u32, UserLog>,
 }
 
@@ -135,7 +140,7 @@ impl WriterThread {
             user.backlog.take_over(&self.locations.backlogs, uid);
         }
         if !user.backlog.sessions.contains_key(&session.id) {
-            user.backlog.sessions.insert(session.id.clone(), Session::of(session));
+            user.backlog.sessions.insert(session.id.clone(), LoggedSession::of(session));
         }
         &mut user.backlog
     }
@@ -175,7 +180,7 @@ impl WriterThread {
             if let Some((head, _)) =
                 user.head.take_if(|(_, due)| all_heads || *due <= Instant::now())
             {
-                self.journal.add(Entry::of_head(*uid, &head));
+                self.journal.add(JournaldMessage::of_head(*uid, &head));
             }
         }
         self.note_journal_losses();
@@ -213,7 +218,7 @@ impl WriterThread {
 
 impl UserLog {
     /// Returns how many records were lost.
-    fn store_backlog(&mut self, uid: u32, journal: &mut Journal) -> u64 {
+    fn store_backlog(&mut self, uid: u32, journal: &mut Journald) -> u64 {
         let backlog = &mut self.backlog;
         if backlog.records.is_empty() {
             return 0;
@@ -226,8 +231,8 @@ impl UserLog {
             // Telling a stalled journal of its own gaps would only make more of them.
             let about_journal =
                 record.kind == Kind::Gap && record.subject.starts_with(JOURNAL_GAP.as_bytes());
-            if let Some(entry) = Entry::of_record(uid, record).filter(|_| !about_journal) {
-                journal.add(entry);
+            if !about_journal && let Some(message) = JournaldMessage::of_record(uid, record) {
+                journal.add(message);
             }
         }
         match stored {
@@ -244,11 +249,13 @@ impl UserLog {
         }
     }
 
-    fn prune(&mut self, uid: u32, retention: &Retention, journal: &mut Journal) {
+    fn prune(&mut self, uid: u32, retention: &Retention, journal: &mut Journald) {
         if std::mem::take(&mut self.may_need_pruning)
             && let Ok(Some((record, head))) = self.store.prune(retention)
         {
-            Entry::of_record(uid, &record).into_iter().for_each(|entry| journal.add(entry));
+            if let Some(message) = JournaldMessage::of_record(uid, &record) {
+                journal.add(message);
+            }
             self.note_head(head, Duration::ZERO);
             // When the prune's own predecessor was all there was to remove, no more can be done.
             self.may_need_pruning = record.detail.count > Some(1);

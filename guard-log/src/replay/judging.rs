@@ -3,31 +3,33 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use anyhow::Result;
 use bstr::BString;
-use guard_policy::{Caller, Command, Decision, InheritedTrust, Verdict};
+use guard_policy::{Caller, Command, Decision, InheritedTrust, Options, Verdict};
 use serde::Serialize;
 
-use super::{ReplayContext, command_of, is_redacted};
-use crate::query::Entry;
-use crate::record::{Kind, Record};
-use crate::session::Session;
+use super::{ReplayContext, ReplayContexts, command_of, is_redacted};
+use crate::error::Result;
+use crate::query::{LONGEST_CHAIN, LinkedRecord};
+use crate::record::{Kind, LogRecord};
+use crate::selection::Selection;
+use crate::session::LoggedSession;
 
-/// What a verdict rests on that the log does not hold.
+/// Names what a verdict rests on that the log does not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unknown {
-    /// Files, repositories or processes. The replay sees today's.
+    /// It rests on files, repositories or processes. The replay sees today's.
     State,
-    /// The rest of the pipeline, or what stdin held.
+    /// It rests on the rest of the pipeline, or on what stdin held.
     Input,
-    /// A secret that was redacted.
+    /// It rests on a secret that was redacted.
     Secret,
-    /// The phase that the session was in.
+    /// It rests on the phase that the session was in.
     Phase,
 }
 
 impl Unknown {
+    /// Returns words that can follow "depends on".
     pub fn words(self) -> &'static str {
         match self {
             Self::State => "files, repositories or processes as they were",
@@ -38,78 +40,107 @@ impl Unknown {
     }
 }
 
-/// One command that would be decided differently, however often it ran.
-pub struct Difference {
-    /// The first such exec.
-    pub exec: Record,
+/// Describes one command that would be decided differently, however often it ran.
+pub struct VerdictChange {
+    /// This is its first exec.
+    pub exec: LogRecord,
+    /// It got this verdict.
     pub before: Verdict,
+    /// It would get this decision.
     pub after: Decision,
+    /// The new verdict is not sure, because the log lacks this.
     pub unknown: Option<Unknown>,
+    /// The command ran this often.
     pub times: u64,
 }
 
+/// Says what a policy would make of recorded commands.
 #[derive(Default)]
 pub struct Replay {
+    /// This many commands were judged.
     pub commands: u64,
-    /// Commands whose verdict is the same, but might not have been with what is no longer known.
+    /// This many keep their verdict, but might not with what is no longer known.
     pub same_but_unsure: u64,
-    /// In the order of their first exec.
-    pub differences: Vec<Difference>,
+    /// These would be decided differently. They come in the order of their first exec.
+    pub differences: Vec<VerdictChange>,
+    /// The policy gave these warnings.
+    pub warnings: Vec<String>,
     places: HashMap<Likeness, usize>,
     /// For each session, what its commands pass down, where that is anything.
-    standings: HashMap<String, HashMap<u64, InheritedTrust>>,
+    trust_by_command: HashMap<String, HashMap<u64, InheritedTrust>>,
 }
 
 type Likeness = (Vec<u8>, [&'static str; 2], Option<String>, Option<Unknown>);
 
 impl Replay {
-    /// The kinds of record to pass to `add`, in order and with their chains.
-    pub const KINDS: [Kind; 2] = [Kind::Exec, Kind::End];
+    /// Judges the selected commands under the policy that `options` give. Unless those name projects,
+    /// each session keeps its own.
+    pub fn run(mut selection: Selection, options: Options) -> Result<Self> {
+        selection.filter.kinds = vec![Kind::Exec, Kind::End];
+        let mut contexts = ReplayContexts::new(options);
+        let mut replay = Self::default();
+        selection.visit(LONGEST_CHAIN, |entry, session| {
+            replay.add(entry, session, contexts.of(session)?)
+        })?;
+        replay.warnings = contexts.warnings();
+        Ok(replay)
+    }
 
-    pub fn add(&mut self, entry: &Entry, session: &Session, court: &ReplayContext) -> Result<()> {
+    fn add(
+        &mut self,
+        entry: &LinkedRecord,
+        session: &LoggedSession,
+        context: &ReplayContext,
+    ) -> Result<()> {
         let exec = &entry.record;
         let Some(before) = exec.verdict else {
-            self.standings.remove(&session.id);
+            self.trust_by_command.remove(&session.id);
             return Ok(());
         };
-        let standings = self.standings.entry(session.id.clone()).or_default();
-        let inherited = exec.cause().and_then(|parent| standings.get(&parent).copied());
-        let caller = Remembered {
+        let trust_by_command = self.trust_by_command.entry(session.id.clone()).or_default();
+        let inherited = exec.cause().and_then(|parent| trust_by_command.get(&parent).copied());
+        let caller = RecordedCaller {
             entry,
-            standing: inherited.unwrap_or(InheritedTrust::None),
+            inherited_trust: inherited.unwrap_or(InheritedTrust::None),
             is_agent: exec.cause().is_none() && !session.command.is_empty(),
             wanted_input: Cell::new(false),
         };
         let command = command_of(exec);
-        let judge = || court.policy.judge_noting_state(&command, &caller, &court.workspace);
-        let (after, read_state) = court.account.act(judge)?;
+        let judge = || context.policy.judge_noting_state(&command, &caller, &context.workspace);
+        let (after, read_state) = context.account.act(judge)?;
         let passed_down = caller.passes_down(&after);
-        standings
-            .extend(exec.command.zip(Some(passed_down).filter(|it| *it != InheritedTrust::None)));
+        if let Some(command) = exec.command
+            && passed_down != InheritedTrust::None
+        {
+            trust_by_command.insert(command, passed_down);
+        }
 
         // Unseen input and redacted words can hide a match, but cannot make one.
         let may_be_stricter = after.verdict <= before;
-        let unknown = match () {
-            () if after.verdict == Verdict::Deny && after.loss.is_none() => None,
-            () if exec.rule.as_ref().is_some_and(|rule| rule.starts_with("phase.")) => {
-                Some(Unknown::Phase)
-            }
-            () if read_state => Some(Unknown::State),
-            () if may_be_stricter && caller.wanted_input.get() => Some(Unknown::Input),
-            () if may_be_stricter && is_redacted(exec) => Some(Unknown::Secret),
-            () => None,
+        let unknown = if after.verdict == Verdict::Deny && after.loss.is_none() {
+            None
+        } else if exec.rule.as_ref().is_some_and(|rule| rule.starts_with("phase.")) {
+            Some(Unknown::Phase)
+        } else if read_state {
+            Some(Unknown::State)
+        } else if may_be_stricter && caller.wanted_input.get() {
+            Some(Unknown::Input)
+        } else if may_be_stricter && is_redacted(exec) {
+            Some(Unknown::Secret)
+        } else {
+            None
         };
         self.commands += 1;
-        if after.verdict == before {
-            self.same_but_unsure += u64::from(unknown.is_some());
-        } else {
-            self.note(Difference { exec: exec.clone(), before, after, unknown, times: 0 });
+        if after.verdict != before {
+            self.note(VerdictChange { exec: exec.clone(), before, after, unknown, times: 0 });
+        } else if unknown.is_some() {
+            self.same_but_unsure += 1;
         }
         Ok(())
     }
 
-    fn note(&mut self, difference: Difference) {
-        let Difference { exec, before, after, unknown, .. } = &difference;
+    fn note(&mut self, difference: VerdictChange) {
+        let VerdictChange { exec, before, after, unknown, .. } = &difference;
         let verdicts = [before.name(), after.verdict.name()];
         let likeness = (exec.subject.clone(), verdicts, after.rule.clone(), *unknown);
         let place = *self.places.entry(likeness).or_insert(self.differences.len());
@@ -121,24 +152,24 @@ impl Replay {
 }
 
 /// A process as far as the log knows it.
-struct Remembered<'a> {
-    entry: &'a Entry,
-    standing: InheritedTrust,
+struct RecordedCaller<'a> {
+    entry: &'a LinkedRecord,
+    inherited_trust: InheritedTrust,
     is_agent: bool,
     wanted_input: Cell<bool>,
 }
 
-impl Remembered<'_> {
+impl RecordedCaller<'_> {
     /// A command that would be stopped counts as approved, since its children did run.
     fn passes_down(&self, decision: &Decision) -> InheritedTrust {
         match decision.verdict {
             _ if self.is_agent => InheritedTrust::Agent,
             Verdict::Ask | Verdict::Deny => InheritedTrust::Approved,
             _ if decision.stands_approved() => InheritedTrust::Approved,
-            _ if decision.covers_children && self.standing != InheritedTrust::Approved => {
+            _ if decision.covers_children && self.inherited_trust != InheritedTrust::Approved => {
                 InheritedTrust::Covered
             }
-            _ => self.standing,
+            _ => self.inherited_trust,
         }
     }
 
@@ -148,7 +179,7 @@ impl Remembered<'_> {
     }
 }
 
-impl Caller for Remembered<'_> {
+impl Caller for RecordedCaller<'_> {
     fn env(&self, _name: &str) -> Option<BString> {
         None
     }
@@ -170,7 +201,7 @@ impl Caller for Remembered<'_> {
     }
 
     fn standing(&self) -> InheritedTrust {
-        self.standing
+        self.inherited_trust
     }
 
     fn is_agent(&self) -> bool {

@@ -1,43 +1,45 @@
 //! Holds recorded commands against a policy: what it would have decided, and what it could allow.
 
-pub mod judging;
-pub mod suggest;
+mod judging;
+mod suggest;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use guard_policy::redact;
 use guard_policy::{Command, Options, Policy, Sources, Workspace};
 use guard_sys::account::Account;
 use guard_sys::state;
 
-use super::record::Record;
-use super::session::Session;
+pub use self::judging::{Replay, Unknown, VerdictChange};
+pub use self::suggest::{Permit, Suggestion, suggest};
+use crate::error::Result;
+use crate::record::LogRecord;
+use crate::session::LoggedSession;
 
 /// A policy as it would stand today for one user and one set of projects.
-pub struct ReplayContext {
+struct ReplayContext {
     account: Account,
     policy: Policy,
     workspace: Workspace,
 }
 
-/// Loads each court once, however many sessions share it.
-pub struct Courts {
+/// Loads each context once, however many sessions share it.
+struct ReplayContexts {
     /// Without projects, each session keeps its own.
     options: Options,
     loaded: HashMap<(u32, Vec<PathBuf>), ReplayContext>,
 }
 
-impl Courts {
-    pub fn new(options: Options) -> Self {
+impl ReplayContexts {
+    fn new(options: Options) -> Self {
         Self { options, loaded: HashMap::new() }
     }
 
-    pub fn of(&mut self, session: &Session) -> Result<&ReplayContext> {
+    fn of(&mut self, session: &LoggedSession) -> Result<&ReplayContext> {
         let mut projects = self.options.projects.clone();
         if projects.is_empty() {
             projects.extend(session.projects.iter().map(|project| project.as_path().to_owned()));
@@ -51,8 +53,9 @@ impl Courts {
         }
     }
 
-    pub fn warnings(&self) -> Vec<&String> {
-        let mut all: Vec<_> = self.loaded.values().flat_map(|it| it.policy.warnings()).collect();
+    fn warnings(&self) -> Vec<String> {
+        let mut all: Vec<_> =
+            self.loaded.values().flat_map(|context| context.policy.warnings()).cloned().collect();
         all.sort();
         all.dedup();
         all
@@ -76,7 +79,7 @@ impl ReplayContext {
 }
 
 /// The command of an exec record, under the names of its file and of its `argv[0]`.
-fn command_of(exec: &Record) -> Command {
+fn command_of(exec: &LogRecord) -> Command {
     let argv = exec.parts().into_iter().map(BString::from).collect();
     let cwd = exec.detail.cwd.as_ref().map_or(Path::new("/"), |cwd| cwd.as_path());
     let mut command = Command::typed(argv, cwd);
@@ -87,6 +90,6 @@ fn command_of(exec: &Record) -> Command {
     command
 }
 
-fn is_redacted(exec: &Record) -> bool {
+fn is_redacted(exec: &LogRecord) -> bool {
     exec.subject.contains_str(redact::MARK)
 }

@@ -2,35 +2,51 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use bstr::{BString, ByteSlice};
-use guard_policy::{Terminal, Verdict};
+use guard_policy::{Options, Terminal, Verdict};
 
-use super::{ReplayContext, command_of, is_redacted};
-use crate::record::{Answer, Record};
+use super::{ReplayContext, ReplayContexts, command_of, is_redacted};
+use crate::error::Result;
+use crate::record::{Answer, Kind, LogRecord};
+use crate::selection::Selection;
 
 /// The rule of a question that only the default verdict raised.
 const DEFAULT_RULE: &str = "default";
 /// In bytes. A longer command is a script that will not come again.
 const LONGEST: usize = 1000;
 
+/// Holds an addition to a policy that lets commands run unasked.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Permit {
-    /// For `[lists] allow`, which lifts only the default verdict.
+    /// This pattern is for `[lists] allow`, which lifts only the default verdict.
     Pattern(String),
-    /// For `approved`, which lifts a rule's question for exactly these arguments.
+    /// These words are for `approved`, which lifts a rule's question for exactly these arguments.
     Command(Vec<String>),
 }
 
+/// Proposes one addition to a policy.
 pub struct Suggestion {
+    /// This is what to add.
     pub permit: Permit,
+    /// It would have spared this many approvals.
     pub approvals: u64,
-    /// The rules that asked.
+    /// These rules asked.
     pub rules: BTreeSet<String>,
 }
 
+/// Proposes what to allow, from the selected commands that a person approved at least `least` times
+/// and never rejected. The most frequent comes first. `options` give the policy of today.
+pub fn suggest(mut selection: Selection, options: Options, least: u64) -> Result<Vec<Suggestion>> {
+    selection.filter.kinds = vec![Kind::Exec];
+    selection.filter.verdicts = vec![Verdict::Ask];
+    let mut contexts = ReplayContexts::new(options);
+    let mut answers = Answers::default();
+    selection.visit(0, |entry, session| answers.add(&entry.record, contexts.of(session)?))?;
+    Ok(answers.suggestions(least))
+}
+
 #[derive(Default)]
-pub struct Answers {
+struct Answers {
     /// Approvals of what only the default verdict asked about, by the text that lists see.
     unlisted: BTreeMap<String, u64>,
     ruled: BTreeMap<Vec<String>, (u64, BTreeSet<String>)>,
@@ -40,9 +56,9 @@ pub struct Answers {
 
 impl Answers {
     /// Takes an exec whose verdict was `ask`.
-    pub fn add(&mut self, exec: &Record, court: &ReplayContext) -> Result<()> {
+    fn add(&mut self, exec: &LogRecord, context: &ReplayContext) -> Result<()> {
         let command = command_of(exec);
-        let text = court.policy.text_for_lists(&command, &court.workspace);
+        let text = context.policy.text_for_lists(&command, &context.workspace);
         let words = plain_words(&command.argv);
         if exec.detail.answer == Some(Answer::Rejected) {
             self.rejected_texts.insert(text);
@@ -51,8 +67,9 @@ impl Answers {
         }
         let fit = !exec.objected_to() && !is_redacted(exec) && exec.subject.len() <= LONGEST;
         let (Some(words), Some(rule), true) = (words, &exec.rule, fit) else { return Ok(()) };
-        let today =
-            court.account.act(|| court.policy.judge(&command, &Terminal, &court.workspace))?;
+        let today = context
+            .account
+            .act(|| context.policy.judge(&command, &Terminal, &context.workspace))?;
         let is_settled = match today.verdict {
             Verdict::Allow => today.covers_children,
             verdict => verdict == Verdict::Deny,
@@ -70,7 +87,7 @@ impl Answers {
     }
 
     /// What was approved at least `least` times and never rejected, the most frequent first.
-    pub fn suggestions(mut self, least: u64) -> Vec<Suggestion> {
+    fn suggestions(mut self, least: u64) -> Vec<Suggestion> {
         let by_default = |(pattern, approvals)| Suggestion {
             permit: Permit::Pattern(pattern),
             approvals,
@@ -130,7 +147,7 @@ fn family(text: &str) -> &str {
     let mut words = text.split(' ');
     let (program, second) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
     let is_subcommand = second.starts_with(|first: char| first.is_ascii_lowercase())
-        && second.chars().all(|it| it.is_ascii_lowercase() || it == '-');
+        && second.chars().all(|letter| letter.is_ascii_lowercase() || letter == '-');
     if is_subcommand { &text[..program.len() + 1 + second.len()] } else { text }
 }
 
@@ -156,12 +173,13 @@ mod tests {
         ) {
             let mut all = Answers::default();
             for (text, approved) in &answers {
-                match approved {
-                    true => *all.unlisted.entry(text.clone()).or_default() += 1,
-                    false => _ = all.rejected_texts.insert(text.clone()),
+                if *approved {
+                    *all.unlisted.entry(text.clone()).or_default() += 1;
+                } else {
+                    all.rejected_texts.insert(text.clone());
                 }
             }
-            let patterns = regex::RegexSet::new(all.patterns().iter().map(|it| &it.0)).unwrap();
+            let patterns = regex::RegexSet::new(all.patterns().iter().map(|(pattern, _)| pattern)).unwrap();
             for (text, _) in &answers {
                 prop_assert_eq!(patterns.is_match(text), !all.rejected_texts.contains(text), "{}", text);
             }

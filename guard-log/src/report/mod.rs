@@ -1,21 +1,23 @@
 //! The HTML report: one page that holds its data, style and script, and loads nothing.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::{Context, Result, ensure};
 use guard_policy::as_path;
 use guard_sys::text::{inert, shorten};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::PhaseHistory;
 use crate::describe::{self, Wording};
-use crate::query::Entry;
+use crate::error::{Error, Result};
+use crate::json;
+use crate::phase_history::PhaseHistory;
+use crate::query::{LONGEST_CHAIN, LinkedRecord};
 use crate::record::{Bytes, Kind};
-use crate::session::Session;
-use crate::{json, table};
+use crate::selection::Selection;
+use crate::session::LoggedSession;
+use crate::stream::Cursor;
 
 /// Browsers cap an element's height, and with it the rows of a list that scrolls.
 const MOST_EVENTS: usize = 500_000;
@@ -28,7 +30,7 @@ type Text = usize;
 
 /// One event. `unpack` in page.js reads it by position, which keeps a page a third the size.
 #[derive(Serialize)]
-struct Row(
+struct PageRow(
     /// The record's id.
     u64,
     /// The time in milliseconds.
@@ -45,23 +47,44 @@ struct Row(
     [Text; 10],
 );
 
-pub struct Report<'a> {
-    sessions: Vec<&'a Session>,
+/// Holds the events of some sessions, ready to be written as one web page.
+pub struct HtmlReport<'a> {
+    phases: Vec<PhaseHistory>,
+    sessions: Vec<&'a LoggedSession>,
     wording: Wording<'a>,
-    rows: Vec<Row>,
+    rows: Vec<PageRow>,
     /// The row of each exec, by its session and record.
     execs: HashMap<(Text, u64), usize>,
     texts: HashMap<String, Text>,
     text_bytes: usize,
 }
 
-impl<'a> Report<'a> {
-    pub fn new(sessions: Vec<&'a Session>) -> Self {
+impl<'a> HtmlReport<'a> {
+    /// Reads the selected records from the logs.
+    pub fn read(selection: &'a Selection) -> Result<Self> {
+        if selection.is_empty() {
+            return Err(Error::NoSessions);
+        }
+        let mut report = Self::new(selection.sessions().collect());
+        let mut stream = selection.stream(Cursor::default(), LONGEST_CHAIN);
+        while let Some(entry) = stream.take()? {
+            report.add(&entry)?;
+        }
+        report.phases = PhaseHistory::all(selection)?;
+        Ok(report)
+    }
+
+    fn new(sessions: Vec<&'a LoggedSession>) -> Self {
         let mut projects = sessions.iter().map(|session| session.projects.first());
-        let shared = projects.next().flatten().filter(|one| projects.all(|it| it == Some(one)));
+        let shared =
+            projects.next().flatten().filter(|one| projects.all(|project| project == Some(one)));
         Self {
-            wording: Wording { project: shared.map(Bytes::as_path), user_name: table::user_name },
+            wording: Wording {
+                project: shared.map(Bytes::as_path),
+                user_name: describe::user_name,
+            },
             sessions,
+            phases: Vec::new(),
             rows: Vec::new(),
             execs: HashMap::new(),
             texts: HashMap::from([(String::new(), 0)]),
@@ -70,20 +93,23 @@ impl<'a> Report<'a> {
     }
 
     /// Adds an entry, and the commands that led to it if they are not there yet.
-    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+    fn add(&mut self, entry: &LinkedRecord) -> Result<()> {
         let lineage = entry.chain.iter().rev().map(|exec| &**exec).chain([entry]);
         let session = self.text(inert(&entry.record.session));
-        lineage.fold(None, |parent, member| Some(self.row_of(member, session, parent)));
-        ensure!(
-            self.rows.len() <= MOST_EVENTS && self.text_bytes <= MOST_TEXT_BYTES,
-            "a page holds at most {MOST_EVENTS} events and {} MB of text; \
-             narrow it with --session, --since or --until",
-            MOST_TEXT_BYTES >> 20
-        );
+        let mut parent = None;
+        for member in lineage {
+            parent = Some(self.row_of(member, session, parent));
+        }
+        if self.rows.len() > MOST_EVENTS || self.text_bytes > MOST_TEXT_BYTES {
+            return Err(Error::ReportTooLarge {
+                events: MOST_EVENTS,
+                megabytes: MOST_TEXT_BYTES >> 20,
+            });
+        }
         Ok(())
     }
 
-    fn row_of(&mut self, entry: &Entry, session: Text, parent: Option<usize>) -> usize {
+    fn row_of(&mut self, entry: &LinkedRecord, session: Text, parent: Option<usize>) -> usize {
         let (record, detail, index) = (&entry.record, &entry.record.detail, self.rows.len());
         if record.kind == Kind::Exec {
             let row = *self.execs.entry((session, record.id)).or_insert(index);
@@ -95,7 +121,8 @@ impl<'a> Report<'a> {
         let mut changed = Vec::new();
         if record.kind.changes_a_file() && !record.refused() {
             // A hard link leaves its source as it was.
-            let paths = record.parts().into_iter().skip(usize::from(record.kind == Kind::Link));
+            let unchanged = if record.kind == Kind::Link { 1 } else { 0 };
+            let paths = record.parts().into_iter().skip(unchanged);
             changed.extend(
                 paths.map(|path| self.text(describe::path(as_path(path), wording.project))),
             );
@@ -105,7 +132,7 @@ impl<'a> Report<'a> {
             Some(record.kind.name().into()),
             Some(describe::outcome(record).into()),
             Some(wording.subject(record)),
-            table::result(entry),
+            describe::result(entry),
             describe::why(record),
             detail.instead.as_ref().map(inert),
             wording.answer(record),
@@ -114,7 +141,8 @@ impl<'a> Report<'a> {
         ];
         let texts = texts.map(|text| text.map_or(0, |text| self.text(text)));
         let time = record.time.as_millisecond();
-        let row = Row(record.id, time, parent, detail.pid, record.objected_to(), changed, texts);
+        let row =
+            PageRow(record.id, time, parent, detail.pid, record.objected_to(), changed, texts);
         self.rows.push(row);
         index
     }
@@ -127,11 +155,15 @@ impl<'a> Report<'a> {
         })
     }
 
-    pub fn write(&self, out: &mut impl Write, phases: &[PhaseHistory]) -> Result<()> {
+    /// Writes the page.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let mut texts = vec![""; self.texts.len()];
-        self.texts.iter().for_each(|(text, index)| texts[*index] = text);
-        let sessions: Vec<String> = self.sessions.iter().map(|it| table::summary(it)).collect();
-        let about = json!({ "made": Timestamp::now().as_millisecond(), "sessions": sessions, "phases": phases });
+        for (text, index) in &self.texts {
+            texts[*index] = text;
+        }
+        let sessions: Vec<String> =
+            self.sessions.iter().map(|session| describe::session_summary(session)).collect();
+        let about = json!({ "made": Timestamp::now().as_millisecond(), "sessions": sessions, "phases": self.phases });
 
         // Only the page's own script can run, should any text ever get through as markup.
         let nonce = format!("{:016x}{:016x}", guard_sys::random(), guard_sys::random());
@@ -147,7 +179,7 @@ impl<'a> Report<'a> {
                 ),
             );
         let (before, after) =
-            page.split_once("@DATA@").context("the page has no place for data")?;
+            page.split_once("@DATA@").expect("page.html has a place for the data");
         write!(
             out,
             "{before}[{},{},[",
@@ -158,6 +190,6 @@ impl<'a> Report<'a> {
             out.write_all(if index == 0 { b"" } else { b"," })?;
             serde_json::to_writer(&mut *out, row)?;
         }
-        Ok(write!(out, "]]{after}")?)
+        write!(out, "]]{after}")
     }
 }

@@ -1,42 +1,56 @@
 //! Checks a log's hash chain, and compares it with the heads that the journal holds.
 
-use std::collections::HashMap;
-use std::io::BufRead;
+mod heads;
 
-use anyhow::{Context, Result};
-use guard_sys::text::count;
-use guard_sys::text::inert;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use guard_sys::text::{count, inert};
+use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
-use serde_json::Value;
 
-use super::block_bloom::{BLOCK, BlockBloom};
-use super::journal;
-use super::reader::Log;
-use super::record::Kind;
-use super::row::{Hash, Row, first_hash};
-use super::session::{Session, Tally};
-use super::store::{self, Head};
+use self::heads::Heads;
+use crate::block_bloom::{BLOCK, BlockBloom};
+use crate::error::Result;
+use crate::reader::Log;
+use crate::record::{Detail, Kind};
+use crate::row::{Hash, Row, first_hash};
+use crate::session::{LoggedSession, SessionTotals};
+use crate::store::Head;
 
 const MOST_PROBLEMS: usize = 20;
 
-/// What the journal says about the log of each uid.
-pub type Heads = HashMap<u32, Vec<Head>>;
+/// Chooses the logs to check, and the heads to compare them with.
+#[derive(Clone, Debug, Default)]
+pub struct VerifyOptions {
+    /// These folders hold copies of logs. Without any, this machine's logs are checked.
+    pub copies: Vec<PathBuf>,
+    /// This file holds output of `journalctl --output json`, to use in place of this machine's journal.
+    pub heads_file: Option<PathBuf>,
+    /// The journal's heads from before this time are ignored.
+    pub since: Option<Timestamp>,
+}
 
+/// Says what the check of one log has found.
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
+    /// The log is that of this user. It is `None` if the database is too damaged to tell.
     pub uid: Option<u32>,
+    /// It holds this many records.
     pub records: u64,
     /// Records up to this one were pruned.
     pub pruned_through: u64,
-    /// The newest record that a head in the journal confirms.
+    /// A head in the journal confirms the records up to this one.
     pub confirmed_through: Option<u64>,
+    /// Its newest record has this id.
     pub last_record: u64,
+    /// Each text describes something that is wrong. They are safe to show.
     pub problems: Vec<String>,
 }
 
 impl Findings {
-    pub fn of_missing_log(uid: u32) -> Self {
+    fn of_missing_log(uid: u32) -> Self {
         let problems = vec!["the journal has heads of this user's log, but the log is gone".into()];
         Self { uid: Some(uid), problems, ..Self::default() }
     }
@@ -50,51 +64,41 @@ impl Findings {
     }
 }
 
-/// The heads of each uid's log, from the output of `journalctl --output json`.
-pub fn read_heads(entries: impl BufRead) -> Result<Heads> {
-    let mut heads: Heads = HashMap::new();
-    for (index, line) in entries.lines().enumerate() {
-        let line = line.with_context(|| format!("line {}", index + 1))?;
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if line.is_empty() {
-            continue;
-        }
-        let entry: Value = serde_json::from_str(line).with_context(|| {
-            format!("line {} is not from `journalctl --output json`", index + 1)
-        })?;
-        let field = |name: &str| entry[name].as_str();
-        let head = || {
-            let hash = blake3::Hash::from_hex(field("GUARD_HASH")?).ok()?.into();
-            let head = Head {
-                log: field("GUARD_LOG")?.into(),
-                id: field("GUARD_RECORD")?.parse().ok()?,
-                hash,
-            };
-            Some((field("GUARD_UID")?.parse().ok()?, head))
-        };
-        // Anyone can write to the journal, but journald itself sets `_UID`.
-        if field("MESSAGE_ID") == Some(journal::HEAD)
-            && field("_UID") == Some("0")
-            && let Some((uid, head)) = head()
-        {
-            heads.entry(uid).or_default().push(head);
+/// Checks each log. A log that the journal knows but that is gone has findings too.
+pub fn verify(options: &VerifyOptions) -> Result<Vec<Findings>> {
+    let of_this_machine = options.copies.is_empty();
+    // The heads are read first, or they could be ahead of the logs.
+    let heads = match &options.heads_file {
+        Some(path) => heads::in_file(path)?,
+        None if of_this_machine => heads::in_journal(options.since)?,
+        None => Heads::new(),
+    };
+    let mut all = Vec::new();
+    for log in Log::open_all(&options.copies)? {
+        all.push(verify_log(&log, &heads)?);
+    }
+    let caller = rustix::process::geteuid();
+    for &uid in heads.keys() {
+        let is_expected = of_this_machine && (caller.is_root() || caller.as_raw() == uid);
+        let may_be_there = all.iter().any(|findings| findings.uid.is_none_or(|found| found == uid));
+        if is_expected && !may_be_there {
+            all.push(Findings::of_missing_log(uid));
         }
     }
-    Ok(heads)
+    Ok(all)
 }
 
-/// The heads must have been read before this is called, or they may be ahead of the log.
-pub fn verify(log: &Log, heads: &Heads) -> Result<Findings> {
+fn verify_log(log: &Log, heads: &Heads) -> Result<Findings> {
     let checked = log.read(|database| {
         let mut findings = Findings::default();
         let (id, uid): (String, u32) =
             database
                 .query_row("SELECT id, uid FROM log", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
         findings.uid = Some(uid);
-        let tallies = check_chain(database, &id, &mut findings)?;
+        let all_totals = check_chain(database, &id, &mut findings)?;
         check_heads(database, &id, heads.get(&uid).map_or(&[], Vec::as_slice), &mut findings)?;
         if findings.problems.is_empty() {
-            check_summaries(database, tallies, &mut findings)?;
+            check_summaries(database, all_totals, &mut findings)?;
         }
         let soundness: String =
             database.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
@@ -104,7 +108,7 @@ pub fn verify(log: &Log, heads: &Heads) -> Result<Findings> {
         Ok(findings)
     });
     match checked {
-        Err(error) if store::is_damage(&error) => {
+        Err(error) if error.is_damage() => {
             let problems = vec![format!("the database is damaged: {}", error.root_cause())];
             Ok(Findings { problems, ..Findings::default() })
         }
@@ -124,7 +128,7 @@ fn anchor(database: &Connection, log: &str) -> Result<(u64, Hash)> {
             .optional()?;
     }
     let pruned = prune.and_then(|detail| {
-        let detail: super::record::Detail = serde_json::from_str(&detail).ok()?;
+        let detail: Detail = serde_json::from_str(&detail).ok()?;
         Some((detail.through?, blake3::Hash::from_hex(detail.through_hash?).ok()?.into()))
     });
     Ok(pruned.unwrap_or_else(|| (0, first_hash(log))))
@@ -134,11 +138,11 @@ fn check_chain(
     database: &Connection,
     log: &str,
     findings: &mut Findings,
-) -> Result<HashMap<String, Tally>> {
+) -> Result<HashMap<String, SessionTotals>> {
     let (mut last, mut previous) = anchor(database, log)?;
     findings.pruned_through = last;
-    let mut tallies: HashMap<String, Tally> = HashMap::new();
-    let mut sieve = BlockBloom::load(database, 0)?;
+    let mut all_totals: HashMap<String, SessionTotals> = HashMap::new();
+    let mut bloom = BlockBloom::load(database, 0)?;
     let mut select =
         database.prepare(&format!("SELECT {}, hash FROM records ORDER BY id", Row::COLUMNS))?;
     let mut rows = select.query([])?;
@@ -152,16 +156,18 @@ fn check_chain(
         let sound = Row::read(columns).ok().filter(|row| row.hash(&previous) == stored);
         match (id - last - 1, sound) {
             (0, Some(row)) => {
-                if sieve.block != id / BLOCK {
-                    sieve = BlockBloom::load(database, id / BLOCK)?;
+                if bloom.block != id / BLOCK {
+                    bloom = BlockBloom::load(database, id / BLOCK)?;
                 }
-                if !sieve.covers(&row) {
+                if !bloom.covers(&row) {
                     findings.add(format!(
                         "record {id} is hidden from queries: the search index was edited"
                     ));
                 }
                 match row.decode() {
-                    Ok(record) => tallies.entry(record.session.clone()).or_default().add(&record),
+                    Ok(record) => {
+                        all_totals.entry(record.session.clone()).or_default().add(&record)
+                    }
                     Err(_) => findings.add(format!("record {id} cannot be read")),
                 }
             }
@@ -172,7 +178,7 @@ fn check_chain(
         (last, previous) = (id, stored);
     }
     findings.last_record = last;
-    Ok(tallies)
+    Ok(all_totals)
 }
 
 fn check_heads(
@@ -220,29 +226,29 @@ fn check_heads(
 /// The summaries also show a tail that was cut carelessly, without the journal.
 fn check_summaries(
     database: &Connection,
-    mut tallies: HashMap<String, Tally>,
+    mut all_totals: HashMap<String, SessionTotals>,
     findings: &mut Findings,
 ) -> Result<()> {
-    tallies.remove("");
-    let Ok(sessions) = Session::load_all(database) else {
+    all_totals.remove("");
+    let Ok(sessions) = LoggedSession::load_all(database) else {
         findings.add("the summaries of the sessions cannot be read".into());
         return Ok(());
     };
-    for Session { id, tally, .. } in sessions {
-        let counted = tallies.remove(&id);
-        if tally.last_record > findings.last_record {
+    for LoggedSession { id, totals, .. } in sessions {
+        let counted = all_totals.remove(&id);
+        if totals.last_record > findings.last_record {
             findings.add(format!(
                 "the tail was cut off: session {} reached record {}",
                 inert(id),
-                tally.last_record
+                totals.last_record
             ));
-        } else if tally.first_record > findings.pruned_through && counted != Some(tally) {
+        } else if totals.first_record > findings.pruned_through && counted != Some(totals) {
             findings.add(format!("the summary of session {} does not fit its records", inert(id)));
         }
     }
-    for (id, _) in tallies
+    for (id, _) in all_totals
         .into_iter()
-        .filter(|(_, tally)| tally.commands + tally.refusals + tally.file_changes > 0)
+        .filter(|(_, totals)| totals.commands + totals.refusals + totals.file_changes > 0)
     {
         findings.add(format!("session {} was removed from the list of sessions", inert(id)));
     }
