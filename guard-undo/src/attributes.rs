@@ -1,6 +1,5 @@
 //! A file's group, ACLs and extended attributes.
 
-use std::collections::HashMap;
 use std::io::{Error, Result};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,8 +9,7 @@ use rustix::fs::{self, Gid, OFlags, XattrFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::direct;
-use super::entry::Entry;
+use crate::direct;
 
 /// The kernel's limit for a list of names and for a value, and ours for all of a file's values.
 const MOST_BYTES: usize = 64 << 10;
@@ -96,38 +94,5 @@ impl Attributes {
             fs::setxattr(at, &name[..], value, XattrFlags::empty())?;
         }
         Ok(())
-    }
-}
-
-/// The attributes of a list of entries. The stored form of an entry has no place for them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct AttributeTable {
-    distinct: Vec<Attributes>,
-    /// For each entry, its place in `distinct`.
-    places: Vec<Option<usize>>,
-}
-
-impl AttributeTable {
-    /// Collects the entries' attributes.
-    pub fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
-        let (mut table, mut seen) = (Self::default(), HashMap::new());
-        for entry in entries {
-            let place = entry.attributes.as_deref().map(|attributes| {
-                *seen.entry(attributes).or_insert_with(|| {
-                    table.distinct.push(attributes.clone());
-                    table.distinct.len() - 1
-                })
-            });
-            table.places.push(place);
-        }
-        table
-    }
-
-    /// Gives the same entries, in the same order, their attributes back.
-    pub fn apply<'a>(self, entries: impl Iterator<Item = &'a mut Entry>) {
-        let distinct: Vec<_> = self.distinct.into_iter().map(Arc::new).collect();
-        for (entry, place) in entries.zip(self.places) {
-            entry.attributes = place.and_then(|place| distinct.get(place).cloned());
-        }
     }
 }

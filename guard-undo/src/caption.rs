@@ -18,12 +18,16 @@ pub struct Caption {
 }
 
 impl Caption {
+    /// Keeps the beginning of these arguments.
     pub fn of(argv: &[BString]) -> Self {
         let whole: usize = argv.iter().map(|word| word.len() + 1).sum();
         let mut beginning = vec![0; whole.min(BYTES_KEPT + 1)];
         let mut room = beginning.as_mut_slice();
         for word in argv {
-            let _ = room.write_all(word).and_then(|()| room.write_all(b"\0"));
+            let is_full = room.write_all(word).and_then(|()| room.write_all(b"\0")).is_err();
+            if is_full {
+                break;
+            }
         }
         let is_cut = beginning.len() > BYTES_KEPT;
         // Half of a secret would not be recognised, so a cut falls between words.
@@ -32,6 +36,7 @@ impl Caption {
         Self { beginning, is_cut }
     }
 
+    /// Returns the command as one line, with its secrets redacted.
     pub fn line(&self) -> String {
         let words = self.beginning.split(|byte| *byte == 0).filter(|_| !self.beginning.is_empty());
         let words: Vec<BString> = words.map(BString::from).collect();

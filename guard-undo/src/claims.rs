@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::absence::{Absence, Period};
-use super::entry::{Entry, Nanos};
-use super::journal::{How, Version};
+use crate::journal::{How, Version};
+use crate::path_state::{Nanos, PathState};
+use crate::unrecorded::{Period, UnrecordedTime};
 
+/// Says who made a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Author {
     /// A process of the session. The number is a place in the timeline's list of commands.
@@ -19,6 +20,7 @@ pub enum Author {
     Undo,
 }
 
+/// Remembers who touched a path, so that its next change can be put down to them.
 struct Claim {
     /// Those who touched the path since its last version, the latest last.
     authors: Vec<Author>,
@@ -37,6 +39,7 @@ impl Claim {
     }
 }
 
+/// Holds the touches that can still explain a change.
 #[derive(Default)]
 pub struct Claims {
     paths: HashMap<PathBuf, Claim>,
@@ -52,14 +55,14 @@ pub struct Claims {
     quiet_until: Nanos,
     ended: bool,
     /// Holds for the next scan.
-    absence: Option<Absence>,
-    /// Records are lost, so a change that a later scan finds may have been made long before.
+    unrecorded: Option<UnrecordedTime>,
+    /// Entries are lost, so a change that a later scan finds may have been made long before.
     is_damaged: bool,
-    /// Touches that the next scan needs may be among the lost records.
+    /// Touches that the next scan needs may be among the lost entries.
     lacks_touches: bool,
-    /// Who touched what, where a lost record may have held the result.
+    /// Who touched what, where a lost entry may have held the result.
     unanswered: HashMap<PathBuf, Vec<Author>>,
-    /// During an absence, the earliest change time in each folder, which has none of its own.
+    /// After an unrecorded time, the earliest change time in each folder, which has none of its own.
     folder_times: HashMap<PathBuf, Nanos>,
 }
 
@@ -68,8 +71,8 @@ fn change_time(version: &Version) -> Option<Nanos> {
     version.after.as_ref().map(|after| after.stamp.changed).filter(|time| *time != 0)
 }
 
-fn is_closed_folder(entry: &Entry) -> bool {
-    entry.is_folder() && (!entry.is_listed() || entry.mode & 0o500 != 0o500)
+fn is_closed_folder(state: &PathState) -> bool {
+    state.is_folder() && (!state.is_listed() || state.mode & 0o500 != 0o500)
 }
 
 impl Claims {
@@ -92,7 +95,10 @@ impl Claims {
     }
 
     pub fn close(&mut self, path: &Path, time: Nanos) {
-        if let Some(claim) = self.paths.get_mut(path).filter(|it| it.open && it.touched <= time) {
+        if let Some(claim) = self.paths.get_mut(path)
+            && claim.open
+            && claim.touched <= time
+        {
             (claim.open, claim.active) = (false, time);
         }
     }
@@ -106,11 +112,11 @@ impl Claims {
     }
 
     /// Holds for the next scan.
-    pub fn absent(&mut self, absence: Absence) {
-        self.absence = Some(absence);
+    pub fn unrecorded(&mut self, unrecorded: UnrecordedTime) {
+        self.unrecorded = Some(unrecorded);
     }
 
-    /// Records are lost at this place in the journal.
+    /// Entries are lost at this place in the journal.
     pub fn damage(&mut self) {
         (self.is_damaged, self.lacks_touches) = (true, !self.ended);
         for (path, claim) in self.paths.iter().filter(|(_, claim)| !claim.used) {
@@ -138,13 +144,13 @@ impl Claims {
     /// Lets a write through one name of a file explain the change under its other names.
     pub fn begin_scan(&mut self, versions: &[Version]) {
         for version in versions {
-            let claim = self.paths.get(&version.path).filter(|it| it.holds(self.quiet_until));
+            let claim = self.paths.get(&version.path).filter(|claim| claim.holds(self.quiet_until));
             if let Some(author) = claim.and_then(|claim| claim.authors.last())
                 && let Some(after) = version.after.as_ref().filter(|after| after.stamp.linked)
             {
                 self.inodes.insert(after.stamp.inode, *author);
             }
-            if let Some(time) = change_time(version).filter(|_| self.absence.is_some()) {
+            if let Some(time) = change_time(version).filter(|_| self.unrecorded.is_some()) {
                 for folder in version.path.ancestors().skip(1) {
                     let earliest = self.folder_times.entry(folder.to_owned()).or_insert(time);
                     *earliest = time.min(*earliest);
@@ -155,9 +161,11 @@ impl Claims {
 
     pub fn end_scan(&mut self) {
         self.undone.clear();
-        (self.absence, self.lacks_touches) = (None, false);
+        (self.unrecorded, self.lacks_touches) = (None, false);
         self.folder_times.clear();
-        self.reopened.drain(..).for_each(|folder| _ = self.closed.remove(&folder));
+        for folder in self.reopened.drain(..) {
+            self.closed.remove(&folder);
+        }
     }
 
     /// Who made a version, and when they last touched it.
@@ -171,11 +179,13 @@ impl Claims {
                 authors = vec![Author::Unsure];
             }
         }
-        if let Some(author) = self.author_in_absence(version, &authors) {
+        if let Some(author) = self.author_while_unrecorded(version, &authors) {
             (authors, time) = (vec![author], None);
         }
         if version.after.as_ref().is_some_and(is_closed_folder) {
-            self.closed.extend(authors.last().map(|author| (version.path.clone(), *author)));
+            if let Some(author) = authors.last() {
+                self.closed.insert(version.path.clone(), *author);
+            }
         } else if self.closed.contains_key(&version.path) {
             self.reopened.push(version.path.clone());
         }
@@ -183,12 +193,12 @@ impl Claims {
     }
 
     /// Overrules `found` for a change that may have come after the session's end.
-    fn author_in_absence(&self, version: &Version, found: &[Author]) -> Option<Author> {
-        let absence = self.absence.filter(|_| found != [Author::Undo])?;
+    fn author_while_unrecorded(&self, version: &Version, found: &[Author]) -> Option<Author> {
+        let unrecorded = self.unrecorded.filter(|_| found != [Author::Undo])?;
         let is_claimed = found.iter().any(|author| matches!(author, Author::Session(_)));
         let changed =
             change_time(version).or_else(|| self.folder_times.get(&version.path).copied());
-        match changed.map(|time| absence.period(time)) {
+        match changed.map(|time| unrecorded.period(time)) {
             Some(Period::DuringSession) => None,
             Some(Period::AfterReboot) if !is_claimed => Some(Author::Outside),
             None if is_claimed => None,
@@ -202,12 +212,16 @@ impl Claims {
         }
         let above = || version.path.ancestors().skip(1);
         let moves = above().filter_map(|folder| self.subtrees.get(folder).copied());
-        let moved = moves.filter(|(_, time)| *time >= self.quiet_until).max_by_key(|it| it.1);
+        let moved =
+            moves.filter(|(_, time)| *time >= self.quiet_until).max_by_key(|(_, time)| *time);
         // A write through a hard link elsewhere is the one change that no watch notices.
         let unnoticed = version.noticed.is_none();
         let direct = self.paths.get_mut(&version.path);
-        let direct = direct.filter(|it| it.holds(self.quiet_until) || (it.linked && unnoticed));
-        if let Some(claim) = direct.filter(|it| moved.is_none_or(|(_, time)| time <= it.touched)) {
+        let direct =
+            direct.filter(|claim| claim.holds(self.quiet_until) || (claim.linked && unnoticed));
+        if let Some(claim) =
+            direct.filter(|claim| moved.is_none_or(|(_, time)| time <= claim.touched))
+        {
             claim.used = true;
             return (claim.authors.clone(), Some(claim.touched));
         } else if let Some((author, time)) = moved {

@@ -3,11 +3,11 @@
 //! A journal's times are the time since the boot plus an offset that is fixed for each boot, so they
 //! never go back. The offset makes them equal to the wall clock until somebody sets that.
 
-use super::entry::Nanos;
-use super::journal::Record;
-use super::machine::{Machine, SMALLEST_STEP};
+use crate::journal::JournalEntry;
+use crate::machine::{Machine, SMALLEST_STEP};
+use crate::path_state::Nanos;
 
-/// The clock as a journal's records describe it.
+/// The clock as a journal's entries describe it.
 #[derive(Default)]
 pub struct JournalClock {
     /// The boot in which the journal was last written. Early journals do not say.
@@ -28,48 +28,52 @@ struct Step {
 }
 
 impl JournalClock {
-    /// Takes the journal's records, in the order in which they were written.
-    pub fn apply(&mut self, record: &Record) {
-        let time = match record {
-            Record::Started(header) if self.latest == 0 => {
+    /// Takes the journal's entries, in the order in which they were written.
+    pub fn apply(&mut self, entry: &JournalEntry) {
+        let time = match entry {
+            JournalEntry::Started(header) if self.latest == 0 => {
                 self.started = header.started;
                 header.started
             }
-            Record::Boot { id, offset, time } => {
+            JournalEntry::Boot { id, offset, time } => {
                 (self.boot_id, self.offset) = (Some(id.clone()), *offset);
                 *time
             }
-            Record::ClockSet { since, time, ahead } => {
+            JournalEntry::ClockSet { since, time, ahead } => {
                 self.steps.push(Step { since: *since, until: *time, ahead: *ahead });
                 *time
             }
-            Record::Touch(touch) => touch.time,
-            Record::Heard { until: time }
-            | Record::Closed { time, .. }
-            | Record::Gap { time, .. }
-            | Record::Scan { time, .. }
-            | Record::Checkpoint { time, .. }
-            | Record::Undo { time, .. } => *time,
+            JournalEntry::Touch(touch) => touch.time,
+            JournalEntry::Delivered { until: time }
+            | JournalEntry::Closed { time, .. }
+            | JournalEntry::Gap { time, .. }
+            | JournalEntry::Scan { time, .. }
+            | JournalEntry::Checkpoint { time, .. }
+            | JournalEntry::Undo { time, .. } => *time,
             _ => return,
         };
         self.latest = self.latest.max(time);
     }
 
-    /// The records that bring the clock up to date with the machine. They go before any others.
-    pub fn news(&self, machine: &dyn Machine) -> Vec<Record> {
+    /// The entries that bring the clock up to date with the machine. They go before any others.
+    pub fn news(&self, machine: &dyn Machine) -> Vec<JournalEntry> {
         let (id, since_boot) = (machine.boot_id(), machine.since_boot());
-        let mut records = Vec::new();
+        let mut entries = Vec::new();
         let mut offset = self.offset;
         if self.boot_id.as_ref() != Some(&id) {
             offset = machine.boot_time().max(self.latest.saturating_sub(since_boot));
-            records.push(Record::Boot { id, offset, time: since_boot.saturating_add(offset) });
+            entries.push(JournalEntry::Boot {
+                id,
+                offset,
+                time: since_boot.saturating_add(offset),
+            });
         }
         let ahead = machine.boot_time().saturating_sub(offset);
         if ahead.abs_diff(self.ahead()) > SMALLEST_STEP as u64 {
             let time = since_boot.saturating_add(offset);
-            records.push(Record::ClockSet { since: self.latest, time, ahead });
+            entries.push(JournalEntry::ClockSet { since: self.latest, time, ahead });
         }
-        records
+        entries
     }
 
     /// A time of the present boot, on this clock.

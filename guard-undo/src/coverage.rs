@@ -8,10 +8,10 @@ use guard_policy::tools::Kept;
 use guard_sys::text;
 use guard_sys::text::count;
 
-use super::entry::Reason;
-use super::known::Known;
-use super::store::Store;
-use super::tools::Region;
+use crate::known::Known;
+use crate::path_state::UnsavedReason;
+use crate::store::Store;
+use crate::tools::Region;
 
 /// The recorder keeps this up to date for the controller's other threads.
 #[derive(Default)]
@@ -25,32 +25,39 @@ pub struct Coverage {
     pub on_change: Option<Box<dyn Fn() + Send>>,
 }
 
-/// What the fence must know about a history, to refuse the changes that it could not take back.
+/// Tells the fence what a history holds, so that it can refuse the changes that no undo could take
+/// back.
 #[derive(Default)]
 pub struct Holdings {
-    /// The projects and worktrees that have a baseline.
+    /// These projects and worktrees have a baseline.
     pub projects: Vec<PathBuf>,
-    /// The git folders in them.
+    /// These git folders lie in them.
     pub repositories: Vec<PathBuf>,
+    /// These files of the projects have no copy.
     pub project_files: Vec<Unsaved>,
+    /// These files in tools' folders have no copy.
     pub tool_files: Vec<Unsaved>,
-    /// The folders, of projects and of tools, that the history does not look into.
+    /// The history does not look into these folders of projects and of tools.
     pub unsaved_folders: Vec<PathBuf>,
-    /// The folders in which it holds every tool's file that is not named above, with their inodes.
+    /// In these folders, given with their inodes, it holds every tool's file that is not named
+    /// above.
     pub tool_folders: Vec<(PathBuf, u64)>,
 }
 
-/// A file of the person's of which there is no copy.
+/// Describes a file of the person's of which there is no copy.
 pub struct Unsaved {
+    /// The file lies here.
     pub path: PathBuf,
+    /// It had this inode when it was last seen.
     pub inode: u64,
+    /// It had this many bytes when it was last seen.
     pub size: u64,
-    /// Why it is not meant to have one.
+    /// It is not meant to have a copy, for this reason.
     pub kept: Option<Kept>,
 }
 
 impl Holdings {
-    pub fn new(known: &Known, projects: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(known: &Known, projects: Vec<PathBuf>) -> Self {
         let mut holdings = Self {
             projects,
             repositories: known.repositories.iter().cloned().collect(),
@@ -58,16 +65,16 @@ impl Holdings {
             ..Self::default()
         };
         for (path, reason) in known.unsaved() {
-            let Some(entry) = known.tree.get(path) else { continue };
-            let kept = if let Reason::Kept(kept) = reason { Some(kept) } else { None };
+            let Some(state) = known.tree.get(path) else { continue };
+            let kept = if let UnsavedReason::Kept(kept) = reason { Some(kept) } else { None };
             let file = Unsaved {
                 path: path.clone(),
-                inode: entry.stamp.inode,
-                size: entry.stamp.size,
+                inode: state.stamp.inode,
+                size: state.stamp.size,
                 kept,
             };
             match known.regions.of(path) {
-                _ if entry.is_folder() => holdings.unsaved_folders.push(file.path),
+                _ if state.is_folder() => holdings.unsaved_folders.push(file.path),
                 Region::Tool(_) => holdings.tool_files.push(file),
                 _ => holdings.project_files.push(file),
             }
@@ -91,8 +98,9 @@ pub fn failure(store: &Store, error: &Error) -> String {
 pub fn lack_of_room(store: &Store, known: &Known) -> Option<String> {
     // The fence keeps such files of tools as they are, whatever a person approves in a project.
     let is_of_project = |path: &PathBuf| known.regions.of(path) == Region::Project;
-    let mut files =
-        known.uncovered().filter(|(path, reason)| *reason == Reason::NoRoom && is_of_project(path));
+    let mut files = known
+        .uncovered()
+        .filter(|(path, reason)| *reason == UnsavedReason::NoRoom && is_of_project(path));
     let first = text::inert_path(files.next()?.0);
     let others = match files.count() {
         0 => String::new(),

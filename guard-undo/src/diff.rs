@@ -1,23 +1,89 @@
-//! One file's change as a unified diff.
+//! Compares a file's content before and after a change.
 
-use std::io::{Result, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::time::Duration;
 
-use bstr::ByteSlice;
-use guard_sys::text;
-use similar::TextDiff;
+use bstr::BString;
+use similar::{ChangeTag, TextDiff};
 
-use super::entry::{Body, Entry};
-use super::report::{Kind, Line, shown};
-use super::review::Review;
+use crate::path_state::{Body, PathState};
+use crate::report::{Kind, Line};
+use crate::review::Review;
 
+/// A file with more bytes than this is not compared.
 const LARGEST: u64 = 8_000_000;
 
-/// A side of the diff, or the words to show in place of one.
-fn side(entry: Option<&Entry>, review: &Review) -> std::result::Result<Vec<u8>, String> {
-    match entry.map(|entry| (&entry.body, entry.stamp.size)) {
+/// Says how a file's content changed.
+#[derive(Debug)]
+pub enum FileDiff {
+    /// The content can be compared line by line.
+    Text {
+        /// The file was there before the change.
+        existed_before: bool,
+        /// The file is there after the change.
+        exists_after: bool,
+        /// These are the parts of a unified diff.
+        hunks: Vec<DiffHunk>,
+    },
+    /// The content cannot be compared, for this reason.
+    Unavailable(String),
+}
+
+/// Holds changed lines that lie close together, with the lines around them.
+#[derive(Debug)]
+pub struct DiffHunk {
+    /// This text says where the lines lie, such as `@@ -1 +1,2 @@`.
+    pub header: String,
+    /// The lines come in the order of a unified diff.
+    pub lines: Vec<DiffLine>,
+}
+
+/// Holds one line of a diff.
+#[derive(Debug)]
+pub struct DiffLine {
+    /// The sign is `-` for a removed line, `+` for an added one and a space for one that stayed.
+    pub sign: char,
+    /// These are the file's own bytes with the line's ending, so they are not safe to show.
+    pub content: BString,
+    /// The file ends with this line, without a newline.
+    pub lacks_newline: bool,
+}
+
+/// The two states of a path whose content changed. `None` is an absent path.
+#[derive(Debug)]
+pub struct DiffSides {
+    before: Option<PathState>,
+    after: Option<PathState>,
+}
+
+impl DiffSides {
+    /// Returns `None` if the line is not about a change of content.
+    pub fn of(line: &Line) -> Option<Self> {
+        let (then, now) = (line.difference.then, line.difference.now);
+        let is_same = then.zip(now).is_some_and(|(then, now)| then.same_content(now));
+        if line.label.is_some() || line.kind == Kind::Moved || is_same {
+            return None;
+        }
+        Some(Self { before: then.cloned(), after: now.cloned() })
+    }
+
+    /// Returns `None` if both sides have the same bytes.
+    pub fn compare(&self, review: &Review) -> Option<FileDiff> {
+        match (content(self.before.as_ref(), review), content(self.after.as_ref(), review)) {
+            (Ok(old), Ok(new)) if old == new => None,
+            (Ok(old), Ok(new)) => Some(FileDiff::Text {
+                existed_before: self.before.is_some(),
+                exists_after: self.after.is_some(),
+                hunks: hunks(&old, &new),
+            }),
+            (Err(why), _) | (_, Err(why)) => Some(FileDiff::Unavailable(why)),
+        }
+    }
+}
+
+/// Returns one side of a diff, or the words to show in place of one.
+fn content(state: Option<&PathState>, review: &Review) -> Result<Vec<u8>, String> {
+    match state.map(|state| (&state.body, state.stamp.size)) {
         Some((Body::File(_), size)) if size > LARGEST => Err("too large to show".into()),
         Some((Body::File(hash), _)) => match review.content(hash) {
             Ok(bytes) if bytes.contains(&0) => Err("binary".into()),
@@ -31,39 +97,20 @@ fn side(entry: Option<&Entry>, review: &Review) -> std::result::Result<Vec<u8>, 
     }
 }
 
-pub fn write_diff(line: &Line, review: &Review, root: &Path, out: &mut dyn Write) -> Result<()> {
-    let (then, now) = (line.difference.then, line.difference.now);
-    if line.label.is_some()
-        || line.kind == Kind::Moved
-        || then.zip(now).is_some_and(|(then, now)| then.same_content(now))
-    {
-        return Ok(());
-    }
-    let name = shown(line.difference.path, root);
-    let (old, new) = match (side(then, review), side(now, review)) {
-        (Ok(old), Ok(new)) if old == new => return Ok(()),
-        (Ok(old), Ok(new)) => (old, new),
-        (Err(why), _) | (_, Err(why)) => return writeln!(out, "\nNo diff of {name}: {why}"),
-    };
-    let label = |entry: Option<&Entry>, side| {
-        entry.map_or("/dev/null".into(), |_| format!("{side}/{name}"))
-    };
-    writeln!(out, "\n--- {}\n+++ {}", label(then, "a"), label(now, "b"))?;
-    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
+fn hunks(old: &[u8], new: &[u8]) -> Vec<DiffHunk> {
+    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
+    let mut hunks = Vec::new();
     for hunk in diff.unified_diff().iter_hunks() {
-        writeln!(out, "{}", hunk.header())?;
-        for change in hunk.iter_changes() {
-            let bytes: &[u8] = change.value();
-            let content =
-                bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(bytes);
-            // Tabs stay, and so does a CR before a newline. Nothing else may act on the terminal.
-            let cells: Vec<String> = content.split_str("\t").map(text::inert).collect();
-            let end = if bytes.ends_with(b"\r\n") { "\r" } else { "" };
-            writeln!(out, "{}{}{end}", change.tag(), cells.join("\t"))?;
-            if change.missing_newline() {
-                writeln!(out, "\\ No newline at end of file")?;
-            }
-        }
+        let lines = hunk.iter_changes().map(|change| DiffLine {
+            sign: match change.tag() {
+                ChangeTag::Delete => '-',
+                ChangeTag::Insert => '+',
+                ChangeTag::Equal => ' ',
+            },
+            content: change.value().into(),
+            lacks_newline: change.missing_newline(),
+        });
+        hunks.push(DiffHunk { header: hunk.header().to_string(), lines: lines.collect() });
     }
-    Ok(())
+    hunks
 }

@@ -10,10 +10,11 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use rustix::fs::OFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::repair;
+use crate::repair;
 
 /// A later version must differ from this in two bytes or more, because one is taken for damage.
 const VERSION: &[u8] = b"guard-ebpf undo 1\n";
@@ -40,8 +41,16 @@ pub struct Frames {
 /// The store is the owner's to arrange, so it may hold a FIFO or a symlink like any other folder.
 pub fn open_options() -> OpenOptions {
     let mut options = File::options();
-    options.read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     options
+        .read(true)
+        .mode(0o600)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
+    options
+}
+
+/// Waits until the names in a folder are on the disk.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    open_options().open(folder)?.sync_all()
 }
 
 fn check(bytes: &[u8]) -> [u8; 4] {

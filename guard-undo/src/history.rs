@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use guard_policy::repo::folders;
 use guard_policy::{Place, PlaceKind};
 use guard_protocol::event::{CommandId, Event, Observer, SessionInfo};
@@ -12,18 +11,20 @@ use guard_sys::clock::nanoseconds;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::caption::Caption;
-use super::coverage::{Coverage, Holdings, failure};
-use super::inbox::{Inbox, Request};
-use super::journal::{Header, StoredPath};
-use super::limits::Limits;
-use super::recorder::{Recorder, Setup};
-use super::scan_hooks::{IsDisposable, SessionScanHooks, Tell};
-use super::store::Store;
-use super::tools;
-use super::watch::Watcher;
+use crate::caption::Caption;
+use crate::coverage::{Coverage, Holdings, failure};
+use crate::error::{Error, Result};
+use crate::inbox::{Inbox, Request};
+use crate::journal::{Header, StoredPath};
+use crate::limits::Limits;
+use crate::recorder::{Recorder, Setup};
+use crate::scan_hooks::{IsDisposable, SessionScanHooks, Tell};
+use crate::store::Store;
+use crate::tools;
+use crate::watch::Watcher;
 
-/// Dropping it without `finish` stops the recording and leaves the session to be resumed.
+/// Records one session. Dropping it without `finish` stops the recording and leaves the session to
+/// be resumed.
 pub struct History {
     inbox: Arc<Inbox>,
     coverage: Arc<Mutex<Coverage>>,
@@ -44,7 +45,7 @@ impl History {
         Self::start_in(store, session, places, limits, is_disposable, tell)
     }
 
-    /// As `start`, with the store in another folder.
+    /// Works as `start` does, with the store in another folder.
     pub fn start_in(
         store: PathBuf,
         session: Arc<SessionInfo>,
@@ -89,10 +90,10 @@ impl History {
         std::thread::Builder::new().name("undo".into()).spawn(move || {
             let _closing = CloseOnExit(setup.inbox.clone());
             if let Err(error) = record(setup, &session, &ready) {
-                let _ = ready.send(Err(error));
+                report_start(&ready, Err(error));
             }
         })?;
-        baseline_taken.recv().context("the undo history stopped unexpectedly")??;
+        baseline_taken.recv().map_err(|_| Error::RecorderStopped)??;
         Ok(history)
     }
 
@@ -107,7 +108,7 @@ impl History {
         })
     }
 
-    /// Why saving fails at present, if it does. It returns at once.
+    /// Says why saving fails at present, if it does. It returns at once.
     pub fn failure(&self) -> Option<String> {
         self.coverage.lock().failure.clone()
     }
@@ -122,7 +123,7 @@ impl History {
         self.inbox.post(|mail| mail.new_worktrees.push(root.to_owned()));
     }
 
-    /// The command is a `git push`, which no undo takes back.
+    /// Notes that the command is a `git push`, which no undo takes back.
     pub fn expect_push(&self, command: CommandId) {
         self.inbox.expect_push(command);
     }
@@ -134,7 +135,7 @@ impl History {
         answer.recv().unwrap_or(Ok(()))
     }
 
-    /// What the history holds. It is another `Arc` after each change.
+    /// Returns what the history holds. It is another `Arc` after each change.
     pub fn holdings(&self) -> Arc<Holdings> {
         self.coverage.lock().holdings.clone()
     }
@@ -144,13 +145,13 @@ impl History {
         self.coverage.lock().on_change = Some(Box::new(tell));
     }
 
-    /// The person's files and folders that undo could not bring back. A project without a baseline
-    /// is named whole.
+    /// Returns the person's files and folders that undo could not bring back. A project without a
+    /// baseline is named whole.
     pub fn uncovered(&self) -> Vec<PathBuf> {
         self.coverage.lock().uncovered.clone()
     }
 
-    /// What has changed so far. The history goes on.
+    /// Says what has changed so far. The history goes on.
     pub fn summary(&self) -> Option<String> {
         self.ask(Request::Summary)
     }
@@ -187,7 +188,13 @@ impl Drop for CloseOnExit {
     }
 }
 
-/// The thread's life. While the store cannot be opened, it tries again from time to time.
+/// Lets `History::start` return.
+fn report_start(ready: &mpsc::Sender<Result<()>>, outcome: Result<()>) {
+    // Only the first report has a listener.
+    let _ = ready.send(outcome);
+}
+
+/// Runs the recorder's thread. While the store cannot be opened, it tries again from time to time.
 fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<()>>) -> Result<()> {
     let account = &session.account;
     account.act(|| {
@@ -209,7 +216,7 @@ fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<(
                     if late {
                         tell("undo is saving again, from the project as it is now".into());
                     }
-                    let _ = ready.send(Ok(()));
+                    report_start(ready, Ok(()));
                     recorder.run();
                     Ok(())
                 })?
@@ -224,7 +231,7 @@ fn record(mut setup: Setup, session: &SessionInfo, ready: &mpsc::Sender<Result<(
         let mut coverage = setup.coverage.lock();
         (coverage.uncovered, coverage.failure) = (uncovered, Some(reason));
         drop(coverage);
-        let _ = ready.send(Ok(()));
+        report_start(ready, Ok(()));
         late = true;
         if !idle(&mut setup) {
             return Ok(());
@@ -237,6 +244,7 @@ fn idle(setup: &mut Setup) -> bool {
     let until = Instant::now() + Duration::from_secs(10);
     while let Some(left) = until.checked_duration_since(Instant::now()) {
         let waker = PollFd::new(&setup.inbox.waker, PollFlags::IN);
+        // An interrupted wait only makes this loop look at the inbox early.
         let _ = poll(&mut [waker], left.try_into().ok().as_ref());
         let mail = setup.inbox.take();
         setup

@@ -10,10 +10,10 @@ use guard_sys::clock::nanoseconds;
 use guard_sys::waker::Waker;
 use parking_lot::Mutex;
 
-use super::caption::Caption;
-use super::entry::Nanos;
-use super::journal::{How, Touch};
-use super::machine::{EventClock, Machine};
+use crate::caption::Caption;
+use crate::journal::{How, Touch};
+use crate::machine::{EventClock, Machine};
+use crate::path_state::Nanos;
 
 const MOST_TOUCHES: usize = 200_000;
 const MOST_COMMANDS: usize = 50_000;
@@ -38,10 +38,10 @@ pub struct Mail {
     pub projects: Vec<PathBuf>,
     /// Worktrees that git is about to make.
     pub new_worktrees: Vec<PathBuf>,
-    /// Each with its command.
+    /// Each push comes with its time and its command.
     pub pushes: Vec<(Nanos, String)>,
     pub requests: Vec<Request>,
-    rung: bool,
+    has_woken: bool,
     closed: bool,
 }
 
@@ -77,7 +77,7 @@ impl Inbox {
         let mut mail = self.mail.lock();
         if !mail.closed {
             add(&mut mail);
-            if !std::mem::replace(&mut mail.rung, true) {
+            if !std::mem::replace(&mut mail.has_woken, true) {
                 self.waker.wake();
             }
         }
@@ -122,13 +122,15 @@ impl Inbox {
             }
             What::Exit { id, status } => {
                 let has_pushed = self.commands.lock().pushes.remove(id) && *status == 0;
-                if let Some(line) = has_pushed.then(|| self.command_line(*id)).flatten() {
+                if has_pushed && let Some(line) = self.command_line(*id) {
                     self.post(|mail| mail.pushes.push((time, line)));
                 }
                 let commands = &mut *self.commands.lock();
                 commands.ended.push_back(*id);
-                if commands.ended.len() > ENDED_COMMANDS {
-                    commands.ended.pop_front().and_then(|oldest| commands.lines.remove(&oldest));
+                if commands.ended.len() > ENDED_COMMANDS
+                    && let Some(oldest) = commands.ended.pop_front()
+                {
+                    commands.lines.remove(&oldest);
                 }
             }
             _ => {}
@@ -150,7 +152,8 @@ impl Inbox {
         let command = file.actor.command;
         self.post(|mail| {
             if mail.touches.len() >= MOST_TOUCHES {
-                return mail.gap = Some(time);
+                mail.gap = Some(time);
+                return;
             }
             let touches = ends.map(|(path, how)| Touch { time, command, path: path.clone(), how });
             mail.touches.extend(touches);

@@ -1,4 +1,4 @@
-//! The records of one session's history. They are stored by position: a new kind goes at the end,
+//! The entries of one session's history. They are stored by position: a new kind goes at the end,
 //! and any other change needs a new format version.
 
 use std::borrow::Cow;
@@ -9,15 +9,16 @@ use std::path::PathBuf;
 use guard_protocol::event::CommandId;
 use serde::{Deserialize, Serialize};
 
-use super::absence::Absence;
-use super::attributes::AttributeTable;
-use super::entry::{Entry, Hash, Nanos, path_bytes};
-use super::frames::{Frame, Frames};
-use super::objects::Objects;
-use super::tools::Border;
+use crate::attribute_table::AttributeTable;
+use crate::frames::{Frame, Frames};
+use crate::objects::Objects;
+use crate::path_state::{Hash, Nanos, PathState, path_bytes};
+use crate::tools::Border;
+use crate::unrecorded::UnrecordedTime;
 
+/// Holds one fact about a session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Record {
+pub enum JournalEntry {
     /// Always the first.
     Started(Header),
     /// A project as it was first seen.
@@ -77,12 +78,12 @@ pub enum Record {
         id: u64,
     },
     /// Every touch before `until` is in the journal, or lies in a gap that is.
-    Heard {
+    Delivered {
         until: Nanos,
     },
     /// The next scan finds what changed while nobody recorded, perhaps long after the session.
-    Absent(Absence),
-    /// A reader puts this in the place of records that are beyond repair.
+    Unrecorded(UnrecordedTime),
+    /// A reader puts this in the place of entries that are beyond repair.
     Damaged,
     /// Belongs to the scan before it, which a reader merges it into.
     Attributes(AttributeTable),
@@ -95,36 +96,36 @@ pub enum Record {
     },
 }
 
-/// The records of a journal's next frame.
-pub fn next_records(journal: &mut Frames) -> Result<Option<Vec<Record>>> {
+/// The entries of a journal's next frame.
+pub fn next_entries(journal: &mut Frames) -> Result<Option<Vec<JournalEntry>>> {
     let stored = match journal.next()? {
         Some(Frame::Sound(stored)) => stored,
-        Some(Frame::Damaged(_)) => vec![Record::Damaged],
+        Some(Frame::Damaged(_)) => vec![JournalEntry::Damaged],
         None => return Ok(None),
     };
-    let mut records = Vec::with_capacity(stored.len());
-    for record in stored {
-        match (record, records.last_mut()) {
-            (Record::Attributes(table), Some(Record::Scan { versions, .. })) => {
+    let mut entries = Vec::with_capacity(stored.len());
+    for entry in stored {
+        match (entry, entries.last_mut()) {
+            (JournalEntry::Attributes(table), Some(JournalEntry::Scan { versions, .. })) => {
                 let states = versions
                     .iter_mut()
                     .flat_map(|version| [&mut version.before, &mut version.after]);
                 table.apply(states.flatten());
             }
-            (record, _) => records.push(record),
+            (entry, _) => entries.push(entry),
         }
     }
-    Ok(Some(records))
+    Ok(Some(entries))
 }
 
-/// Adds the records as one frame.
-pub fn append_records(journal: &mut Frames, records: &[Record]) -> Result<()> {
-    let mut stored = Vec::with_capacity(records.len() + 1);
-    for record in records {
-        stored.push(Cow::Borrowed(record));
-        if let Record::Scan { versions, .. } = record {
+/// Adds the entries as one frame.
+pub fn append_entries(journal: &mut Frames, entries: &[JournalEntry]) -> Result<()> {
+    let mut stored = Vec::with_capacity(entries.len() + 1);
+    for entry in entries {
+        stored.push(Cow::Borrowed(entry));
+        if let JournalEntry::Scan { versions, .. } = entry {
             let states = versions.iter().flat_map(|version| [&version.before, &version.after]);
-            stored.push(Cow::Owned(Record::Attributes(AttributeTable::of(states.flatten()))));
+            stored.push(Cow::Owned(JournalEntry::Attributes(AttributeTable::of(states.flatten()))));
         }
     }
     journal.append(&stored)
@@ -133,6 +134,7 @@ pub fn append_records(journal: &mut Frames, records: &[Record]) -> Result<()> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredPath(#[serde(with = "path_bytes")] pub PathBuf);
 
+/// Describes the session to which a journal belongs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {
     pub id: String,
@@ -153,6 +155,7 @@ pub struct Touch {
     pub how: How,
 }
 
+/// Says in which way a process was about to change a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum How {
     Create,
@@ -172,36 +175,37 @@ pub enum How {
 pub struct Version {
     #[serde(with = "path_bytes")]
     pub path: PathBuf,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
+    pub before: Option<PathState>,
+    pub after: Option<PathState>,
     /// When the first sign of the change came, if any did.
     pub noticed: Option<Nanos>,
 }
 
 /// Saves a sorted listing in parts. The names decide where a part ends, so that a later session
 /// shares every part in which nothing changed.
-pub fn save_listing(entries: &[(PathBuf, Entry)], objects: &mut Objects) -> Result<Vec<Hash>> {
+pub fn save_listing(states: &[(PathBuf, PathState)], objects: &mut Objects) -> Result<Vec<Hash>> {
     #[derive(Serialize)]
-    struct Line<'a>(#[serde(with = "path_bytes")] &'a PathBuf, &'a Entry);
+    struct Line<'a>(#[serde(with = "path_bytes")] &'a PathBuf, &'a PathState);
 
-    let ends_part =
-        |(path, _): &(PathBuf, Entry)| blake3::hash(path.as_os_str().as_bytes()).as_bytes()[0] == 0;
-    let parts = entries.split_inclusive(ends_part).map(|part| {
-        let lines: Vec<Line> = part.iter().map(|(path, entry)| Line(path, entry)).collect();
-        let table = AttributeTable::of(part.iter().map(|(_, entry)| entry));
+    let ends_part = |(path, _): &(PathBuf, PathState)| {
+        blake3::hash(path.as_os_str().as_bytes()).as_bytes()[0] == 0
+    };
+    let parts = states.split_inclusive(ends_part).map(|part| {
+        let lines: Vec<Line> = part.iter().map(|(path, state)| Line(path, state)).collect();
+        let table = AttributeTable::of(part.iter().map(|(_, state)| state));
         objects.save_bytes(&postcard::to_allocvec(&(lines, table)).map_err(Error::other)?)
     });
     parts.collect()
 }
 
-pub fn read_listing_part(part: &Hash, objects: &Objects) -> Result<Vec<(StoredPath, Entry)>> {
+pub fn read_listing_part(part: &Hash, objects: &Objects) -> Result<Vec<(StoredPath, PathState)>> {
     let bytes = objects.read(part)?;
-    let (mut lines, rest): (Vec<(StoredPath, Entry)>, _) =
+    let (mut lines, rest): (Vec<(StoredPath, PathState)>, _) =
         postcard::take_from_bytes(&bytes).map_err(Error::other)?;
     // Early listings end without a table.
     if !rest.is_empty() {
         let table: AttributeTable = postcard::from_bytes(rest).map_err(Error::other)?;
-        table.apply(lines.iter_mut().map(|(_, entry)| entry));
+        table.apply(lines.iter_mut().map(|(_, state)| state));
     }
     Ok(lines)
 }

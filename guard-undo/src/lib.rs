@@ -1,55 +1,76 @@
 //! A history of the projects' files, from which anything deleted or overwritten can be brought back.
 //!
-//! Recording: `History` hands events to a `recorder` thread, whose `tracker` scans what changed,
-//! saves content in `objects` and appends to the session's `journal`.
-//! Reading: a `review` brings the journal up to date, its `timeline` says who changed what, and a
-//! `plan` made from that goes to `restore`. Reading needs no controller.
+//! The controller records a session through a [`History`]. That hands events to a `recorder` thread,
+//! whose `tracker` scans what changed, saves content in `objects` and appends to the `journal`.
+//!
+//! A client finds sessions in the [`Catalog`], lists one with [`Changes`] and takes it back with
+//! [`Undo`]. Both work through a `review`, which brings the journal up to date. Its `timeline` says
+//! who changed what, and a `plan` made from that goes to `restore`. None of this needs a controller.
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
-mod absence;
+mod attribute_table;
 mod attributes;
 mod caption;
+mod catalog;
+mod changes;
 mod claims;
-pub(crate) mod clock;
-pub mod commands;
+mod clock;
 mod coverage;
-pub(crate) mod diff;
+mod diff;
 mod direct;
-pub(crate) mod entry;
-pub(crate) mod find;
+#[cfg(test)]
+mod early_format;
+mod error;
 mod frames;
-pub(crate) mod git;
-mod hearing;
+mod git;
 mod history;
-mod holders;
 mod inbox;
 mod journal;
 mod known;
 mod limits;
 mod machine;
-pub(crate) mod moment;
+mod moment;
 mod objects;
-mod pending;
-pub(crate) mod plan;
+mod orphan;
+mod path_state;
+mod pins;
+mod plan;
+mod preview;
 mod prune;
 mod recorder;
 mod repair;
-pub(crate) mod report;
-pub(crate) mod restore;
-pub(crate) mod review;
-mod roots;
+mod report;
+mod restore;
+mod review;
 mod scan;
 mod scan_hooks;
-mod seals;
 mod store;
-#[cfg(test)]
-mod tests;
-pub(crate) mod timeline;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod timeline;
 mod tools;
 mod tracker;
+mod undo;
+mod unrecorded;
 mod watch;
-mod writing;
-pub(crate) mod zones;
+mod zones;
 
+pub use catalog::{Catalog, SessionSummary};
+pub use changes::{Changes, ChangesOptions, ListedChange, ListedStep, NetChanges};
 pub use coverage::{Holdings, Unsaved};
+pub use diff::{DiffHunk, DiffLine, FileDiff};
+pub use error::Error;
 pub use history::History;
 pub use limits::Limits;
+pub use moment::{shown_time, step_id};
+pub use path_state::UnsavedReason;
+pub use plan::LeftAlone;
+pub use preview::{FileAction, FileActionKind, PlannedAction, UndoPreview};
+pub use report::git::Push;
+pub use report::shown as shown_path;
+pub use restore::RestoreOutcome;
+pub use restore::git::BackupReference;
+pub use restore::holders::FileHolder;
+pub use scan_hooks::{IsDisposable, Tell};
+pub use undo::{Undo, UndoOptions, UndoResult};

@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+/// Bounds what the history saves, and how long it keeps that.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Larger files are not saved.
     #[serde(deserialize_with = "size")]
     pub max_file_size: u64,
-    /// For all of one user's history. The oldest sessions make way.
+    /// One user's history may take this many bytes. The oldest sessions make way.
     #[serde(deserialize_with = "size")]
     pub max_total_size: u64,
     /// A session's history is dropped this long after its last entry.

@@ -4,35 +4,34 @@ use std::fmt::Debug;
 
 use guard_sys::clock::boot_time;
 
-use super::entry::{Nanos, SECOND};
+use crate::path_state::{Nanos, SECOND};
 
 /// Two readings of the boot's time that differ by more than this show that the clock was set.
 pub const SMALLEST_STEP: Nanos = SECOND / 100;
 
-/// What a history asks the machine about time.
+/// Tells a history the time.
 pub trait Machine: Debug + Send + Sync {
-    /// Differs from one boot to the next.
+    /// Returns an id that differs from one boot to the next.
     fn boot_id(&self) -> String;
-    /// The clock of the kernel's records. Nobody can set it, and it runs during a suspend.
+    /// Reads the clock of the kernel's records. Nobody can set it, and it runs during a suspend.
     fn since_boot(&self) -> Nanos;
-    /// When this boot began by the wall clock. It moves when that clock is set.
+    /// Says when this boot began by the wall clock. It moves when that clock is set.
     fn boot_time(&self) -> Nanos;
 
-    /// The wall clock.
+    /// Reads the wall clock.
     fn wall_time(&self) -> Nanos {
         self.boot_time().saturating_add(self.since_boot())
     }
 }
 
-/// The machine that this program runs on.
+/// Reads the clocks of the machine that this program runs on.
 #[derive(Debug)]
 pub struct ThisMachine;
 
 impl Machine for ThisMachine {
     fn boot_id(&self) -> String {
-        static ID: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-            std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
-        });
+        static ID: std::sync::LazyLock<String> =
+            std::sync::LazyLock::new(|| procfs::sys::kernel::random::boot_id().unwrap_or_default());
         ID.trim().to_owned()
     }
 

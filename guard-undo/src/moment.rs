@@ -1,12 +1,11 @@
 //! Moments as people give them to `--to`, and as they are shown.
 
-use anyhow::{Context, Result, anyhow, ensure};
 use guard_sys::clock::{nanoseconds, timestamp};
-use guard_sys::text;
 
-use super::clock::JournalClock;
-use super::entry::Nanos;
-use super::timeline::Timeline;
+use crate::clock::JournalClock;
+use crate::error::{Error, Result};
+use crate::path_state::Nanos;
+use crate::timeline::Timeline;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Moment {
@@ -19,6 +18,7 @@ pub enum Moment {
     Ago(Nanos),
 }
 
+/// Returns the id by which people name the step with this number.
 pub fn step_id(number: usize) -> String {
     format!("c{number}")
 }
@@ -30,10 +30,9 @@ impl Moment {
         let given = given.trim();
         let time_before = |limit: Nanos| {
             let limit = timestamp(limit).to_zoned(jiff::tz::TimeZone::system());
-            guard_log::parse_time(given, &limit).map(nanoseconds).map_err(|_| {
-                let examples = "try 14:05, 10m, or an id from `guard-ebpf changes` or `log`";
-                anyhow!("`{}` is neither a time nor an event; {examples}", text::inert(given))
-            })
+            guard_log::parse_time(given, &limit)
+                .map(nanoseconds)
+                .map_err(|_| Error::NotAMoment(given.to_owned()))
         };
         if given == "start" {
             Ok(Self::Start)
@@ -73,27 +72,22 @@ impl Moment {
                 let Some((first, last)) = times.first().zip(times.last()) else {
                     return Ok(clock.nearest(wall));
                 };
-                ensure!(
-                    !timeline.has_changes_between(*first, *last),
-                    "the clock was set, and showed {} more than once; give an id from \
-                     `guard-ebpf changes --steps`",
-                    shown_time(wall)
-                );
+                if timeline.has_changes_between(*first, *last) {
+                    return Err(Error::AmbiguousTime(shown_time(timestamp(wall))));
+                }
                 Ok(*last)
             }
             Self::Step(number) => {
                 let step = number.checked_sub(1).and_then(|place| timeline.steps.get(place));
-                let id = step_id(number);
-                step.map(|step| step.time)
-                    .with_context(|| format!("there is no {id}; see `guard-ebpf changes --steps`"))
+                step.map(|step| step.time).ok_or_else(|| Error::NoSuchStep(step_id(number)))
             }
         }
     }
 }
 
-/// In local time, in a form that `--to` takes.
-pub fn shown_time(time: Nanos) -> String {
-    timestamp(time).to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+/// Returns a time in the local zone, in a form that `--to` takes.
+pub fn shown_time(time: jiff::Timestamp) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
 }
 
 #[cfg(test)]

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::Result;
 
-use super::entry::{Entry, Hash};
-use super::journal::{Record, read_listing_part};
-use super::limits::Limits;
-use super::objects::Objects;
-use super::store::{Store, StoredSession};
+use crate::journal::{JournalEntry, read_listing_part};
+use crate::limits::Limits;
+use crate::objects::Objects;
+use crate::path_state::{Hash, PathState};
+use crate::store::{Store, StoredSession};
 
 fn is_expired(session: &StoredSession, limits: &Limits) -> bool {
     let about = session.journal_path().metadata().or_else(|_| session.folder.metadata());
@@ -66,23 +66,23 @@ fn content_of(
     counted: &HashSet<Hash>,
 ) -> Result<HashSet<Hash>> {
     let mut hashes = HashSet::new();
-    let records = if session.journal_path().exists() { session.records()? } else { Vec::new() };
-    for record in records {
-        match record {
-            Record::Baseline { listing, .. } => {
+    let entries = if session.journal_path().exists() { session.entries()? } else { Vec::new() };
+    for entry in entries {
+        match entry {
+            JournalEntry::Baseline { listing, .. } => {
                 for part in listing.into_iter().filter(|part| !counted.contains(part)) {
-                    let entries = match read_listing_part(&part, objects) {
+                    let states = match read_listing_part(&part, objects) {
                         Err(error) if error.kind() == std::io::ErrorKind::InvalidData => continue,
-                        entries => entries?,
+                        states => states?,
                     };
-                    hashes.extend(entries.iter().filter_map(|(_, entry)| entry.content()));
+                    hashes.extend(states.iter().filter_map(|(_, state)| state.content()));
                     hashes.insert(part);
                 }
             }
-            Record::Scan { versions, .. } => {
-                // `before` counts too, because the record that first named it may be damaged.
-                let entries = versions.iter().flat_map(|version| [&version.before, &version.after]);
-                hashes.extend(entries.flatten().filter_map(Entry::content));
+            JournalEntry::Scan { versions, .. } => {
+                // `before` counts too, because the entry that first named it may be damaged.
+                let states = versions.iter().flat_map(|version| [&version.before, &version.after]);
+                hashes.extend(states.flatten().filter_map(PathState::content));
             }
             _ => {}
         }

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir, Stat};
 use rustix::io::Errno;
 
-use super::attributes::Attributes;
-use super::direct;
-use super::entry::{Body, Entry, Hash, Reason, SECOND, Stamp, now, subtree};
-use super::git::{self, Part};
-use super::known::Known;
-use super::objects::{LARGE, Objects, SaveError, hash_of};
-use super::tools::{self, Region};
+use crate::attributes::Attributes;
+use crate::direct;
+use crate::git::{self, Part};
+use crate::known::{Known, reason_not_to_save};
+use crate::objects::{LARGE, Objects, SaveError, hash_of};
+use crate::path_state::{Body, Hash, PathState, SECOND, Stamp, UnsavedReason, now, subtree};
+use crate::tools::{self, Region};
 
 /// Bounds the controller's memory.
 const MOST_ENTRIES: usize = 5_000_000;
@@ -52,14 +52,15 @@ pub struct Settings {
     pub pry: bool,
 }
 
+/// Lists one part of a root and saves its new content.
 pub struct Scanner<'a> {
     known: &'a Known,
     /// For a baseline: an earlier session's view, good only for sparing reads.
     earlier: Option<&'a Known>,
     objects: &'a mut Objects,
-    surroundings: &'a mut dyn ScanHooks,
+    hooks: &'a mut dyn ScanHooks,
     settings: Settings,
-    found: Vec<(PathBuf, Entry)>,
+    found: Vec<(PathBuf, PathState)>,
     /// Places in `found` of files that must be read.
     to_read: Vec<usize>,
     /// Folders to close again, with their modes.
@@ -76,7 +77,7 @@ impl<'a> Scanner<'a> {
         known: &'a Known,
         earlier: Option<&'a Known>,
         objects: &'a mut Objects,
-        surroundings: &'a mut dyn ScanHooks,
+        hooks: &'a mut dyn ScanHooks,
         settings: Settings,
     ) -> Self {
         let (found, to_read, pried, root, repositories, reached) = Default::default();
@@ -84,7 +85,7 @@ impl<'a> Scanner<'a> {
             known,
             earlier,
             objects,
-            surroundings,
+            hooks,
             settings,
             found,
             to_read,
@@ -97,7 +98,7 @@ impl<'a> Scanner<'a> {
 
     /// All that is at or below `start`, in order, leaving out other projects. The caller flushes
     /// the objects. An error is always the store's.
-    pub fn scan(mut self, start: &Path) -> std::io::Result<Vec<(PathBuf, Entry)>> {
+    pub fn scan(mut self, start: &Path) -> std::io::Result<Vec<(PathBuf, PathState)>> {
         let root = self.known.root_of(start).filter(|_| self.earlier.is_none());
         self.root = root.unwrap_or(start).to_owned();
         self.walk(start);
@@ -107,12 +108,14 @@ impl<'a> Scanner<'a> {
         }
         self.found.sort_by(|one, other| one.0.cmp(&other.0));
         for (folder, mode) in self.pried.iter().rev() {
-            let _ = direct::chmod(folder, *mode);
+            if let Err(error) = direct::chmod(folder, *mode) {
+                log::debug!("{} cannot be closed again: {error}", folder.display());
+            }
         }
         read.map(|()| self.found)
     }
 
-    fn previous(&self, path: &Path) -> Option<&'a Entry> {
+    fn previous(&self, path: &Path) -> Option<&'a PathState> {
         self.earlier.unwrap_or(self.known).tree.get(path)
     }
 
@@ -121,7 +124,9 @@ impl<'a> Scanner<'a> {
             Ok(stat) => vec![(start.to_owned(), stat)],
             Err(error) if direct::is_gone(error) => return,
             Err(_) => {
-                self.found.extend(self.known.tree.get(start).map(|it| (start.into(), it.clone())));
+                if let Some(state) = self.known.tree.get(start) {
+                    self.found.push((start.into(), state.clone()));
+                }
                 return self.assume_unchanged_below(start);
             }
         };
@@ -130,7 +135,7 @@ impl<'a> Scanner<'a> {
                 FileType::Directory => self.folder(path, &stat, &mut stack),
                 FileType::RegularFile => self.file(path, &stat),
                 FileType::Symlink => self.symlink(path, &stat),
-                _ => self.found.push((path, Entry::new(Body::Special, &stat))),
+                _ => self.found.push((path, PathState::new(Body::Special, &stat))),
             }
         }
     }
@@ -139,7 +144,7 @@ impl<'a> Scanner<'a> {
         let root = self.known.root_of(folder);
         let below = subtree(&self.known.tree, folder).skip(1);
         let own = below.filter(|(path, _)| self.known.root_of(path) == root);
-        self.found.extend(own.map(|(path, entry)| (path.clone(), entry.clone())));
+        self.found.extend(own.map(|(path, state)| (path.clone(), state.clone())));
     }
 
     /// What the path is in the git folder that holds it, if one does.
@@ -152,21 +157,21 @@ impl<'a> Scanner<'a> {
     fn complete_repository(&mut self, git: &Path) {
         for folder in git::storage_folders(git) {
             if let Ok(opened) = direct::open(&folder, OFlags::DIRECTORY) {
-                self.surroundings.entering(&folder, &opened);
+                self.hooks.entering(&folder, &opened);
             }
         }
         let index = git.join("index");
         let previous = self.previous(&index);
-        if let Some((_, entry)) = self.found.iter_mut().rfind(|(path, _)| *path == index) {
-            git::note_what_is_staged(git, entry, previous, self.objects);
+        if let Some((_, state)) = self.found.iter_mut().rfind(|(path, _)| *path == index) {
+            git::note_what_is_staged(git, state, previous, self.objects);
         }
-        self.found.extend(git::reference_entries(git, &self.known.tree));
+        self.found.extend(git::reference_states(git, &self.known.tree));
     }
 
     fn is_reached(&mut self, tool: &Path, folder: &Path) -> bool {
-        match self.known.tree.get(folder).and_then(Entry::unsaved) {
-            Some(Reason::Unreached) => return false,
-            None if self.known.tree.get(folder).is_some_and(Entry::is_listed) => return true,
+        match self.known.tree.get(folder).and_then(PathState::unsaved) {
+            Some(UnsavedReason::Unreached) => return false,
+            None if self.known.tree.get(folder).is_some_and(PathState::is_listed) => return true,
             _ => {}
         }
         if !folder.parent().is_some_and(|above| self.reached.contains(above)) {
@@ -179,31 +184,31 @@ impl<'a> Scanner<'a> {
         self.reached.contains(folder)
     }
 
-    fn reason_to_skip(&mut self, folder: &Path) -> Option<Reason> {
+    fn reason_to_skip(&mut self, folder: &Path) -> Option<UnsavedReason> {
         let known = self.known;
         match known.first_folders.get(folder) {
             Some(Body::Folder | Body::Repository) => None,
-            Some(Body::UnsavedFolder(reason @ (Reason::BuildOutput | Reason::Repository))) => {
-                Some(*reason)
-            }
+            Some(Body::UnsavedFolder(
+                reason @ (UnsavedReason::BuildOutput | UnsavedReason::Repository),
+            )) => Some(*reason),
             _ if folder == self.root => None,
-            _ if folder.as_os_str().len() > LONGEST_FOLDER_PATH => Some(Reason::TooDeep),
+            _ if folder.as_os_str().len() > LONGEST_FOLDER_PATH => Some(UnsavedReason::TooDeep),
             _ if let Some(part) = self.part_of_repository(folder) => {
-                (part == Part::Objects).then_some(Reason::Repository)
+                (part == Part::Objects).then_some(UnsavedReason::Repository)
             }
             _ if let Region::Tool(tool) = known.regions.of(folder) => {
-                (!self.is_reached(tool, folder)).then_some(Reason::Unreached)
+                (!self.is_reached(tool, folder)).then_some(UnsavedReason::Unreached)
             }
-            _ if self.surroundings.is_disposable(folder) => Some(Reason::BuildOutput),
+            _ if self.hooks.is_disposable(folder) => Some(UnsavedReason::BuildOutput),
             _ => None,
         }
     }
 
     fn folder(&mut self, path: PathBuf, stat: &Stat, stack: &mut Vec<(PathBuf, Stat)>) {
         if let Some(reason) = self.reason_to_skip(&path) {
-            return self.found.push((path, Entry::new(Body::UnsavedFolder(reason), stat)));
+            return self.found.push((path, PathState::new(Body::UnsavedFolder(reason), stat)));
         }
-        let was_listed = self.known.tree.get(&path).is_some_and(Entry::is_listed);
+        let was_listed = self.known.tree.get(&path).is_some_and(PathState::is_listed);
         let held = if was_listed { 0 } else { self.known.tree.len() };
         let room = MOST_ENTRIES.saturating_sub(held + self.found.len() + stack.len());
         let mut listed = self.list(&path, room);
@@ -225,7 +230,9 @@ impl<'a> Scanner<'a> {
             Ok(mut children) => {
                 let is_repository = self.known.regions.of(&path) == Region::Project
                     && git::is_repository(&path, &children, self.known);
-                self.repositories.extend(is_repository.then(|| path.clone()));
+                if is_repository {
+                    self.repositories.push(path.clone());
+                }
                 children.sort_unstable_by(|one, other| other.0.cmp(&one.0));
                 let children = children.into_iter().map(|(name, stat)| (path.join(name), stat));
                 let is_root = |child: &Path| {
@@ -237,26 +244,29 @@ impl<'a> Scanner<'a> {
                 stack.extend(children.filter(|(child, _)| !is_root(child) && !is_left_out(child)));
                 let body = if is_repository { Body::Repository } else { Body::Folder };
                 let attributes = self.read_attributes(&path, stat);
-                self.found.push((path, Entry { attributes, ..Entry::new(body, stat) }));
+                self.found.push((path, PathState { attributes, ..PathState::new(body, stat) }));
             }
             Err(error) if direct::is_gone(error) => {}
             Err(_) if was_listed => {
                 let body =
                     self.known.tree.get(&path).map_or(Body::Folder, |known| known.body.clone());
-                self.found.push((path.clone(), Entry::new(body, stat)));
+                self.found.push((path.clone(), PathState::new(body, stat)));
                 self.assume_unchanged_below(&path);
             }
             Err(error) => {
-                let reason =
-                    if error == Errno::TOOBIG { Reason::TooMany } else { Reason::Unreadable };
-                self.found.push((path, Entry::new(Body::UnsavedFolder(reason), stat)));
+                let reason = if error == Errno::TOOBIG {
+                    UnsavedReason::TooMany
+                } else {
+                    UnsavedReason::Unreadable
+                };
+                self.found.push((path, PathState::new(Body::UnsavedFolder(reason), stat)));
             }
         }
     }
 
     fn list(&mut self, path: &Path, room: usize) -> Result<Vec<(OsString, Stat)>, Errno> {
         let folder = direct::open(path, OFlags::DIRECTORY)?;
-        self.surroundings.entering(path, &folder);
+        self.hooks.entering(path, &folder);
         let mut buffer = Vec::with_capacity(32 << 10);
         let mut names = RawDir::new(&folder, buffer.spare_capacity_mut());
         let mut children = Vec::new();
@@ -288,35 +298,34 @@ impl<'a> Scanner<'a> {
         let target = direct::parent(&path).and_then(|(at, name)| fs::readlinkat(at, name, []));
         if let Ok(target) = target {
             let target = OsString::from_vec(target.into_bytes()).into();
-            let unsaved = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry);
+            let unsaved = reason_not_to_save(self.known, &path, stat, self.settings.pry);
             let body = unsaved
-                .filter(|reason| *reason != Reason::Added)
+                .filter(|reason| *reason != UnsavedReason::Added)
                 .map_or(Body::Symlink(target), Body::UnsavedFile);
-            self.found.push((path, Entry::new(body, stat)));
+            self.found.push((path, PathState::new(body, stat)));
         }
     }
 
     fn file(&mut self, path: PathBuf, stat: &Stat) {
-        if let Some(reason) = tools::reason_not_to_save(self.known, &path, stat, self.settings.pry)
-        {
-            return self.found.push((path, Entry::new(Body::UnsavedFile(reason), stat)));
+        if let Some(reason) = reason_not_to_save(self.known, &path, stat, self.settings.pry) {
+            return self.found.push((path, PathState::new(Body::UnsavedFile(reason), stat)));
         }
-        let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), stat);
-        let unchanged = self.previous(&path).filter(|previous| previous.stamp == entry.stamp);
+        let mut state = PathState::new(Body::UnsavedFile(UnsavedReason::TooLarge), stat);
+        let unchanged = self.previous(&path).filter(|previous| previous.stamp == state.stamp);
         let attributes = unchanged.and_then(|previous| previous.attributes.clone());
-        entry.attributes = attributes.or_else(|| self.read_attributes(&path, stat));
-        match unchanged.and_then(Entry::content) {
-            Some(hash) if !self.surroundings.doubts(&path) && self.objects.contains(hash) => {
-                entry.body = Body::File(*hash);
+        state.attributes = attributes.or_else(|| self.read_attributes(&path, stat));
+        match unchanged.and_then(PathState::content) {
+            Some(hash) if !self.hooks.doubts(&path) && self.objects.contains(hash) => {
+                state.body = Body::File(*hash);
             }
-            _ if entry.stamp.size > self.settings.max_file_size => {}
+            _ if state.stamp.size > self.settings.max_file_size => {}
             _ => self.to_read.push(self.found.len()),
         }
-        self.found.push((path, entry));
+        self.found.push((path, state));
     }
 
     fn read_attributes(&self, path: &Path, stat: &Stat) -> Option<Arc<Attributes>> {
-        let neighbour = self.found.last().and_then(|(_, entry)| entry.attributes.as_ref());
+        let neighbour = self.found.last().and_then(|(_, state)| state.attributes.as_ref());
         Attributes::read(path, stat.st_gid, neighbour)
     }
 
@@ -328,21 +337,24 @@ impl<'a> Scanner<'a> {
         let total = Amount { files: to_read.len() as u64, bytes };
         let mut done = Amount::default();
         for place in to_read {
-            self.surroundings.progress(done, total);
+            self.hooks.progress(done, total);
             let (path, seen) = self.found[place].clone();
             done = Amount { files: done.files + 1, bytes: done.bytes + seen.stamp.size };
             self.found[place].1 = match self.read_file(&path, &seen) {
-                Ok(entry) => entry,
+                Ok(state) => state,
                 Err(SaveError::Writing(error)) => return Err(error),
                 Err(SaveError::Reading) => {
                     // `chmod 000` hides a file but leaves it as it was saved.
                     let previous = self.previous(&path);
-                    let same = previous.filter(|it| seen.stamp.unwritten_since(&it.stamp));
-                    let saved =
-                        same.and_then(Entry::content).filter(|it| self.objects.contains(it));
-                    let body =
-                        saved.map_or(Body::UnsavedFile(Reason::Unreadable), |it| Body::File(*it));
-                    Entry { body, stamp: Stamp { racy: true, ..seen.stamp }, ..seen }
+                    let same =
+                        previous.filter(|previous| seen.stamp.unwritten_since(&previous.stamp));
+                    let saved = same
+                        .and_then(PathState::content)
+                        .filter(|hash| self.objects.contains(hash));
+                    let body = saved.map_or(Body::UnsavedFile(UnsavedReason::Unreadable), |hash| {
+                        Body::File(*hash)
+                    });
+                    PathState { body, stamp: Stamp { racy: true, ..seen.stamp }, ..seen }
                 }
             };
         }
@@ -362,23 +374,23 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn read_file(&mut self, path: &Path, seen: &Entry) -> Result<Entry, SaveError> {
+    fn read_file(&mut self, path: &Path, seen: &PathState) -> Result<PathState, SaveError> {
         let file = File::from(self.open_file(path, seen.mode).map_err(|_| SaveError::Reading)?);
         let stat = fs::fstat(&file).map_err(|_| SaveError::Reading)?;
         if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
             return Err(SaveError::Reading);
         }
-        let mut entry = Entry::new(Body::UnsavedFile(Reason::TooLarge), &stat);
-        let attributes = seen.attributes.clone().filter(|_| entry.stamp == seen.stamp);
-        entry.attributes = attributes.or_else(|| self.read_attributes(path, &stat));
-        if entry.stamp.size <= self.settings.max_file_size {
+        let mut state = PathState::new(Body::UnsavedFile(UnsavedReason::TooLarge), &stat);
+        let attributes = seen.attributes.clone().filter(|_| state.stamp == seen.stamp);
+        state.attributes = attributes.or_else(|| self.read_attributes(path, &stat));
+        if state.stamp.size <= self.settings.max_file_size {
             // File times move in ticks of the kernel's clock, or on some filesystems in whole seconds.
-            let tick = if entry.stamp.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
-            entry.stamp.racy = entry.stamp.changed > now() - tick;
-            let saved = self.save(path, &file, entry.stamp.size, stat.st_dev)?;
-            entry.body = saved.map_or(Body::UnsavedFile(Reason::NoRoom), Body::File);
+            let tick = if state.stamp.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+            state.stamp.racy = state.stamp.changed > now() - tick;
+            let saved = self.save(path, &file, state.stamp.size, stat.st_dev)?;
+            state.body = saved.map_or(Body::UnsavedFile(UnsavedReason::NoRoom), Body::File);
         }
-        Ok(entry)
+        Ok(state)
     }
 
     fn save(
@@ -389,9 +401,9 @@ impl<'a> Scanner<'a> {
         device: u64,
     ) -> Result<Option<Hash>, SaveError> {
         // Large files leave the last tenth to small ones, which is what people's edits are.
-        let spared = if size >= LARGE { self.settings.max_used / 10 } else { 0 };
-        let fits = self.objects.used().saturating_add(size) <= self.settings.max_used - spared;
-        let maybe_same = || self.previous(path).is_some_and(|it| it.stamp.size == size);
+        let reserved = if size >= LARGE { self.settings.max_used / 10 } else { 0 };
+        let fits = self.objects.used().saturating_add(size) <= self.settings.max_used - reserved;
+        let maybe_same = || self.previous(path).is_some_and(|previous| previous.stamp.size == size);
         if !fits || !self.settings.save || (size >= LARGE && maybe_same()) {
             let hash = hash_of(file.take(size)).map_err(|_| SaveError::Reading)?;
             if !self.settings.save || self.objects.verify(&hash) {

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use guard_sys::text::count;
 
-use super::known::Known;
-use super::report::shown;
-use super::scan::{Amount, ScanHooks};
-use super::watch::Watcher;
+use crate::known::Known;
+use crate::report::shown;
+use crate::scan::{Amount, ScanHooks};
+use crate::watch::Watcher;
 
+/// Says whether a folder holds build output, which is not saved.
 pub type IsDisposable = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+/// Passes a message on to the person.
 pub type Tell = Arc<dyn Fn(String) + Send + Sync>;
 
 pub struct SessionScanHooks {

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use guard_sys::account::Account;
 
-use super::entry::Nanos;
-use super::frames::{Frames, Lock, PATIENCE, open_options};
-use super::journal::{Header, Record, StoredPath, next_records};
-use super::limits::Limits;
-use super::machine::{Machine, ThisMachine};
+use crate::frames::{Frames, Lock, PATIENCE, sync_folder};
+use crate::journal::{Header, JournalEntry, StoredPath, next_entries};
+use crate::limits::Limits;
+use crate::machine::{Machine, ThisMachine};
+use crate::path_state::Nanos;
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -37,11 +37,6 @@ fn private_folder(path: &Path) -> Result<()> {
     }
 }
 
-/// Waits until the names in a folder are on the disk.
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    open_options().open(folder)?.sync_all()
-}
-
 impl Store {
     pub fn of_user(uid: u32) -> Self {
         Self::at(guard_sys::state::user_folder(uid).join("undo"))
@@ -63,7 +58,7 @@ impl Store {
         std::os::unix::fs::lchown(&self.folder, Some(owner.uid), Some(owner.gid))
     }
 
-    /// Held while reading content or saving it, up to the record that names it.
+    /// Held while reading content or saving it, up to the entry that names it.
     pub fn lock(&self) -> Result<Lock> {
         Lock::shared(&self.folder, PATIENCE)
     }
@@ -123,15 +118,15 @@ impl StoredSession {
 
     /// The journal's header, or if that is lost, what the rest of the journal tells of it.
     pub fn header(&self) -> Option<Header> {
-        let first = next_records(&mut Frames::open(&self.journal_path(), false).ok()?).ok()??;
-        if let Some(Record::Started(header)) = first.into_iter().next() {
+        let first = next_entries(&mut Frames::open(&self.journal_path(), false).ok()?).ok()??;
+        if let Some(JournalEntry::Started(header)) = first.into_iter().next() {
             return Some(header);
         }
         let mut projects = Vec::new();
-        for record in self.records().ok()? {
-            match record {
-                Record::Started(header) => return Some(header),
-                Record::Baseline { root, .. } => projects.push(root),
+        for entry in self.entries().ok()? {
+            match entry {
+                JournalEntry::Started(header) => return Some(header),
+                JournalEntry::Baseline { root, .. } => projects.push(root),
                 _ => {}
             }
         }
@@ -145,18 +140,21 @@ impl StoredSession {
         })
     }
 
-    pub fn records(&self) -> Result<Vec<Record>> {
+    pub fn entries(&self) -> Result<Vec<JournalEntry>> {
         let mut journal = Frames::open(&self.journal_path(), false)?;
-        let mut records = Vec::new();
-        while let Some(frame) = next_records(&mut journal)? {
-            records.extend(frame);
+        let mut entries = Vec::new();
+        while let Some(frame) = next_entries(&mut journal)? {
+            entries.extend(frame);
         }
-        Ok(records)
+        Ok(entries)
     }
 
     /// Waits until the journal can be found after a power cut.
     pub fn sync_names(&self) -> Result<()> {
-        self.folder.ancestors().take(3).try_for_each(sync_folder)
+        for folder in self.folder.ancestors().take(3) {
+            sync_folder(folder)?;
+        }
+        Ok(())
     }
 
     pub fn claim(&self) -> Result<Lock> {

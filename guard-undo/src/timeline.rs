@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::claims::{Author, Claims};
-use super::clock::JournalClock;
-use super::entry::{Entry, Nanos, alike};
-use super::journal::{Record, Version};
+use crate::claims::{Author, Claims};
+use crate::clock::JournalClock;
+use crate::journal::{JournalEntry, Version};
+use crate::path_state::{Nanos, PathState, alike};
 
+/// Holds a session's changes, each with its authors and its step.
 #[derive(Default)]
 pub struct Timeline {
     /// In the order in which they were recorded. A step's number is its place here, from 1.
@@ -41,8 +42,8 @@ pub enum StepKind {
 }
 
 pub struct Change {
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
+    pub before: Option<PathState>,
+    pub after: Option<PathState>,
     pub time: Nanos,
     pub authors: Vec<Author>,
     pub step: usize,
@@ -52,50 +53,52 @@ pub struct Change {
 #[derive(Clone, Copy)]
 pub struct Difference<'a> {
     pub path: &'a Path,
-    pub then: Option<&'a Entry>,
-    pub now: Option<&'a Entry>,
+    pub then: Option<&'a PathState>,
+    pub now: Option<&'a PathState>,
     /// What happened in between.
     pub changes: &'a [Change],
 }
 
 impl Timeline {
-    pub fn new(records: Vec<Record>) -> Self {
+    pub fn new(entries: Vec<JournalEntry>) -> Self {
         let mut timeline = Self::default();
         let mut claims = Claims::default();
-        for (record, command) in timeline.in_order_of_time(records) {
-            match record {
-                Record::Touch(touch) => {
+        for (entry, command) in timeline.in_order_of_time(entries) {
+            match entry {
+                JournalEntry::Touch(touch) => {
                     claims.touch(touch.path, touch.how, Author::Session(command), touch.time);
                 }
-                Record::Closed { time, path } => claims.close(&path.0, time),
-                Record::Quiet { until } => claims.quiet(until),
-                Record::Gap { time, .. } => claims.gap(time),
-                Record::Scan { time, versions } => timeline.add_scan(time, versions, &mut claims),
-                Record::Checkpoint { time, label } => {
+                JournalEntry::Closed { time, path } => claims.close(&path.0, time),
+                JournalEntry::Quiet { until } => claims.quiet(until),
+                JournalEntry::Gap { time, .. } => claims.gap(time),
+                JournalEntry::Scan { time, versions } => {
+                    timeline.add_scan(time, versions, &mut claims)
+                }
+                JournalEntry::Checkpoint { time, label } => {
                     timeline.add_mark(time, StepKind::Checkpoint(label));
                 }
-                Record::Undo { time, paths } => {
+                JournalEntry::Undo { time, paths } => {
                     timeline.add_mark(time, StepKind::Changes(Author::Undo));
                     timeline.last_undo = timeline.steps.len();
                     claims.undo(paths.into_iter().map(|path| path.0));
                 }
-                Record::Pushed { time, line } => timeline.pushes.push((time, line)),
-                Record::Ended => claims.end(),
-                Record::Damaged => claims.damage(),
-                Record::Resumed => claims.resume(),
-                Record::Absent(absence) => {
+                JournalEntry::Pushed { time, line } => timeline.pushes.push((time, line)),
+                JournalEntry::Ended => claims.end(),
+                JournalEntry::Damaged => claims.damage(),
+                JournalEntry::Resumed => claims.resume(),
+                JournalEntry::Unrecorded(unrecorded) => {
                     timeline.was_cut_off = true;
-                    claims.absent(absence);
+                    claims.unrecorded(unrecorded);
                 }
-                Record::Started(_)
-                | Record::Baseline { .. }
-                | Record::Tools(_)
-                | Record::Command { .. }
-                | Record::Boot { .. }
-                | Record::ClockSet { .. }
-                | Record::Cgroup { .. }
-                | Record::Attributes(_)
-                | Record::Heard { .. } => {}
+                JournalEntry::Started(_)
+                | JournalEntry::Baseline { .. }
+                | JournalEntry::Tools(_)
+                | JournalEntry::Command { .. }
+                | JournalEntry::Boot { .. }
+                | JournalEntry::ClockSet { .. }
+                | JournalEntry::Cgroup { .. }
+                | JournalEntry::Attributes(_)
+                | JournalEntry::Delivered { .. } => {}
             }
         }
         timeline
@@ -104,12 +107,15 @@ impl Timeline {
     /// Events can reach the journal after the change that they announce, so touches and gaps are
     /// moved back to their time. Each touch comes with its command's place in `commands`: a restarted
     /// controller may use an id again.
-    fn in_order_of_time(&mut self, records: Vec<Record>) -> Vec<(Record, Option<usize>)> {
+    fn in_order_of_time(
+        &mut self,
+        entries: Vec<JournalEntry>,
+    ) -> Vec<(JournalEntry, Option<usize>)> {
         let mut places = HashMap::new();
         let mut clock = Nanos::MIN;
-        let mut timed = Vec::with_capacity(records.len());
-        for record in records {
-            self.clock.apply(&record);
+        let mut timed = Vec::with_capacity(entries.len());
+        for entry in entries {
+            self.clock.apply(&entry);
             let mut place_of = |id, is_new_name: bool| {
                 let known = places.get(&id).copied();
                 let usable = |place: &usize| !is_new_name || self.commands[*place].is_none();
@@ -119,24 +125,26 @@ impl Timeline {
                     self.commands.len() - 1
                 })
             };
-            let (time, command) = match &record {
-                Record::Command { id, line } => {
+            let (time, command) = match &entry {
+                JournalEntry::Command { id, line } => {
                     let place = place_of(*id, true);
                     self.commands[place] = Some(line.clone());
                     continue;
                 }
-                Record::Touch(touch) => (touch.time, touch.command.map(|id| place_of(id, false))),
-                Record::Gap { since, .. } => (*since, None),
-                Record::Scan { time, .. } => {
+                JournalEntry::Touch(touch) => {
+                    (touch.time, touch.command.map(|id| place_of(id, false)))
+                }
+                JournalEntry::Gap { since, .. } => (*since, None),
+                JournalEntry::Scan { time, .. } => {
                     clock = clock.max(*time);
                     (clock, None)
                 }
                 _ => (clock, None),
             };
-            timed.push((time.min(clock), record, command));
+            timed.push((time.min(clock), entry, command));
         }
         timed.sort_by_key(|(time, ..)| *time);
-        timed.into_iter().map(|(_, record, command)| (record, command)).collect()
+        timed.into_iter().map(|(_, entry, command)| (entry, command)).collect()
     }
 
     fn add_mark(&mut self, time: Nanos, kind: StepKind) {
@@ -157,7 +165,9 @@ impl Timeline {
                 }
                 // A file saved only at a later try is as good as one saved at once.
                 let last = self.paths.get_mut(&version.path).and_then(|all| all.last_mut());
-                last.into_iter().for_each(|last| last.after.clone_from(&version.after));
+                if let Some(last) = last {
+                    last.after.clone_from(&version.after);
+                }
                 continue;
             }
             let (mut authors, touched) = claims.explain(&version);
@@ -238,16 +248,17 @@ impl Timeline {
     /// Each step with its number and its own changes, in order of time.
     pub fn differences_by_step(&self) -> Vec<(usize, &Step, Vec<Difference<'_>>)> {
         let mut steps: Vec<_> =
-            (1..).zip(&self.steps).map(|(at, it)| (at, it, Vec::new())).collect();
-        for (path, change) in
-            self.paths.iter().flat_map(|(path, all)| all.iter().map(move |it| (path, it)))
-        {
-            let (then, now) = (change.before.as_ref(), change.after.as_ref());
-            let difference = Difference { path, then, now, changes: std::slice::from_ref(change) };
-            steps
-                .get_mut(change.step.wrapping_sub(1))
-                .into_iter()
-                .for_each(|it| it.2.push(difference));
+            (1..).zip(&self.steps).map(|(number, step)| (number, step, Vec::new())).collect();
+        for (path, changes) in &self.paths {
+            for change in changes {
+                let (then, now) = (change.before.as_ref(), change.after.as_ref());
+                let changes = std::slice::from_ref(change);
+                if let Some(place) = change.step.checked_sub(1)
+                    && let Some((_, _, differences)) = steps.get_mut(place)
+                {
+                    differences.push(Difference { path, then, now, changes });
+                }
+            }
         }
         steps.sort_by_key(|(_, step, _)| step.time);
         steps

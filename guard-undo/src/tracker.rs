@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use std::io::Result;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Entry, Nanos, subtree};
-use super::frames::{Frames, Lock};
-use super::journal::{Record, StoredPath, Version, append_records, next_records, save_listing};
-use super::known::Known;
-use super::objects::Objects;
-use super::scan::{ScanHooks, Scanner, Settings};
-use super::store::{Store, StoredSession};
+use crate::frames::{Frames, Lock};
+use crate::journal::{
+    JournalEntry, StoredPath, Version, append_entries, next_entries, save_listing,
+};
+use crate::known::Known;
+use crate::objects::Objects;
+use crate::path_state::{Nanos, PathState, subtree};
+use crate::scan::{ScanHooks, Scanner, Settings};
+use crate::store::{Store, StoredSession};
 
+/// Holds a session's journal and the store's objects open, with what the journal adds up to.
 pub struct Tracker {
     pub store: Store,
     pub session: StoredSession,
@@ -39,8 +42,8 @@ impl Tracker {
     pub fn take_turn(&mut self) -> Result<Turn> {
         let locks = [self.store.lock()?, self.journal.lock()?];
         self.objects.refresh()?;
-        while let Some(records) = next_records(&mut self.journal)? {
-            self.assume(records)?;
+        while let Some(entries) = next_entries(&mut self.journal)? {
+            self.assume(entries)?;
         }
         Ok(Turn { _locks: locks })
     }
@@ -51,25 +54,28 @@ impl Tracker {
     }
 
     /// What the journal does not know yet about the boot and the wall clock.
-    pub fn clock_news(&self) -> Vec<Record> {
+    pub fn clock_news(&self) -> Vec<JournalEntry> {
         self.known.clock.news(&*self.store.machine)
     }
 
-    /// Adds all of the records or none, after any news of the clock.
-    pub fn write(&mut self, _: &Turn, mut records: Vec<Record>) -> Result<()> {
+    /// Adds all of the entries or none, after any news of the clock.
+    pub fn write(&mut self, _: &Turn, mut entries: Vec<JournalEntry>) -> Result<()> {
         self.objects.flush()?;
         if self.known.header.is_some() || self.known.is_damaged {
-            records.splice(..0, self.clock_news());
+            entries.splice(..0, self.clock_news());
         }
-        if !records.is_empty() {
-            append_records(&mut self.journal, &records)?;
+        if !entries.is_empty() {
+            append_entries(&mut self.journal, &entries)?;
         }
-        self.assume(records)
+        self.assume(entries)
     }
 
-    /// Goes on as if the records had been written.
-    pub fn assume(&mut self, records: Vec<Record>) -> Result<()> {
-        records.into_iter().try_for_each(|record| self.known.apply(record, &self.objects))
+    /// Goes on as if the entries had been written.
+    pub fn assume(&mut self, entries: Vec<JournalEntry>) -> Result<()> {
+        for entry in entries {
+            self.known.apply(entry, &self.objects)?;
+        }
+        Ok(())
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -82,32 +88,27 @@ impl Tracker {
         &mut self,
         turn: &Turn,
         roots: &[PathBuf],
-        surroundings: &mut dyn ScanHooks,
+        hooks: &mut dyn ScanHooks,
         settings: Settings,
     ) -> Result<()> {
         let earlier = self.latest_view_of(roots).unwrap_or_default();
-        let (mut records, mut scanned) = (Vec::new(), Vec::new());
+        let (mut entries, mut scanned) = (Vec::new(), Vec::new());
         for root in roots {
-            let scanner = Scanner::new(
-                &self.known,
-                Some(&earlier),
-                &mut self.objects,
-                surroundings,
-                settings,
-            );
+            let scanner =
+                Scanner::new(&self.known, Some(&earlier), &mut self.objects, hooks, settings);
             scanned.push((root, scanner.scan(root).inspect_err(|_| self.objects.abandon())?));
         }
         drop(earlier);
-        for (root, entries) in &scanned {
-            let listing = save_listing(entries, &mut self.objects)?;
-            records.push(Record::Baseline { root: StoredPath(root.to_path_buf()), listing });
+        for (root, states) in &scanned {
+            let listing = save_listing(states, &mut self.objects)?;
+            entries.push(JournalEntry::Baseline { root: StoredPath(root.to_path_buf()), listing });
         }
         self.write(turn, Vec::new())?;
         // The agent starts next, and a power cut must not find its changes on the disk without this.
         self.objects.sync()?;
-        self.journal.append(&records)?;
-        for (root, entries) in scanned {
-            self.known.add_project(root.clone(), entries);
+        self.journal.append(&entries)?;
+        for (root, states) in scanned {
+            self.known.add_project(root.clone(), states);
         }
         self.journal.sync()?;
         self.session.sync_names()
@@ -124,9 +125,10 @@ impl Tracker {
         };
         let view = |session: &StoredSession| {
             let mut known = Known::default();
-            for record in session.records().ok()? {
-                if !matches!(&record, Record::Baseline { root, .. } if !roots.contains(&root.0)) {
-                    known.apply(record, &self.objects).ok()?;
+            for entry in session.entries().ok()? {
+                if !matches!(&entry, JournalEntry::Baseline { root, .. } if !roots.contains(&root.0))
+                {
+                    known.apply(entry, &self.objects).ok()?;
                 }
             }
             // Nobody looked again at what a session that is unfinished had open.
@@ -148,14 +150,14 @@ impl Tracker {
         self.known.roots.iter().map(|root| (root.clone(), None)).collect()
     }
 
-    /// Saves new content at and below `starts`, and returns the record of what differs, to be written.
+    /// Saves new content at and below `starts`, and returns the entry of what differs, to be written.
     pub fn scan(
         &mut self,
         _: &Turn,
         starts: &Starts,
-        surroundings: &mut dyn ScanHooks,
+        hooks: &mut dyn ScanHooks,
         settings: Settings,
-    ) -> Result<Option<Record>> {
+    ) -> Result<Option<JournalEntry>> {
         let mut versions = Vec::new();
         let mut scanned: Vec<&Path> = Vec::new();
         for start in starts.keys() {
@@ -165,8 +167,7 @@ impl Tracker {
                 continue;
             }
             scanned.push(start);
-            let scanner =
-                Scanner::new(&self.known, None, &mut self.objects, surroundings, settings);
+            let scanner = Scanner::new(&self.known, None, &mut self.objects, hooks, settings);
             let found = scanner.scan(start).inspect_err(|_| self.objects.abandon())?;
             self.compare(start, found, &mut versions);
         }
@@ -177,29 +178,31 @@ impl Tracker {
                 version.before.clone_from(&version.after);
             }
         }
-        let is_news = !versions.is_empty() || self.known.is_absent;
-        Ok(is_news.then(|| Record::Scan { time: self.now(), versions }))
+        let is_news = !versions.is_empty() || self.known.awaits_scan_after_unrecorded;
+        Ok(is_news.then(|| JournalEntry::Scan { time: self.now(), versions }))
     }
 
-    fn compare(&self, start: &Path, found: Vec<(PathBuf, Entry)>, versions: &mut Vec<Version>) {
+    fn compare(&self, start: &Path, found: Vec<(PathBuf, PathState)>, versions: &mut Vec<Version>) {
         let below =
             self.known.roots.iter().filter(|root| *root != start && root.starts_with(start));
         let other_roots: Vec<&PathBuf> = below.collect();
         let is_own = |path: &Path| !other_roots.iter().any(|root| path.starts_with(root));
         let mut known =
             subtree(&self.known.tree, start).filter(|(path, _)| is_own(path)).peekable();
-        let mut differs = |path: PathBuf, before: Option<&Entry>, after: Option<Entry>| {
+        let mut differs = |path: PathBuf, before: Option<&PathState>, after: Option<PathState>| {
             if before != after.as_ref() {
                 versions.push(Version { path, before: before.cloned(), after, noticed: None });
             }
         };
-        for (path, entry) in found {
+        for (path, state) in found {
             while let Some((gone, before)) = known.next_if(|(earlier, _)| **earlier < path) {
                 differs(gone.clone(), Some(before), None);
             }
             let before = known.next_if(|(same, _)| **same == path).map(|(_, before)| before);
-            differs(path, before, Some(entry));
+            differs(path, before, Some(state));
         }
-        known.for_each(|(gone, before)| differs(gone.clone(), Some(before), None));
+        for (gone, before) in known {
+            differs(gone.clone(), Some(before), None);
+        }
     }
 }

@@ -25,6 +25,11 @@ pub enum Notice {
     Overflow,
 }
 
+fn remove_watch(inotify: &OwnedFd, watch: i32) {
+    // This fails only if the kernel has dropped the watch already, with its folder.
+    let _ = inotify::remove_watch(inotify, watch);
+}
+
 impl Watcher {
     /// Watches count against whoever calls this. As root it leaves the person's allowance to their
     /// editor, and takes at most half of root's.
@@ -53,15 +58,15 @@ impl Watcher {
         let Some(inotify) = &self.inotify else { return };
         let events = WatchFlags::ALL_EVENTS
             .difference(WatchFlags::ACCESS | WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE);
-        let added = inotify::add_watch(inotify, descriptor_path(folder), events);
-        match added {
-            Ok(watch) if self.folders.len() < self.most || self.folders.contains_key(&watch) => {
-                self.folders.insert(watch, path.to_owned());
-            }
-            _ => {
-                let _ = added.and_then(|watch| inotify::remove_watch(inotify, watch));
-                self.complete = false;
-            }
+        let Ok(watch) = inotify::add_watch(inotify, descriptor_path(folder), events) else {
+            self.complete = false;
+            return;
+        };
+        if self.folders.len() < self.most || self.folders.contains_key(&watch) {
+            self.folders.insert(watch, path.to_owned());
+        } else {
+            remove_watch(inotify, watch);
+            self.complete = false;
         }
     }
 
@@ -69,7 +74,7 @@ impl Watcher {
     pub fn remove(&mut self, gone: &HashSet<&Path>) {
         let Some(inotify) = self.inotify.as_ref().filter(|_| !gone.is_empty()) else { return };
         for (watch, _) in self.folders.extract_if(|_, path| gone.contains(path.as_path())) {
-            let _ = inotify::remove_watch(inotify, watch);
+            remove_watch(inotify, watch);
         }
     }
 

@@ -4,18 +4,18 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::entry::{Body, Entry};
-use super::known::Known;
-use super::objects::Objects;
-use super::timeline::Timeline;
-use super::tools::Region;
+use crate::known::Known;
+use crate::objects::Objects;
+use crate::path_state::{Body, PathState};
+use crate::timeline::Timeline;
+use crate::tools::Region;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Zone<'a> {
     Project,
-    /// With the innermost git folder that is the path, or holds it.
+    /// This is the innermost git folder that is the path, or holds it.
     Git(&'a Path),
-    /// With the tool's folder.
+    /// The path lies in this tool's folder.
     Tool(&'a Path),
     /// A folder such as `~`, which is looked at only for the tools' places in it.
     Holder,
@@ -32,7 +32,7 @@ pub struct Zones<'a> {
 
 impl<'a> Zones<'a> {
     pub fn new(known: &'a Known, timeline: &'a Timeline, objects: &'a Objects) -> Self {
-        let is_repository = |entry: &Entry| entry.body == Body::Repository;
+        let is_repository = |state: &PathState| state.body == Body::Repository;
         let earlier = timeline.paths.iter().filter(|(_, changes)| {
             changes
                 .iter()

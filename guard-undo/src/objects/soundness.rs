@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Result;
 
 use super::{Objects, Place};
-use crate::entry::{Hash, Stamp};
+use crate::path_state::{Hash, Stamp};
 
 /// A data file to read from end to end, and the content in it.
 pub struct Scrub {

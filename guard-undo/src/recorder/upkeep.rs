@@ -4,8 +4,8 @@ use std::io::Result;
 use std::time::{Duration, Instant};
 
 use super::{RETRY, Recorder, Setup};
-use crate::entry::{Nanos, Reason};
 use crate::objects::Scrub;
+use crate::path_state::{Nanos, UnsavedReason};
 use crate::prune;
 
 /// Scrubbing begins once the agent has had time to start.
@@ -87,7 +87,7 @@ impl Recorder {
             )
         };
         if self.tracker.known.bytes_without_room() > 0 {
-            self.setup.hooks.tell_once(Reason::NoRoom.words(), message);
+            self.setup.hooks.tell_once(UnsavedReason::NoRoom.words(), message);
         }
         Ok(())
     }

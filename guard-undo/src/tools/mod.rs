@@ -3,20 +3,17 @@
 //! The folder that holds such places, such as `~` or `~/.config`, is a root of the history like a
 //! project. Only the places in it are looked at.
 
-pub mod plan;
 pub mod reach;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use guard_policy::tools::{self, Kept};
+use guard_policy::tools;
 use guard_policy::{Place, PlaceKind};
-use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Reason, path_bytes};
-use super::known::Known;
+use crate::path_state::{PathState, path_bytes};
 
 /// A path at which tools' state begins or ends. The journal stores these by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +39,7 @@ enum BorderKind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Region<'a> {
     Project,
-    /// With the tool's folder.
+    /// The path lies in this tool's folder.
     Tool(&'a Path),
     /// None of the history's business.
     Elsewhere,
@@ -92,27 +89,13 @@ pub fn holders(borders: &[Border]) -> Vec<PathBuf> {
     holders.map(|border| border.path.clone()).collect()
 }
 
-/// Why a file is left out, if it lies in a tool's folder and is. With `saves_additions`, what the
-/// session added is not.
-pub fn reason_not_to_save(
-    known: &Known,
-    path: &Path,
-    stat: &Stat,
-    saves_additions: bool,
-) -> Option<Reason> {
-    let Region::Tool(folder) = known.regions.of(path) else { return None };
-    let before = known.tree.get(path).filter(|before| !before.is_folder()).map(Entry::unsaved);
-    let kept = || tools::kept(folder, path, stat.st_mode, stat.st_size as u64);
-    match before {
-        // What has been saved once goes on being saved, so that an undo can replace it.
-        Some(None) => None,
-        None | Some(Some(Reason::Added)) if known.is_made(path) => {
-            // An undo removes new programs, and leaves the rest.
-            let goes = kept() == Some(Kept::Program) || guard_policy::runs_later(path);
-            (!goes && !saves_additions).then_some(Reason::Added)
-        }
-        _ => kept().map(Reason::Kept),
-    }
+/// Whether a file in a tool's folder is a program, or tells a tool to run one.
+pub fn runs_later(folder: &Path, path: &Path, state: Option<&PathState>) -> bool {
+    const REGULAR: u32 = 0o100_000;
+    state.filter(|state| !state.is_folder()).is_some_and(|state| {
+        let kind = if state.is_symlink() { 0 } else { REGULAR };
+        tools::is_program(folder, path, kind | state.mode) || guard_policy::runs_later(path)
+    })
 }
 
 impl Regions {
@@ -120,10 +103,9 @@ impl Regions {
         for Border { path, prefix, kind } in borders {
             if let Some(holder) = path.parent().filter(|_| kind == BorderKind::Tool) {
                 self.parents.insert(holder.to_owned());
-                self.prefixes
-                    .entry(holder.to_owned())
-                    .or_default()
-                    .extend(prefix.then(|| path.clone()));
+                if prefix {
+                    self.prefixes.entry(holder.to_owned()).or_default().push(path.clone());
+                }
             }
             self.exact.insert(path, kind);
         }
