@@ -1,4 +1,5 @@
 //! What the guard offers agents: hooks that answer before a tool runs, their set-up, and MCP.
+#![deny(missing_docs)]
 
 pub mod hook;
 pub mod init;

@@ -1,9 +1,9 @@
 //! The MCP server. It holds no state: each call asks the session's controller.
 
-use anyhow::{Context, Result, bail};
+use std::io;
+
 use guard_policy::phase::ToolUse;
-use guard_policy::{Options, load, projects_around};
-use guard_policy::{Policy, Verdict, Workspace};
+use guard_policy::{Options, Policy, Verdict, Workspace, load, projects_around};
 use guard_protocol::Client;
 use guard_protocol::phase::{Reply, Request};
 use guard_sys::account::Account;
@@ -18,6 +18,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::task::JoinError;
 
 /// The shell parser recurses.
 const STACK_BYTES: usize = 32 << 20;
@@ -26,6 +27,45 @@ const MOST_REFUSALS: usize = 20;
 const INSTRUCTIONS: &str = "guard-ebpf guards this session, and may divide the work into phases that \
     limit what can be written and run. Call get_state first, and transition when a phase's work is done. \
     After \"Operation not permitted\", recent_refusals says why and what to do instead.";
+
+/// A failure that ends the server.
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    /// The server's threads cannot be set up.
+    #[error(transparent)]
+    Runtime(#[from] io::Error),
+    /// The client did not begin as the protocol says.
+    #[error(transparent)]
+    Handshake(Box<ServerInitializeError>),
+    /// The task that serves the client has panicked.
+    #[error(transparent)]
+    Task(#[from] JoinError),
+}
+
+/// A failure of one call, whose message goes to the agent.
+#[derive(Debug, thiserror::Error)]
+enum ToolError {
+    #[error("the arguments do not fit the tool: {0}")]
+    BadArguments(serde_json::Error),
+    #[error("`cwd` is not a folder: {0}")]
+    BadFolder(io::Error),
+    #[error("{0}")]
+    Refused(String),
+    #[error("the controller answered another question")]
+    UnexpectedReply,
+    #[error(transparent)]
+    Policy(#[from] guard_policy::Error),
+    #[error(transparent)]
+    Controller(#[from] guard_protocol::Error),
+    #[error(transparent)]
+    System(#[from] guard_sys::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Task(#[from] JoinError),
+}
+
+type Result<T, E = ToolError> = std::result::Result<T, E>;
 
 #[derive(Deserialize, JsonSchema)]
 struct Nothing {}
@@ -83,7 +123,7 @@ fn tools() -> Vec<Tool> {
 }
 
 fn read<Input: DeserializeOwned>(arguments: JsonObject) -> Result<Input> {
-    serde_json::from_value(Value::Object(arguments)).context("the arguments do not fit the tool")
+    serde_json::from_value(Value::Object(arguments)).map_err(ToolError::BadArguments)
 }
 
 fn get_state(_: JsonObject) -> Result<Value> {
@@ -101,14 +141,14 @@ fn transition(arguments: JsonObject) -> Result<Value> {
 fn state(reply: Reply) -> Result<Value> {
     match reply {
         Reply::State(view) => Ok(json!(view)),
-        Reply::None(why) | Reply::Refused(why) => bail!(why),
-        _ => bail!("the controller answered another question"),
+        Reply::None(why) | Reply::Refused(why) => Err(ToolError::Refused(why)),
+        _ => Err(ToolError::UnexpectedReply),
     }
 }
 
 fn check_command(arguments: JsonObject) -> Result<Value> {
     let Check { command, cwd } = read(arguments)?;
-    let cwd = std::env::current_dir()?.join(cwd).canonicalize().context("`cwd` is not a folder")?;
+    let cwd = std::env::current_dir()?.join(cwd).canonicalize().map_err(ToolError::BadFolder)?;
     let (policy, workspace) = policy_in_force()?;
     let forecast = policy.forecast(&command, &cwd, &workspace)?;
     let (mut decision, mut tool) = (forecast.decision(), ToolUse::default());
@@ -127,20 +167,20 @@ fn check_command(arguments: JsonObject) -> Result<Value> {
 /// The session's, else the one that a session here would get.
 fn policy_in_force() -> Result<(Policy, Workspace)> {
     let answer = Client::find()
-        .map(|mut it| it.call(&guard_protocol::Request::SessionContext))
+        .map(|mut client| client.call(&guard_protocol::Request::SessionContext))
         .transpose()?;
     let Some(guard_protocol::Reply::SessionContext(Some(session))) = answer else {
         let person = guard_policy::Person::of(&Account::invoking()?);
         let projects = projects_around(&std::env::current_dir()?, &person)?;
         return Ok(load(&Options { projects, ..Options::default() }, &person)?);
     };
-    crate::hook::session::load(&session)
+    Ok(crate::hook::session::load(&session)?)
 }
 
 fn recent_refusals(_: JsonObject) -> Result<Value> {
     let request = guard_protocol::Request::Refusals;
     let guard_protocol::Reply::Refusals(refusals) = Client::connect()?.call(&request)? else {
-        bail!("the controller answered another question");
+        return Err(ToolError::UnexpectedReply);
     };
     Ok(json!({ "refusals": Vec::from_iter(refusals.iter().rev().take(MOST_REFUSALS)) }))
 }
@@ -178,16 +218,16 @@ impl ServerHandler for Server {
         };
         // A transition can wait for minutes, and other calls must go on meanwhile.
         let work = tokio::task::spawn_blocking(move || tool(call.arguments.unwrap_or_default()));
-        let result = match work.await.map_err(anyhow::Error::from).flatten() {
+        let result = match work.await.map_err(ToolError::from).flatten() {
             Ok(answer) => CallToolResult::structured(answer),
-            Err(why) => CallToolResult::structured_error(json!({ "reason": format!("{why:#}") })),
+            Err(why) => CallToolResult::structured_error(json!({ "reason": why.to_string() })),
         };
         Ok(result.into())
     }
 }
 
-/// Until the client closes stdin.
-pub fn serve() -> Result<()> {
+/// Serves an agent on stdin and stdout, until it closes stdin.
+pub fn serve() -> Result<(), ServeError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .thread_stack_size(STACK_BYTES)
         .enable_time()
@@ -195,7 +235,10 @@ pub fn serve() -> Result<()> {
     let served = runtime.block_on(async {
         match Server.serve(rmcp::transport::stdio()).await {
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
-            server => drop(server?.waiting().await?),
+            Err(error) => return Err(ServeError::Handshake(Box::new(error))),
+            Ok(server) => {
+                server.waiting().await?;
+            }
         }
         Ok(())
     });

@@ -1,19 +1,28 @@
 //! The coding agents that `init` and `hook` know.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// Names a coding agent. Each has its own format for hooks and settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Agent {
+    /// The agent is Claude Code.
     Claude,
+    /// The agent is Codex.
     Codex,
+    /// The agent is Gemini CLI.
     Gemini,
+    /// The agent is Cursor's.
     Cursor,
+    /// The agent is Antigravity's.
     Antigravity,
+    /// The agent is opencode.
     Opencode,
 }
 
 impl Agent {
+    /// The guard knows these agents.
     pub const ALL: [Self; 6] =
         [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, Self::Antigravity, Self::Opencode];
 
+    /// Returns the name that the command line uses for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
@@ -26,7 +35,7 @@ impl Agent {
     }
 
     /// The variable that an editor sets in its agent's terminals, and not in the person's.
-    pub fn terminal_marker(self) -> Option<&'static str> {
+    pub(crate) fn terminal_marker(self) -> Option<&'static str> {
         match self {
             Self::Cursor => Some("CURSOR_AGENT"),
             Self::Antigravity => Some("ANTIGRAVITY_AGENT"),
@@ -35,7 +44,7 @@ impl Agent {
     }
 
     /// The variable that tells a hook where the agent was started.
-    pub fn project_variable(self) -> Option<&'static str> {
+    pub(crate) fn project_variable(self) -> Option<&'static str> {
         match self {
             Self::Claude => Some("CLAUDE_PROJECT_DIR"),
             Self::Gemini => Some("GEMINI_PROJECT_DIR"),
@@ -44,7 +53,7 @@ impl Agent {
     }
 
     /// The file that holds the hooks, below a project or, if `global`, below the home folder.
-    pub fn hook_file(self, global: bool) -> &'static str {
+    pub(crate) fn hook_file(self, global: bool) -> &'static str {
         match (self, global) {
             (Self::Claude, _) => ".claude/settings.json",
             (Self::Codex, _) => ".codex/hooks.json",

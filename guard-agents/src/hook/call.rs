@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::Agent;
-use super::tools::Tool;
+use super::error::{HookError, Result};
+use super::tools::{Tool, text};
 
+/// Holds what an agent has sent to its hook.
 #[derive(Debug)]
 pub struct Call {
-    pub moment: Moment,
-    /// The agent's own folder, which names the project.
+    pub(super) moment: Moment,
+    /// The agent stands in this folder, which names the project.
     pub folder: Option<PathBuf>,
-    /// An editor's open folders.
+    /// An editor has these folders open.
     pub roots: Vec<PathBuf>,
 }
 
@@ -31,36 +32,30 @@ pub enum Moment {
 }
 
 impl Call {
+    /// Reads a hook's input in this agent's format.
     pub fn read(agent: Agent, input: &[u8]) -> Result<Self> {
         let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
-        let json: Value = serde_json::from_slice(input).context("the input is not JSON")?;
-        ensure!(json.is_object(), "the input is not a JSON object");
+        let json: Value = serde_json::from_slice(input).map_err(HookError::NotJson)?;
+        if !json.is_object() {
+            return Err(HookError::NotAnObject);
+        }
         let roots =
-            ["workspace_roots", "workspacePaths"].iter().filter_map(|it| json[it].as_array());
+            ["workspace_roots", "workspacePaths"].iter().filter_map(|key| json[key].as_array());
         Ok(Self {
             moment: match agent {
                 Agent::Antigravity => antigravity(&json)?,
                 Agent::Cursor => cursor(&json)?,
                 _ => named_event(agent, &json)?,
             },
-            folder: text(&json, "cwd")?.filter(|it| !it.is_empty()).map(PathBuf::from),
+            folder: text(&json, "cwd")?.filter(|folder| !folder.is_empty()).map(PathBuf::from),
             roots: roots.flatten().filter_map(Value::as_str).map(PathBuf::from).collect(),
         })
     }
 }
 
-/// An optional string. A value of another type is an error, so that it cannot pass as absent.
-pub fn text<'a>(object: &'a Value, key: &str) -> Result<Option<&'a str>> {
-    match &object[key] {
-        Value::Null => Ok(None),
-        Value::String(text) => Ok(Some(text)),
-        _ => bail!("`{key}` is not a string"),
-    }
-}
-
-fn tool(object: &Value, name_key: &str, input_key: &str) -> Result<Tool> {
+fn tool(object: &Value, name_key: &'static str, input_key: &str) -> Result<Tool> {
     let name = text(object, name_key)?.filter(|name| !name.is_empty());
-    Tool::read(name.with_context(|| format!("`{name_key}` is missing"))?, &object[input_key])
+    Tool::read(name.ok_or(HookError::MissingField(name_key))?, &object[input_key])
 }
 
 /// Claude Code's format, which Codex, Gemini CLI and our opencode plugin share.
@@ -83,8 +78,10 @@ fn named_event(agent: Agent, json: &Value) -> Result<Moment> {
 /// An event that we do not know may be one that a tool waits for.
 fn other(event: &str, json: &Value) -> Result<Moment> {
     let has_tool = !json["tool_name"].is_null() || !json["command"].is_null();
-    let is_past = ["post", "after"].iter().any(|it| event.to_lowercase().starts_with(it));
-    ensure!(is_past || !has_tool, "the event `{event}` is not known");
+    let is_past = ["post", "after"].iter().any(|start| event.to_lowercase().starts_with(start));
+    if has_tool && !is_past {
+        return Err(HookError::UnknownEvent(event.to_owned()));
+    }
     Ok(Moment::Other)
 }
 

@@ -1,8 +1,12 @@
 //! The files that an `apply_patch` call of Codex or opencode changes.
 
-use anyhow::{Result, ensure};
+use std::collections::HashSet;
+
 use guard_policy::tool_call::Action;
 
+use super::error::{HookError, Result};
+
+/// Returns what the patch does to each file.
 pub fn actions(patch: &str) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     let (mut added, mut removed) = (0, 0);
@@ -16,22 +20,28 @@ pub fn actions(patch: &str) -> Result<Vec<Action>> {
             }
             Some(("Delete File", path)) => actions.push(Action::Delete(path)),
             _ => {
-                added += usize::from(line.starts_with('+'));
-                removed += usize::from(line.starts_with('-'));
+                if line.starts_with('+') {
+                    added += 1;
+                } else if line.starts_with('-') {
+                    removed += 1;
+                }
                 if let Some(Action::Write { lines, .. }) = actions.last_mut() {
                     *lines = added.max(removed);
                 }
             }
         }
     }
-    ensure!(!actions.is_empty(), "the patch names no file");
+    if actions.is_empty() {
+        return Err(HookError::EmptyPatch);
+    }
     // To delete a file and add it again is one way to edit it.
-    let written: std::collections::HashSet<_> = (actions.iter())
-        .filter_map(
-            |it| if let Action::Write { path, .. } = it { Some(path.clone()) } else { None },
-        )
-        .collect();
-    actions.retain(|it| !matches!(it, Action::Delete(path) if written.contains(path)));
+    let mut written = HashSet::new();
+    for action in &actions {
+        if let Action::Write { path, .. } = action {
+            written.insert(path.clone());
+        }
+    }
+    actions.retain(|action| !matches!(action, Action::Delete(path) if written.contains(path)));
     Ok(actions)
 }
 

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use guard_policy::phase::ToolUse;
 use guard_policy::real_path;
 use guard_policy::tool_call::Action;
 use guard_policy::tool_call::{Bench, Objection};
 use guard_protocol::phase::Request;
 
+use super::error::Result;
 use super::tools::Tool;
 
 pub fn ask_phase(

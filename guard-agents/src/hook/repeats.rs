@@ -1,7 +1,7 @@
 //! Counts a rule's refusals where no session does. It only words a message, so a lost count is no error.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use guard_policy::Person;
 use guard_policy::repeats::WINDOW;
@@ -21,14 +21,12 @@ pub fn count(person: &Person, project: &Path, rule: &str) -> usize {
     kept.retain(|(time, _)| now.duration_since(*time).unsigned_abs() < WINDOW);
     kept.insert(0, (now, key.clone()));
     kept.truncate(MOST_KEPT);
+    // Without the file, the next refusal only lacks its warning.
     let _ = store(&file, &kept);
     kept.iter().filter(|(_, other)| *other == key).count()
 }
 
-fn store(file: &Path, kept: &[(Timestamp, String)]) -> anyhow::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    fs::create_dir_all(folder)?;
-    let draft = tempfile::NamedTempFile::new_in(folder)?;
-    fs::write(&draft, serde_json::to_vec(kept)?)?;
-    Ok(draft.persist(file).map(drop)?)
+fn store(file: &Path, kept: &[(Timestamp, String)]) -> io::Result<()> {
+    fs::create_dir_all(file.parent().unwrap_or(file))?;
+    guard_sys::files::replace(file, &serde_json::to_vec(kept)?, 0o600)
 }

@@ -4,26 +4,31 @@ use serde_json::{Value, json};
 
 use super::Agent;
 
+/// Says what the guard makes of a call.
 #[derive(Debug, PartialEq)]
 pub enum Answer {
     /// The agent's own settings decide.
     NoObjection,
-    /// A trusted workflow's command, which skips the agent's own question.
+    /// The command belongs to a trusted workflow, and skips the agent's own question.
     Trusted,
-    /// The same, when the agent is about to show that question.
+    /// The same holds, and the agent is about to show that question.
     TrustedAtPrompt,
+    /// The person must approve the call, for this reason.
     Ask(String),
+    /// The call is refused, for this reason.
     Deny(String),
-    /// Text for the model after a tool has ended.
+    /// A tool has ended, and the model should be told something.
     Tell {
+        /// The reply must name this event.
         event: String,
+        /// The model is told this.
         text: String,
     },
 }
 
 const TRUSTED: &str = "guard-ebpf: a step of a workflow that you trust";
 
-/// `None` means to print nothing.
+/// Returns an answer in the agent's format, or `None` if nothing is to be printed.
 pub fn reply(agent: Agent, answer: &Answer) -> Option<Value> {
     use Agent::{Antigravity, Claude, Codex, Cursor, Gemini, Opencode};
     use Answer::{Ask, Deny, NoObjection, Tell, Trusted, TrustedAtPrompt};

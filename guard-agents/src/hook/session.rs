@@ -4,7 +4,6 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 use guard_policy::hook_settings::hook_files;
 use guard_policy::tool_call::{Bench, Finding, Objection};
 use guard_policy::{Caller, Decision, Policy, Verdict, Workspace};
@@ -12,6 +11,7 @@ use guard_protocol::{Client, HookCall, HookQuery, HookRefusal, Reply, Request, S
 use guard_sys::text::shorten;
 
 use super::edits::weakens_hooks;
+use super::error::{HookError, Result};
 use super::phase::ask_phase;
 use super::tools::Tool;
 use super::wording::describe;
@@ -21,7 +21,7 @@ use super::{Agent, Answer};
 const MOST_PASSED_ON: usize = 10;
 
 /// The session that the hook runs in, or that its editor's terminals have joined.
-pub struct Guard<'a> {
+pub struct GuardingSession<'a> {
     pub agent: Agent,
     /// The tool's folder, or after a tool the agent's.
     pub cwd: &'a Path,
@@ -37,7 +37,7 @@ impl Caller for Member {
     }
 }
 
-impl Guard<'_> {
+impl GuardingSession<'_> {
     /// `Done` says that no session is guarding.
     fn ask(&self, query: HookQuery) -> Result<Reply> {
         let marker = self.agent.terminal_marker().map(str::to_owned);
@@ -67,8 +67,7 @@ impl Guard<'_> {
             weakens_hooks: &|path| weakens_hooks(path, &tool.input),
         };
         let mut finding = bench.judge(&tool.name, &tool.actions, self.cwd);
-        let is_denied =
-            matches!(&finding, Finding::Objection(it) if it.decision.verdict == Verdict::Deny);
+        let is_denied = matches!(&finding, Finding::Objection(objection) if objection.decision.verdict == Verdict::Deny);
         if session.has_phases
             && is_new
             && !is_denied
@@ -80,10 +79,10 @@ impl Guard<'_> {
             Finding::Trusted => Answer::Trusted,
             Finding::Clear => Answer::NoObjection,
             Finding::Objection(_) if session.audit => Answer::NoObjection,
-            Finding::Objection(it) if it.decision.verdict == Verdict::Ask => {
-                Answer::Ask(describe(&it))
+            Finding::Objection(objection) if objection.decision.verdict == Verdict::Ask => {
+                Answer::Ask(describe(&objection))
             }
-            Finding::Objection(it) => Answer::Deny(self.report(*it)?),
+            Finding::Objection(objection) => Answer::Deny(self.report(*objection)?),
         }))
     }
 
@@ -108,7 +107,7 @@ impl Guard<'_> {
             response,
         }))? {
             Reply::Told(message) => Ok(message),
-            _ => bail!("the session has ended"),
+            _ => Err(HookError::SessionEnded),
         }
     }
 
@@ -118,16 +117,21 @@ impl Guard<'_> {
         let older = refusals.len().saturating_sub(MOST_PASSED_ON);
         let more =
             (older > 0).then(|| format!("guard-ebpf: {older} earlier refusals are left out."));
-        let lines: Vec<String> =
-            more.into_iter().chain(refusals.into_iter().skip(older).map(|it| it.message)).collect();
+        let lines: Vec<String> = more
+            .into_iter()
+            .chain(refusals.into_iter().skip(older).map(|refusal| refusal.message))
+            .collect();
         Ok((!lines.is_empty()).then(|| lines.join("\n")))
     }
 }
 
-pub fn load(session: &SessionContext) -> Result<(Policy, Workspace)> {
+/// Builds the policy and the workspace that a session has.
+pub fn load(session: &SessionContext) -> Result<(Policy, Workspace), guard_policy::Error> {
     let policy = Policy::new(&session.sources)?;
     let workspace = Workspace::new(&policy);
     workspace.load_ledger(session.ledger.as_bytes());
-    session.added.iter().for_each(|place| workspace.add_place(place.clone()));
+    for place in &session.added {
+        workspace.add_place(place.clone());
+    }
     Ok((policy, workspace))
 }

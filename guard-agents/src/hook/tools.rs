@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
 use guard_policy::tool_call::Action;
 use serde_json::Value;
 
-use super::call::text;
 use super::edits::{LIST_KEYS, OLD_TEXT_KEYS};
+use super::error::{HookError, Result};
 use super::patch;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,17 +46,21 @@ const NEW_TEXT_KEYS: &str =
 
 impl Tool {
     pub fn read(own_name: &str, input: &Value) -> Result<Self> {
-        let known = NAMES.iter().find(|(_, others)| others.split(' ').any(|it| it == own_name));
+        let known =
+            NAMES.iter().find(|(_, others)| others.split(' ').any(|other| other == own_name));
         let name = known.map_or(own_name, |(name, _)| name);
-        let required = |keys: &str| {
-            first(input, keys)?.with_context(|| {
-                format!("{own_name} came without `{}`", keys.split(' ').next().unwrap_or_default())
+        let required = |keys: &'static str| {
+            first(input, keys)?.ok_or_else(|| HookError::MissingArgument {
+                tool: own_name.to_owned(),
+                key: keys.split(' ').next().unwrap_or_default(),
             })
         };
         let mut folder = None;
         let actions = match name {
             "Bash" => {
-                folder = first(input, FOLDER_KEYS)?.filter(|it| !it.is_empty()).map(PathBuf::from);
+                folder = first(input, FOLDER_KEYS)?
+                    .filter(|folder| !folder.is_empty())
+                    .map(PathBuf::from);
                 vec![Action::Shell(match &input["command"] {
                     Value::Array(words) => joined(words)?,
                     _ => required(COMMAND_KEYS)?.to_owned(),
@@ -81,22 +84,33 @@ impl Tool {
     }
 }
 
+/// An optional string. A value of another type is an error, so that it cannot pass as absent.
+pub fn text<'a>(object: &'a Value, key: &str) -> Result<Option<&'a str>> {
+    match &object[key] {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text)),
+        _ => Err(HookError::NotAString(key.to_owned())),
+    }
+}
+
 fn first<'a>(input: &'a Value, keys: &str) -> Result<Option<&'a str>> {
     let found = keys.split_whitespace().find_map(|key| text(input, key).transpose()).transpose()?;
-    ensure!(!found.is_some_and(|it| it.contains('\0')), "a command or path holds a NUL byte");
+    if found.is_some_and(|text| text.contains('\0')) {
+        return Err(HookError::NulByte);
+    }
     Ok(found)
 }
 
 /// An argument vector as shell text.
 fn joined(words: &[Value]) -> Result<String> {
     let words: Option<Vec<&str>> = words.iter().map(Value::as_str).collect();
-    Ok(shlex::try_join(words.context("`command` holds something that is not a string")?)?)
+    Ok(shlex::try_join(words.ok_or(HookError::WordNotAString)?)?)
 }
 
 /// The longer side of each replacement, summed over a tool's list of edits.
 fn edited_lines(input: &Value) -> usize {
     let lines = |keys: &str| {
-        keys.split(' ').find_map(|key| input[key].as_str()).map_or(0, |it| it.lines().count())
+        keys.split(' ').find_map(|key| input[key].as_str()).map_or(0, |text| text.lines().count())
     };
     let lists = LIST_KEYS.iter().filter_map(|key| input[key].as_array());
     lines(NEW_TEXT_KEYS).max(lines(OLD_TEXT_KEYS))

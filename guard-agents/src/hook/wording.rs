@@ -13,8 +13,9 @@ pub fn describe(objection: &Objection) -> String {
         inert(rule.as_deref().unwrap_or_default())
     );
     for (lead, text) in [("Why", reason), ("Would lose", loss), ("Instead", instead)] {
-        message
-            .extend(text.iter().map(|text| format!("\n{lead}: {}", shorten(&inert(text), 1000))));
+        if let Some(text) = text {
+            message += &format!("\n{lead}: {}", shorten(&inert(text), 1000));
+        }
     }
     message
 }

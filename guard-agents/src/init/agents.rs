@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Part;
-use super::json::{Entry, Kind};
+use super::error::Result;
+use super::json::{SettingsEntry, SettingsKind};
 use crate::hook::Agent;
 
 const NAME: &str = "guard-ebpf";
 /// Longer than the hook's own deadline, because an agent runs the tool when its hook times out.
 const TIMEOUT_SECONDS: u64 = 2 * crate::hook::DEADLINE.as_secs();
 
+/// Says whether the project holds this agent's settings or instructions.
 pub fn is_used_in(agent: Agent, project: &Path) -> bool {
     let signs = match agent {
         Agent::Claude => ".claude CLAUDE.md",
@@ -25,6 +26,7 @@ pub fn is_used_in(agent: Agent, project: &Path) -> bool {
     signs.split(' ').any(|sign| project.join(sign).exists())
 }
 
+/// Says whether the agent has a folder in this home folder, or a program on the `PATH`.
 pub fn is_installed(agent: Agent, home: &Path) -> bool {
     let (signs, programs) = match agent {
         Agent::Claude => (".claude", "claude"),
@@ -38,6 +40,7 @@ pub fn is_installed(agent: Agent, home: &Path) -> bool {
     signs.split(' ').any(|sign| home.join(sign).exists()) || programs.split(' ').any(is_on_path)
 }
 
+/// Says whether a folder on the `PATH` holds this program.
 pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
@@ -89,7 +92,7 @@ pub fn hooks(agent: Agent, program: &str) -> Result<Part> {
         }
     };
     let parent = if agent == Agent::Antigravity { NAME } else { "hooks" };
-    let entry = |(key, value)| Entry { parent, key, kind: Kind::Hook, value };
+    let entry = |(key, value)| SettingsEntry { parent, key, kind: SettingsKind::Hook, value };
     let base = if agent == Agent::Cursor { json!({"version": 1}) } else { json!({}) };
     Ok(Part::Json { base, entries: events.into_iter().map(entry).collect() })
 }
@@ -98,7 +101,7 @@ pub fn hooks(agent: Agent, program: &str) -> Result<Part> {
 pub fn server(agent: Agent, program: &str, top: &Path, global: bool) -> (String, Part) {
     let entry = |parent, value: Value| Part::Json {
         base: json!({}),
-        entries: vec![Entry { parent, key: NAME, kind: Kind::Server, value }],
+        entries: vec![SettingsEntry { parent, key: NAME, kind: SettingsKind::Server, value }],
     };
     let file = match (agent, global) {
         (Agent::Claude, false) => ".mcp.json",
@@ -112,7 +115,7 @@ pub fn server(agent: Agent, program: &str, top: &Path, global: bool) -> (String,
         }
         (Agent::Opencode, _) => {
             let stem = if global { ".config/opencode/opencode" } else { "opencode" };
-            let file = Some(format!("{stem}.jsonc")).filter(|it| top.join(it).exists());
+            let file = Some(format!("{stem}.jsonc")).filter(|file| top.join(file).exists());
             let value = json!({"type": "local", "command": [program, "mcp"]});
             return (file.unwrap_or(format!("{stem}.json")), entry("mcp", value));
         }

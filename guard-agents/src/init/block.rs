@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
+
+use super::error::{InitError, Result};
 
 const BEGIN: &str = "<!-- guard-ebpf:begin -->";
 const END: &str = "<!-- guard-ebpf:end -->";
@@ -26,7 +27,7 @@ pub fn add_server_table(text: &str, program: &str) -> Result<Vec<u8>> {
     let table =
         format!("{SERVER_HEADER}\ncommand = {}\nargs = [\"mcp\"]", toml::Value::from(program));
     let new = put(text.as_bytes(), None, &table);
-    new.to_str()?.parse::<toml::Table>().context("cannot add a table to `mcp_servers`")?;
+    new.to_str_lossy().parse::<toml::Table>().map_err(InitError::ServersNotExtensible)?;
     Ok(new)
 }
 
@@ -45,7 +46,7 @@ pub fn remove_server_table(text: &[u8]) -> Vec<u8> {
 /// Each line without the space around it, and where it lies without its ending.
 fn lines(text: &[u8]) -> impl Iterator<Item = (&[u8], Range<usize>)> {
     text.lines_with_terminator().scan(0, |start, line| {
-        let range = *start..*start + line.trim_end_with(|it| it == '\r' || it == '\n').len();
+        let range = *start..*start + line.trim_end_with(|last| last == '\r' || last == '\n').len();
         *start += line.len();
         Some((line.trim(), range))
     })
@@ -62,7 +63,9 @@ fn marked(text: &[u8]) -> Result<Option<Range<usize>>> {
         {
             Ok(Some(begin.start..end.end))
         }
-        [.., (index, _)] => bail!("line {}: expected one {BEGIN} and then one {END}", index + 1),
+        [.., (index, _)] => {
+            Err(InitError::UnpairedMarkers { line: index + 1, begin: BEGIN, end: END })
+        }
     }
 }
 
@@ -87,7 +90,7 @@ fn cut(text: &[u8], range: Option<Range<usize>>) -> Vec<u8> {
     let ending = line_ending(text).as_bytes();
     let (before, after) = (&text[..range.start], &text[range.end..]);
     let without_blank =
-        before.strip_suffix(ending).filter(|it| it.ends_with(b"\n")).unwrap_or(before);
+        before.strip_suffix(ending).filter(|rest| rest.ends_with(b"\n")).unwrap_or(before);
     match after.strip_prefix(ending).or(after.strip_prefix(b"\n")) {
         Some(after) if after.is_empty() || after.starts_with(ending) => {
             [without_blank, after].concat()

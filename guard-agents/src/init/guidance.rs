@@ -36,6 +36,7 @@ const HABITS: [(&str, &str, &str); 6] = [
     ("sudo true", "`sudo`, which reaches past the project,", "Install into the project."),
 ];
 
+/// Returns the instructions that tell an agent what this policy refuses.
 pub fn guidance(policy: &Policy) -> String {
     let mut lines = vec![
         "## Safety rules (guard-ebpf)".to_owned(),
@@ -65,14 +66,18 @@ fn places(policy: &Policy) -> Vec<String> {
             format!("{}{star}", portable(&place.path, policy))
         }))
     };
-    let more =
-        named(&[PlaceKind::Writable, PlaceKind::Disposable]).map(|it| format!(", and in {it}"));
+    let more = named(&[PlaceKind::Writable, PlaceKind::Disposable])
+        .map(|places| format!(", and in {places}"));
     let mut lines = vec![
         format!("You may write in this project, in temp folders and in caches{}.", more.unwrap_or_default()),
         "Changes anywhere else are refused: nothing could undo them. Change `.git` only through git.".to_owned(),
     ];
-    lines.extend(named(&[PlaceKind::Protected]).map(|it| format!("Read-only: {it}.")));
-    lines.extend(named(&[PlaceKind::Hidden]).map(|it| format!("Not to be read: {it}.")));
+    if let Some(places) = named(&[PlaceKind::Protected]) {
+        lines.push(format!("Read-only: {places}."));
+    }
+    if let Some(places) = named(&[PlaceKind::Hidden]) {
+        lines.push(format!("Not to be read: {places}."));
+    }
     if policy.settings().profile == Profile::Strict {
         lines.push("The rest of the home folder, credentials included, cannot be read.".to_owned());
     }
@@ -83,7 +88,8 @@ fn places(policy: &Policy) -> Vec<String> {
 fn portable(path: &Path, policy: &Policy) -> String {
     let (project, home) =
         (policy.projects().first().map(PathBuf::as_path), policy.person().home.as_path());
-    let beside = project.and_then(Path::parent).filter(|it| *it != home && it.parent().is_some());
+    let beside =
+        project.and_then(Path::parent).filter(|above| *above != home && above.parent().is_some());
     let mut bases = [(project, ""), (beside, "../"), (Some(home), "~/")].into_iter();
     let short = bases.find_map(|(base, lead)| {
         Some(format!("{lead}{}", path.strip_prefix(base?).ok()?.display()))
@@ -104,39 +110,41 @@ fn commands(policy: &Policy) -> Vec<String> {
     for (example, what, instead) in HABITS {
         let ids = policy.rules_about(example).unwrap_or_default();
         let verdict = rules()
-            .filter(|it| !is_own(it) && ids.contains(&it.id))
-            .filter_map(|it| it.action)
+            .filter(|rule| !is_own(rule) && ids.contains(&rule.id))
+            .filter_map(|rule| rule.action)
             .max();
-        lines.extend(
-            verdict.and_then(outcome).map(|outcome| format!("{what} {outcome}. {instead}")),
-        );
+        if let Some(outcome) = verdict.and_then(outcome) {
+            lines.push(format!("{what} {outcome}. {instead}"));
+        }
     }
     let is_listed = |rule: &&RuleInfo| rule.id.starts_with("lists.");
     for (verdict, lead) in [(Verdict::Deny, "Refused"), (Verdict::Ask, "The user is asked first")] {
-        let listed = rules().filter(is_listed).filter(|it| it.action == Some(verdict));
-        let patterns = list(listed.flat_map(|it| it.when.clone()));
-        lines.extend(
-            patterns.map(|it| format!("{lead}, by the user's list: commands that match {it}.")),
-        );
+        let listed = rules().filter(is_listed).filter(|rule| rule.action == Some(verdict));
+        if let Some(patterns) = list(listed.flat_map(|rule| rule.when.clone())) {
+            lines.push(format!("{lead}, by the user's list: commands that match {patterns}."));
+        }
     }
-    let mut own = rules().filter(is_own).filter(|it| !is_listed(it)).filter_map(|rule| {
+    let mut own = rules().filter(is_own).filter(|rule| !is_listed(rule)).filter_map(|rule| {
         let (what, outcome) = (code(rule.when.first()?), outcome(rule.action?)?);
-        let advice =
-            [Some(&rule.reason), rule.instead.as_ref()].into_iter().flatten().map(|it| plain(it));
+        let advice = [Some(&rule.reason), rule.instead.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(|text| plain(text));
         Some(format!("{what} {outcome}. {}", advice.collect::<Vec<_>>().join(" ")))
     });
     lines.extend(own.by_ref().take(MOST_OWN_RULES));
     if let left @ 1.. = own.count() {
         lines.push(format!("`guard-ebpf packs` shows {left} more rules of this kind."));
     }
-    let default = outcome(policy.settings().default_verdict());
-    lines.extend(default.map(|it| format!("A command that no allow list or rule names {it}.")));
+    if let Some(outcome) = outcome(policy.settings().default_verdict()) {
+        lines.push(format!("A command that no allow list or rule names {outcome}."));
+    }
     lines
 }
 
 fn list(names: impl Iterator<Item = String>) -> Option<String> {
     let names: Vec<String> = names.collect();
-    let shown: Vec<String> = names.iter().take(MOST_NAMES).map(|it| code(it)).collect();
+    let shown: Vec<String> = names.iter().take(MOST_NAMES).map(|name| code(name)).collect();
     match names.len() - shown.len() {
         0 => (!shown.is_empty()).then(|| shown.join(", ")),
         left => Some(format!("{} and {left} more", shown.join(", "))),
@@ -150,7 +158,7 @@ fn plain(text: &str) -> String {
 
 fn code(text: &str) -> String {
     let text = shorten(&inert(text), LONGEST_PART);
-    match text.split(|it| it != '`').map(str::len).max().unwrap_or(0) {
+    match text.split(|character| character != '`').map(str::len).max().unwrap_or(0) {
         0 => format!("`{text}`"),
         longest => format!("{0} {text} {0}", "`".repeat(longest + 1)),
     }

@@ -2,19 +2,21 @@
 
 mod agents;
 mod block;
+mod error;
 mod files;
 mod guidance;
 mod json;
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use guard_policy::PROJECT_FILE;
 use serde_json::Value;
 
 pub use self::agents::{is_installed, is_on_path, is_used_in};
-pub use self::files::{Change, Plan};
+pub use self::error::InitError;
+use self::error::Result;
+pub use self::files::{FileChange, SetupPlan};
 pub use self::guidance::guidance;
 use crate::hook::Agent;
 
@@ -28,32 +30,38 @@ enum Part {
     Guidance(String),
     Json {
         base: Value,
-        entries: Vec<json::Entry>,
+        entries: Vec<json::SettingsEntry>,
     },
     ServerTable(String),
 }
 
+/// Says where to set which agents up.
 pub struct Setup<'a> {
-    /// The project, or the home folder if `global`.
+    /// This folder is the project, or the home folder if `global`.
     pub top: &'a Path,
+    /// The set-up is for every project of the person's.
     pub global: bool,
+    /// These agents get hooks and an MCP server.
     pub agents: &'a [Agent],
-    /// How an agent starts this program.
+    /// An agent starts this program by this name or path.
     pub program: &'a str,
 }
 
 impl Setup<'_> {
-    pub fn install(&self, guidance: &str) -> Result<Plan> {
-        let mut plan = Plan::new(self.top, !self.global);
+    /// Works out the changes that add the policy file, the instructions in `guidance`, and the
+    /// agents' settings.
+    pub fn install(&self, guidance: &str) -> Result<SetupPlan> {
+        let mut plan = SetupPlan::new(self.top, !self.global);
         for (name, part) in self.parts(guidance)? {
             plan.edit(&name, |old| part.add(old).map(Some))?;
         }
         Ok(plan)
     }
 
-    /// Leaves the policy file and the instructions unless `everything`.
-    pub fn remove(&self, everything: bool) -> Result<Plan> {
-        let mut plan = Plan::new(self.top, !self.global);
+    /// Works out the changes that take the agents' settings out. The policy file and the
+    /// instructions stay unless `everything`.
+    pub fn remove(&self, everything: bool) -> Result<SetupPlan> {
+        let mut plan = SetupPlan::new(self.top, !self.global);
         for (name, part) in self.parts("")? {
             if everything || !matches!(part, Part::Template(_) | Part::Guidance(_)) {
                 plan.edit(&name, |old| old.map_or(Ok(None), |old| part.remove(old)))?;
@@ -67,11 +75,11 @@ impl Setup<'_> {
             let template = POLICY_TEMPLATE.lines().skip_while(|line| !line.starts_with("version"));
             let heading = "# Your policy for guard-ebpf in every project.";
             let lines: Vec<&str> = [heading].into_iter().chain(template).chain([""]).collect();
-            let files = self.agents.iter().filter_map(|it| agents::global_instructions(*it));
+            let files = self.agents.iter().filter_map(|agent| agents::global_instructions(*agent));
             ((".config/guard-ebpf/policy.toml", lines.join("\n")), files.collect())
         } else {
             let present =
-                ["CLAUDE.md", "GEMINI.md"].into_iter().filter(|it| self.top.join(it).exists());
+                ["CLAUDE.md", "GEMINI.md"].into_iter().filter(|name| self.top.join(name).exists());
             (
                 (PROJECT_FILE, POLICY_TEMPLATE.into()),
                 ["AGENTS.md"].into_iter().chain(present).collect(),
@@ -79,7 +87,7 @@ impl Setup<'_> {
         };
         let mut parts = vec![(policy.0.to_owned(), Part::Template(policy.1))];
         parts.extend(
-            instructions.iter().map(|it| (it.to_string(), Part::Guidance(guidance.into()))),
+            instructions.iter().map(|name| (name.to_string(), Part::Guidance(guidance.into()))),
         );
         for &agent in self.agents {
             parts.push((agent.hook_file(self.global).into(), agents::hooks(agent, self.program)?));
@@ -121,5 +129,5 @@ fn same_lines(content: &[u8], text: &str) -> bool {
 }
 
 fn utf8(content: &[u8]) -> Result<&str> {
-    content.to_str().context("it is not UTF-8 text: save it as UTF-8")
+    content.to_str().map_err(InitError::NotUtf8)
 }

@@ -1,14 +1,14 @@
 //! Rules on a tool call where no session is guarding.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use guard_policy::hook_settings::hook_files;
 use guard_policy::load;
 use guard_policy::tool_call::{Bench, Finding};
 use guard_policy::{Options, Person, Terminal, Verdict};
 
 use super::edits::weakens_hooks;
+use super::error::Result;
 use super::tools::Tool;
 use super::wording::describe;
 use super::{Answer, repeats};
@@ -26,12 +26,18 @@ pub fn rule_on(tool: &Tool, cwd: &Path, options: &Options, person: &Person) -> R
     Ok(match bench.judge(&tool.name, &tool.actions, cwd) {
         Finding::Clear => Answer::NoObjection,
         Finding::Trusted => Answer::Trusted,
-        Finding::Objection(it) if it.decision.verdict == Verdict::Ask => Answer::Ask(describe(&it)),
-        Finding::Objection(it) => {
-            let rule = it.decision.rule.as_deref().unwrap_or_default();
-            let times = repeats::count(person, options.projects.first().map_or(cwd, |it| it), rule);
+        Finding::Objection(objection) if objection.decision.verdict == Verdict::Ask => {
+            Answer::Ask(describe(&objection))
+        }
+        Finding::Objection(objection) => {
+            let rule = objection.decision.rule.as_deref().unwrap_or_default();
+            let times = repeats::count(
+                person,
+                options.projects.first().map_or(cwd, PathBuf::as_path),
+                rule,
+            );
             let warning = guard_policy::repeats::warning(times).map(|line| format!("\n{line}"));
-            Answer::Deny(describe(&it) + &warning.unwrap_or_default())
+            Answer::Deny(describe(&objection) + &warning.unwrap_or_default())
         }
     })
 }
