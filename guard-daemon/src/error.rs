@@ -51,9 +51,9 @@ pub enum Error {
         "this command holds a secret, is very long or is not text, so it cannot be stored: use --session"
     )]
     NotStorable,
-    /// The undo history could not be started, for this reason.
-    #[error("{0}")]
-    Undo(String),
+    /// The undo history could not be started.
+    #[error(transparent)]
+    Undo(#[from] guard_undo::Error),
     /// A policy cannot be used.
     #[error(transparent)]
     Policy(#[from] guard_policy::Error),

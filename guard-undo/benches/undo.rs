@@ -1,4 +1,4 @@
-//! What the undo history costs at a session's start: `cargo bench --bench undo [-- FILESxBYTES… | tools]`.
+//! What the undo history costs at a session's start: `cargo bench -p guard-undo --bench undo [-- FILESxBYTES… | tools]`.
 //!
 //! Each figure comes from a process of its own, so that its CPU time and memory are its alone.
 

@@ -77,7 +77,7 @@ fn oldest_process_of(known: &Known) -> Option<Nanos> {
     }
     let tick = SECOND / procfs::ticks_per_second() as Nanos;
     let mut starts = Vec::new();
-    for folder in guard_sys::cgroup::walk(cgroup) {
+    for folder in guard_sys::cgroup::tree(cgroup) {
         let members = std::fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
         let processes =
             members.lines().filter_map(|pid| guard_sys::process::stat(pid.parse().ok()?));

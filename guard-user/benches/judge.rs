@@ -71,7 +71,9 @@ fn measure(name: &str, repeats: u32, work: impl Fn() -> bool) -> Result<()> {
     ensure!(work(), "`{name}` gave another answer");
     let sample = |_| {
         let start = Instant::now();
-        (0..repeats).for_each(|_| _ = black_box(work()));
+        for _ in 0..repeats {
+            black_box(work());
+        }
         start.elapsed() / repeats
     };
     let mut times: Vec<Duration> = (0..SAMPLES).map(sample).collect();

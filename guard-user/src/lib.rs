@@ -3,5 +3,6 @@
 
 mod agent;
 pub mod cli;
+mod columns;
 mod live;
 mod watch;

@@ -36,7 +36,7 @@ impl Line {
             _ => (record.kind.name(), subject),
         };
         let is_routine = record.is_routine();
-        if let Some(why) = describe::why(&record).filter(|_| !is_routine) {
+        if !is_routine && let Some(why) = describe::why(&record) {
             text += &format!(" ({why})");
         }
         Some(Self { time: event.time, label, text, is_routine })

@@ -421,6 +421,5 @@ fn start_history(
     let is_disposable =
         Arc::new(move |path: &Path| workspace.protection(path) == Protection::Regenerable);
     let tell = Arc::new(move |text| host.notice(&id, text));
-    History::start(info, &places, limits, is_disposable, tell)
-        .map_err(|error| Error::Undo(format!("{error:#}")))
+    Ok(History::start(info, &places, limits, is_disposable, tell)?)
 }

@@ -43,9 +43,10 @@ impl Environment {
 
     fn hand_over(&mut self, account: &Account) {
         self.0.retain(|name, _| {
-            !name.as_bytes().starts_with(b"SUDO_") && !PERSONAL.iter().any(|it| name == it)
+            !name.as_bytes().starts_with(b"SUDO_")
+                && !PERSONAL.iter().any(|personal| name == personal)
         });
-        for (name, value) in before_sudo(account).into_iter().flatten() {
+        for (name, value) in before_sudo(account).unwrap_or_default() {
             if name == "PATH" || !self.0.contains_key(&name) {
                 self.0.insert(name, value);
             }
@@ -66,13 +67,13 @@ impl Environment {
         path.retain(|folder| !folder.starts_with("/root"));
         let usual = PROGRAM_FOLDERS
             .iter()
-            .map(|it| account.home.join(it))
+            .map(|folder| account.home.join(folder))
             .chain(newest_node(&account.home));
         let missing: Vec<PathBuf> =
             usual.filter(|folder| folder.is_dir() && !path.contains(folder)).collect();
-        self.0.extend(
-            std::env::join_paths(path.iter().chain(&missing)).map(|path| ("PATH".into(), path)),
-        );
+        if let Ok(path) = std::env::join_paths(path.iter().chain(&missing)) {
+            self.0.insert("PATH".into(), path);
+        }
     }
 
     pub fn program_folders(&self) -> Vec<PathBuf> {
@@ -86,16 +87,18 @@ impl Environment {
 
 /// The sudo process above this one still holds the environment that its user gave it.
 fn before_sudo(account: &Account) -> Option<Vec<(OsString, OsString)>> {
-    std::env::var("SUDO_UID").ok().filter(|uid| *uid == account.uid.to_string())?;
+    if std::env::var("SUDO_UID").ok()? != account.uid.to_string() {
+        return None;
+    }
     let mut ancestors =
         std::iter::successors(process::parent(std::process::id()), |pid| process::parent(*pid));
-    let sudo = ancestors.find(|pid| process::stat(*pid).is_some_and(|it| it.comm == "sudo"))?;
+    let sudo = ancestors.find(|pid| process::stat(*pid).is_some_and(|stat| stat.comm == "sudo"))?;
     let text = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
     let words = process::read_words(sudo, "environ")?;
     Some(
         words
             .iter()
-            .filter_map(|it| it.split_once_str("="))
+            .filter_map(|word| word.split_once_str("="))
             .map(|(name, value)| (text(name), text(value)))
             .collect(),
     )

@@ -53,6 +53,7 @@ pub fn run(plan: SessionPlan, mut command: Command) -> Result<u8> {
         say(&format!("cannot end the session yet: {error:#}\nIt ends when a controller is back."));
     }
     if !is_guarded(&cgroup.folder) {
+        // The wait ends when the follower has, or when the time is up. Either is fine.
         let _ = followed.recv_timeout(LAST_NOTICES);
     }
     Ok(code)

@@ -62,7 +62,7 @@ fn has_stopped_by_itself(child: u32) -> bool {
     const EXECVE: [&str; 2] = ["59 ", "11 "];
     let call = std::fs::read_to_string(process::folder(child).join("syscall")).unwrap_or_default();
     !EXECVE.iter().any(|number| call.starts_with(number))
-        && process::stat(child).is_some_and(|it| it.state == 'T')
+        && process::stat(child).is_some_and(|stat| stat.state == 'T')
 }
 
 /// As a shell reports it.

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let origin = if args.background { SessionOrigin::Background } else { SessionOrigin::Attach };
     let plan = args.session.plan(origin, account.clone(), &Environment::of(&account))?;
     let projects: Vec<String> =
-        plan.sources.options().projects.iter().map(|it| inert_path(it)).collect();
+        plan.sources.options().projects.iter().map(|project| inert_path(project)).collect();
     let manner =
         if plan.mode == Mode::Audit { " in audit mode, which refuses nothing" } else { "" };
 

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use guard_policy::load;
-use guard_policy::{Forecast, Policy, Verdict, Workspace};
+use guard_policy::{Decision, Forecast, Policy, Verdict, Workspace};
 use guard_sys::account::Account;
 use guard_sys::text::{command_line, inert, say, shorten};
 use serde::Serialize;
@@ -61,12 +61,13 @@ struct Answer {
 impl Answer {
     fn of(forecast: Forecast) -> Self {
         let decision = forecast.decision();
-        let mut steps = forecast.steps.iter().filter(|_| decision.rule.is_some());
-        let step = steps
-            .rfind(|it| it.decision.rule == decision.rule && it.decision.loss == decision.loss);
+        let has_decided = |own: &Decision| {
+            decision.rule.is_some() && own.rule == decision.rule && own.loss == decision.loss
+        };
+        let step = forecast.steps.iter().rfind(|step| has_decided(&step.decision));
         Self {
             verdict: decision.verdict.name(),
-            command: step.map(|it| shorten(&command_line(&it.command.argv), LONGEST_SHOWN)),
+            command: step.map(|step| shorten(&command_line(&step.command.argv), LONGEST_SHOWN)),
             rule: decision.rule,
             reason: decision.reason,
             instead: decision.instead,
@@ -111,7 +112,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = args.cwd.canonicalize().with_context(|| format!("--cwd {}", args.cwd.display()))?;
     ensure!(cwd.is_dir(), "--cwd {} is not a folder", args.cwd.display());
     let (policy, workspace) = load(&args.policy.options_anywhere(&cwd, &person)?, &person)?;
-    policy.warnings().iter().for_each(|warning| say(warning));
+    for warning in policy.warnings() {
+        say(warning);
+    }
     account.act(|| args.answer(&policy, &workspace, &cwd))?
 }
 

@@ -19,14 +19,18 @@ use guard_sys::text::inert;
 const CANARY: &str = "touch allowed; touch guard-ebpf-canary; true >sealed";
 const CANARY_POLICY: &str = "[files]\nprotected = [\"sealed\"]\n";
 
-struct Report(bool);
+/// Prints the outcome of each check, and remembers whether all have passed.
+struct Checklist {
+    has_passed: bool,
+}
 
-impl Report {
+impl Checklist {
     fn add(&mut self, what: &str, outcome: Result<String, impl std::fmt::Display>) {
-        self.0 &= outcome.is_ok();
+        self.has_passed &= outcome.is_ok();
         let (mark, text) =
             outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |text| ("ok", text));
         let lines: Vec<String> = text.lines().map(inert).collect();
+        // The exit status tells the result even if nobody reads.
         let _ = writeln!(
             std::io::stdout(),
             "{mark:<5} {what:<11} {}",
@@ -37,21 +41,22 @@ impl Report {
 
 pub fn run() -> Result<ExitCode> {
     guard_sys::state::refuse_if_guarded("run the doctor")?;
-    let (mut report, is_root) = (Report(true), rustix::process::geteuid().is_root());
-    report.add("BTF", btf());
-    report.add("cgroup v2", guard_sys::cgroup::root().map(|root| root.display().to_string()));
-    report.add("privileges", privileges(is_root));
+    let (mut checklist, is_root) =
+        (Checklist { has_passed: true }, rustix::process::geteuid().is_root());
+    checklist.add("BTF", btf());
+    checklist.add("cgroup v2", guard_sys::cgroup::root().map(|root| root.display().to_string()));
+    checklist.add("privileges", privileges(is_root));
     if is_root {
-        report.add("fanotify", gate::probe().map(|()| "permission events work".into()));
+        checklist.add("fanotify", gate::probe().map(|()| "permission events work".into()));
     }
-    report.add("config", Config::read().map(|_| config::FILE.into()));
-    if report.0
-        && let Err(error) = prove(&mut report)
+    checklist.add("config", Config::read().map(|_| config::FILE.into()));
+    if checklist.has_passed
+        && let Err(error) = prove(&mut checklist)
     {
-        report.add("canary", Err(error));
+        checklist.add("canary", Err(error));
     }
-    report.add("policy", policy());
-    Ok(if report.0 { ExitCode::SUCCESS } else { ExitCode::from(super::FAILED) })
+    checklist.add("policy", policy());
+    Ok(if checklist.has_passed { ExitCode::SUCCESS } else { ExitCode::from(super::FAILED) })
 }
 
 fn btf() -> Result<String> {
@@ -64,7 +69,7 @@ fn btf() -> Result<String> {
 
 fn privileges(is_root: bool) -> Result<String> {
     ensure!(
-        is_root || super::status::fetch()?.controller.is_some_and(|it| it.service),
+        is_root || super::status::fetch()?.controller.is_some_and(|controller| controller.service),
         guard_protocol::Error::NeedsRoot
     );
     Ok(if is_root { "root" } else { "through the service" }.into())
@@ -84,7 +89,7 @@ fn policy() -> Result<String> {
         .join("\n"))
 }
 
-fn prove(report: &mut Report) -> Result<()> {
+fn prove(checklist: &mut Checklist) -> Result<()> {
     let scratch = tempfile::Builder::new().prefix("guard-ebpf-doctor").tempdir()?;
     let project = scratch.path().canonicalize()?.join("project");
     let plan = canary_plan(&project)?;
@@ -95,9 +100,9 @@ fn prove(report: &mut Report) -> Result<()> {
     command.args(["-c", CANARY]).current_dir(&project).stdin(Stdio::null()).stderr(Stdio::null());
     crate::agent::run(plan, command)?;
     ensure!(project.join("allowed").exists(), "a harmless command did not run under the guard");
-    report.add("exec gate", held(!project.join("guard-ebpf-canary").exists(), "command"));
+    checklist.add("exec gate", held(!project.join("guard-ebpf-canary").exists(), "command"));
     let is_whole = !fs::read(project.join("sealed"))?.is_empty();
-    report.add(
+    checklist.add(
         "file guard",
         held(is_whole, "write").map(|text| format!("{text}, by {}", advise(&controller))),
     );

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::TypedValueParser;
 use guard_agents::hook::{Agent, Answer, Call, DEADLINE, Hook, crash, reply};
 use guard_policy::{Error, find_project};
 use guard_sys::account::Account;
 use guard_sys::text::{inert, say};
 
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, one_of};
 
 const LARGEST_INPUT: u64 = 64 << 20;
 /// The shell parser recurses.
@@ -19,9 +20,15 @@ const STACK_BYTES: usize = 32 << 20;
 /// Answer an agent's hook: JSON on stdin, JSON on stdout
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(value_parser = agent_name())]
     agent: Agent,
     #[command(flatten)]
     policy: PolicyArgs,
+}
+
+/// Parses the name of an agent.
+pub fn agent_name() -> impl TypedValueParser<Value = Agent> {
+    one_of(Agent::ALL.map(|agent| (agent.name(), agent)))
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -53,7 +60,7 @@ impl Args {
         std::io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut input)?;
         ensure!(input.len() as u64 <= LARGEST_INPUT, "the input is larger than 64 MiB");
         let call = Call::read(self.agent, &input)?;
-        match self.hook(&call).and_then(|hook| hook.answer(&call.moment)) {
+        match self.hook(&call).and_then(|hook| Ok(hook.answer(&call)?)) {
             Err(error) if !call.holds_tool() => {
                 say(&format!("{error:#}"));
                 Ok(Answer::NoObjection)
@@ -73,7 +80,7 @@ impl Args {
         if options.projects.is_empty() {
             for anchor in call.anchors(self.agent, &folder) {
                 // The agent may have removed the folder that it stands in.
-                let anchor = anchor.ancestors().find(|it| it.exists()).unwrap_or(&anchor);
+                let anchor = anchor.ancestors().find(|folder| folder.exists()).unwrap_or(&anchor);
                 match find_project(anchor, &guard_policy::Person::of(&account)) {
                     Err(Error::NotAProject(_)) => {}
                     project => options.projects.push(project?),

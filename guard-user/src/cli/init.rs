@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use guard_agents::hook::Agent;
-use guard_agents::init::{self, Change, Plan, Setup};
+use guard_agents::init::{self, FileChange, Setup, SetupPlan};
 use guard_policy::{Options, Person, Policy, Sources};
 use guard_protocol::{Client, Request};
 use guard_sys::account::Account;
@@ -19,7 +19,7 @@ use super::policy_args::PolicyArgs;
 #[derive(clap::Args)]
 pub struct Args {
     /// Set up this agent instead of those that are found; can be repeated
-    #[arg(long = "agent", value_name = "NAME")]
+    #[arg(long = "agent", value_name = "NAME", value_parser = super::hook::agent_name())]
     agents: Vec<Agent>,
     /// Set up your home folder, for every project
     #[arg(long, conflicts_with = "project")]
@@ -88,7 +88,9 @@ impl Args {
         if self.check {
             return check(&setup, &plan, sources);
         }
-        policy.warnings().iter().for_each(|warning| say(warning));
+        for warning in policy.warnings() {
+            say(warning);
+        }
         self.carry_out(&plan)?;
         let is_news = !self.dry_run && plan.changes().next().is_some();
         for (agent, file) in [(Agent::Claude, "CLAUDE.md"), (Agent::Gemini, "GEMINI.md")] {
@@ -114,13 +116,14 @@ impl Args {
             (false, true) => init::is_used_in(*agent, top),
             (false, false) => init::is_used_in(*agent, top) || init::is_installed(*agent, home),
         };
-        match self.agents.is_empty() {
-            true => Agent::ALL.into_iter().filter(found).collect(),
-            false => self.agents.clone(),
+        if self.agents.is_empty() {
+            Agent::ALL.into_iter().filter(found).collect()
+        } else {
+            self.agents.clone()
         }
     }
 
-    fn carry_out(&self, plan: &Plan) -> Result<()> {
+    fn carry_out(&self, plan: &SetupPlan) -> Result<()> {
         let mut report = String::new();
         for change in plan.changes() {
             let (verb, done) = match (&change.old, &change.new) {
@@ -140,7 +143,7 @@ impl Args {
     }
 }
 
-fn check(setup: &Setup, plan: &Plan, sources: Sources) -> Result<ExitCode> {
+fn check(setup: &Setup, plan: &SetupPlan, sources: Sources) -> Result<ExitCode> {
     // Nobody runs `trust` in CI, so the text that a trusting developer gets is right too.
     let sources = sources.as_if_trusted();
     let trusting = setup.install(&init::guidance(&Policy::new(&sources)?))?;
@@ -152,9 +155,9 @@ fn check(setup: &Setup, plan: &Plan, sources: Sources) -> Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-fn difference(change: &Change) -> String {
-    let text = |it: &Option<Vec<u8>>| {
-        String::from_utf8_lossy(it.as_deref().unwrap_or_default()).into_owned()
+fn difference(change: &FileChange) -> String {
+    let text = |content: &Option<Vec<u8>>| {
+        String::from_utf8_lossy(content.as_deref().unwrap_or_default()).into_owned()
     };
     let (old, new) = (text(&change.old), text(&change.new));
     // No context: the lines around ours may hold another server's credentials.

@@ -1,6 +1,7 @@
 //! The command line: one file per subcommand.
 
 mod attach;
+pub mod changes;
 mod check;
 mod daemon;
 mod detach;
@@ -9,14 +10,10 @@ mod hook;
 mod init;
 mod join;
 mod log;
-mod log_follow;
-mod log_replay;
-mod log_select;
-mod log_suggest;
-mod log_verify;
 mod manual;
 mod packs;
 mod phase;
+mod phase_history;
 pub mod policy_args;
 mod questions;
 mod report;
@@ -26,13 +23,13 @@ mod status;
 mod steer;
 mod trust;
 mod trust_workflows;
+pub mod undo;
 mod watch;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use guard_undo::commands::{changes, undo};
 
 /// Stops an AI coding agent's destructive commands before they run.
 #[derive(Parser)]
@@ -119,10 +116,13 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Hook(args) => hook::run(args),
             Self::Changes(args) => changes::run(args),
-            Self::Undo(args) => undo::run(args, confirm),
+            Self::Undo(args) => undo::run(args),
             Self::Report(args) => report::run(args),
             Self::Phase(args) => phase::run(args),
-            Self::Mcp => guard_agents::mcp::serve().map(|()| ExitCode::SUCCESS),
+            Self::Mcp => {
+                guard_agents::mcp::serve()?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use guard_sys::account::Account;
 use guard_sys::text::{inert, say};
 
 use super::policy_args::PolicyArgs;
+use crate::columns::pad;
 
 /// List the packs of rules that are in force, or show one
 #[derive(clap::Args)]
@@ -56,7 +57,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let person = guard_policy::Person::of(&Account::invoking()?);
     let options = common.policy.options_anywhere(&std::env::current_dir()?, &person)?;
     let policy = Policy::new(&read_sources(&options, &person)?)?;
-    policy.warnings().iter().for_each(|warning| say(warning));
+    for warning in policy.warnings() {
+        say(warning);
+    }
     let mut packs = policy.packs();
     if let Some(id) = &id {
         for pack in packs.iter_mut().filter(|pack| pack.id != *id) {
@@ -68,17 +71,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if common.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&packs)?)?;
     } else if id.is_some() {
-        packs.iter().flat_map(|pack| &pack.rules).try_for_each(|rule| write_rule(rule, out))?;
+        for rule in packs.iter().flat_map(|pack| &pack.rules) {
+            write_rule(rule, out)?;
+        }
     } else {
-        packs.iter().try_for_each(|pack| write_summary(pack, out))?;
+        for pack in &packs {
+            write_summary(pack, out)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn write_summary(pack: &PackInfo, out: &mut impl Write) -> io::Result<()> {
     let on = pack.rules.iter().filter(|rule| rule.action.is_some()).count();
-    let (id, all) = (inert(&pack.id), pack.rules.len());
-    writeln!(out, "{id:<15} {on:>2} of {all:>2} on  {}", inert(&pack.description))
+    let (id, all) = (pad(&inert(&pack.id), 15), pack.rules.len());
+    writeln!(out, "{id} {on:>2} of {all:>2} on  {}", inert(&pack.description))
 }
 
 fn write_rule(rule: &RuleInfo, out: &mut impl Write) -> io::Result<()> {

@@ -6,13 +6,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use guard_log::PhaseHistory;
+use guard_log::SessionChoice;
 use guard_log::json::write_line;
 use guard_policy::phase::Definition;
 use guard_protocol::phase::{Reply, Request};
 use guard_sys::text::{inert, say};
 use serde_json::{Map, Value, json};
 
-use super::log_select::{Scope, Source, Unless};
+use super::log::select::{ScopeArgs, SourceArgs};
+use super::phase_history;
 
 /// Show the current phase, or change it
 #[derive(clap::Args)]
@@ -50,7 +52,7 @@ enum Action {
         phases: Option<PathBuf>,
     },
     /// Show each stay in a phase, with its time and refusals
-    History(Source),
+    History(SourceArgs),
 }
 
 fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
@@ -74,7 +76,7 @@ pub fn run(Args { action, session, json }: Args) -> Result<ExitCode> {
     let wants_graph = matches!(request, Request::Graph);
     match request.send(session.clone())? {
         Reply::None(why) if wants_graph => {
-            let mut ended = histories(session, Source::default()).unwrap_or_default();
+            let mut ended = histories(session, SourceArgs::default()).unwrap_or_default();
             let graph = ended.pop().context(why + "; name a template or a file")?.graph;
             show(Reply::Graph { graph, current: None }, json)
         }
@@ -84,7 +86,9 @@ pub fn run(Args { action, session, json }: Args) -> Result<ExitCode> {
 
 fn graph_of(name: &Path) -> Result<Reply> {
     let definition = guard_sys::account::Account::invoking()?.act(|| Definition::load(name))??;
-    definition.warnings.iter().for_each(|warning| say(warning));
+    for warning in &definition.warnings {
+        say(warning);
+    }
     Ok(Reply::Graph { graph: definition.graph(), current: None })
 }
 
@@ -94,14 +98,18 @@ fn show(reply: Reply, json: bool) -> Result<ExitCode> {
         Reply::None(why) => bail!(why),
         Reply::State(view) if json => write_line(&mut out, &view)?,
         Reply::State(view) => {
-            view.to_string().lines().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
+            for line in view.to_string().lines() {
+                writeln!(out, "{}", inert(line))?;
+            }
         }
         Reply::Graph { graph, .. } if json => write_line(&mut out, &graph)?,
         Reply::Graph { graph, current } => write!(out, "{}", graph.mermaid(current.as_deref()))?,
         Reply::Refused(reason) => {
-            match json {
-                true => drop(write_line(&mut out, &json!({ "refused": true, "reason": reason }))),
-                false => say(&reason),
+            if json {
+                // A reader that has gone must not turn a refusal into success.
+                let _ = write_line(&mut out, &json!({ "refused": true, "reason": reason }));
+            } else {
+                say(&reason);
             }
             return Ok(ExitCode::FAILURE);
         }
@@ -110,18 +118,19 @@ fn show(reply: Reply, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn histories(session: Option<String>, source: Source) -> Result<Vec<PhaseHistory>> {
-    let selection = Scope { session, since: None, until: None, source }.select(Unless::Latest)?;
-    PhaseHistory::all(&selection.sessions, |_| true)
+fn histories(session: Option<String>, source: SourceArgs) -> Result<Vec<PhaseHistory>> {
+    let scope = ScopeArgs { session, since: None, until: None, source };
+    Ok(PhaseHistory::all(&scope.select(SessionChoice::Latest)?)?)
 }
 
-fn show_history(session: Option<String>, source: Source, json: bool) -> Result<ExitCode> {
+fn show_history(session: Option<String>, source: SourceArgs, json: bool) -> Result<ExitCode> {
     let (histories, mut out) = (histories(session, source)?, io::stdout().lock());
     ensure!(!histories.is_empty(), "that session had no phases, or none has been recorded yet");
     for history in histories {
-        match json {
-            true => write_line(&mut out, &history)?,
-            false => history.write(&mut out)?,
+        if json {
+            write_line(&mut out, &history)?;
+        } else {
+            phase_history::write(&history, &mut out)?;
         }
     }
     Ok(ExitCode::SUCCESS)

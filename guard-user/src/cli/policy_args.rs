@@ -26,7 +26,7 @@ pub struct PolicyArgs {
     allow_list: Vec<PathBuf>,
     /// The verdict for a command that matches nothing
     #[arg(long, value_name = "VERDICT")]
-    #[arg(value_parser = one_of([Verdict::Allow, Verdict::Ask, Verdict::Deny].map(|it| (it.name(), it))))]
+    #[arg(value_parser = one_of([Verdict::Allow, Verdict::Ask, Verdict::Deny].map(|verdict| (verdict.name(), verdict))))]
     default: Option<Verdict>,
 }
 

@@ -70,14 +70,20 @@ pub fn pending(args: PendingArgs) -> Result<ExitCode> {
 }
 
 pub fn approve(args: ApproveArgs) -> Result<ExitCode> {
-    let scopes = [(args.always, Answer::Always), (args.session, Answer::ForSession)];
-    give(args.id, scopes.into_iter().find(|scope| scope.0).map_or(Answer::Once, |scope| scope.1))
+    let answer = if args.always {
+        Answer::Always
+    } else if args.session {
+        Answer::ForSession
+    } else {
+        Answer::Once
+    };
+    give(args.id, answer)
 }
 
 pub fn reject(args: RejectArgs) -> Result<ExitCode> {
     const LONGEST_MESSAGE: usize = 2000;
-    let message = args.message.or(Some(args.words.join(" "))).filter(|it| !it.is_empty());
-    give(args.id, Answer::Rejected { message: message.map(|it| shorten(&it, LONGEST_MESSAGE)) })
+    let message = args.message.or(Some(args.words.join(" "))).filter(|text| !text.is_empty());
+    give(args.id, Answer::Rejected { message: message.map(|text| shorten(&text, LONGEST_MESSAGE)) })
 }
 
 fn give(id: u32, answer: Answer) -> Result<ExitCode> {

@@ -6,15 +6,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use guard_log::PhaseHistory;
-use guard_log::query::LONGEST_CHAIN;
-use guard_log::report::Report;
-use guard_log::stream::{Cursor, Stream};
+use anyhow::{Context, Result};
+use guard_log::{HtmlReport, SessionChoice};
 use guard_sys::account::Account;
 use guard_sys::text::inert_path;
 
-use super::log_select::{Scope, Unless};
+use super::log::select::ScopeArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,23 +19,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: PathBuf,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let selection = args.scope.select(Unless::Latest)?;
-    let sessions = selection.sessions.iter().map(|(_, session)| session);
-    let sessions: Vec<_> = sessions.filter(|session| args.scope.overlaps(session)).collect();
-    ensure!(!selection.sessions.is_empty(), "no session has been recorded yet");
-    let mut report = Report::new(sessions);
-    let filter = selection.filter.clone();
-    let mut stream = Stream::new(&selection.logs, filter, Cursor::default(), LONGEST_CHAIN);
-    while let Some(entry) = stream.take()? {
-        report.add(&entry)?;
-    }
-    let phases = PhaseHistory::all(&selection.sessions, |session| args.scope.overlaps(session))?;
+    let selection = args.scope.select(SessionChoice::Latest)?;
+    let report = HtmlReport::read(&selection)?;
     let mut out = BufWriter::new(create(&args.html)?);
-    report.write(&mut out, &phases)?;
+    report.write(&mut out)?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -62,7 +62,9 @@ impl SessionArgs {
         let sources = Sources::read_with(&options, &person, &rights)?;
         let policy = Policy::new(&sources)?;
         let of_phases = account.act(|| policy.start_phases())?.map(|run| run.warnings());
-        policy.warnings().iter().chain(of_phases.iter().flatten()).for_each(|warning| say(warning));
+        for warning in policy.warnings().iter().chain(of_phases.iter().flatten()) {
+            say(warning);
+        }
         Ok(SessionPlan {
             origin,
             cgroup: None,

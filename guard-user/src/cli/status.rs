@@ -45,7 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for stranded in &status.stranded {
         writeln!(out, "Problem:      {stranded}")?;
     }
-    status.sessions.iter().try_for_each(|session| write_session(&mut out, session))?;
+    for session in &status.sessions {
+        write_session(&mut out, session)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,10 +61,10 @@ fn write_controller(out: &mut impl Write, controller: &ControllerStatus) -> std:
         count(controller.missed_runs, "missed run")
     )?;
     writeln!(out, "Lost events:  {}", controller.lost_events)?;
-    controller
-        .problems
-        .iter()
-        .try_for_each(|problem| writeln!(out, "Problem:      {}", inert(problem)))
+    for problem in &controller.problems {
+        writeln!(out, "Problem:      {}", inert(problem))?;
+    }
+    Ok(())
 }
 
 fn write_session(out: &mut impl Write, session: &SessionStatus) -> std::io::Result<()> {
@@ -85,10 +87,9 @@ fn write_session(out: &mut impl Write, session: &SessionStatus) -> std::io::Resu
         inert_path(&session.cgroup),
         session.processes
     )?;
-    session
-        .projects
-        .iter()
-        .try_for_each(|project| writeln!(out, "  Project:    {}", inert_path(project)))?;
+    for project in &session.projects {
+        writeln!(out, "  Project:    {}", inert_path(project))?;
+    }
     let (commands, refusals) =
         (count(session.commands, "command"), count(session.refusals, "refusal"));
     writeln!(
@@ -106,8 +107,8 @@ fn write_session(out: &mut impl Write, session: &SessionStatus) -> std::io::Resu
             session.uncovered.len() - SHOWN_UNCOVERED
         )?;
     }
-    session
-        .policy_error
-        .iter()
-        .try_for_each(|error| writeln!(out, "  Policy:     {}", inert(error)))
+    if let Some(error) = &session.policy_error {
+        writeln!(out, "  Policy:     {}", inert(error))?;
+    }
+    Ok(())
 }

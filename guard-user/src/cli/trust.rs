@@ -131,7 +131,9 @@ impl Args {
 fn show(file: &Untrusted, out: &mut impl Write) -> io::Result<()> {
     for (path, content) in &file.files {
         writeln!(out, "{}:", inert_path(path))?;
-        content.lines().try_for_each(|line| writeln!(out, "  | {}", inert(line)))?;
+        for line in content.lines() {
+            writeln!(out, "  | {}", inert(line))?;
+        }
     }
     Ok(())
 }

@@ -19,7 +19,9 @@ pub fn waiting(sources: &Sources) -> Result<Vec<Untrusted>> {
         for path in workflow_paths(project) {
             match WorkflowFile::read(&path, project).and_then(Workflow::new) {
                 Err(error) => say(&format!("{error}; it is not trusted")),
-                Ok(it) if it.commands.is_empty() || store.is_pinned(&path, &it.file.digest()) => {}
+                Ok(workflow)
+                    if workflow.commands.is_empty()
+                        || store.is_pinned(&path, &workflow.file.digest()) => {}
                 Ok(Workflow { file, commands }) => {
                     let steps =
                         commands.iter().map(|step| describe(step, project, &policy, &workspace));

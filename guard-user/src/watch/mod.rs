@@ -46,7 +46,11 @@ pub fn run(mut terminal: DefaultTerminal, session: Option<String>) -> Result<()>
     let (lines, news) = sync_channel(KEPT_LINES);
     let (keys, followed) = (lines.clone(), session.clone());
     std::thread::Builder::new().spawn(move || {
-        while event::read().is_ok_and(|it| keys.send(News::Terminal(it)).is_ok()) {}
+        while let Ok(event) = event::read() {
+            if keys.send(News::Terminal(event)).is_err() {
+                break;
+            }
+        }
     })?;
     std::thread::Builder::new().spawn(move || follow(followed, &lines))?;
     let (mut view, mut due) = (View { session, ..View::default() }, Instant::now());
@@ -88,19 +92,22 @@ fn follow(session: Option<String>, lines: &SyncSender<News>) {
 
 impl View {
     fn add(&mut self, line: Line) {
-        let notable = (!line.is_routine).then_some(&mut self.notable);
-        for lines in notable.into_iter().chain([&mut self.lines]) {
-            lines.truncate(KEPT_LINES);
-            lines.push_front(line.clone());
+        if !line.is_routine {
+            self.notable.truncate(KEPT_LINES);
+            self.notable.push_front(line.clone());
         }
+        self.lines.truncate(KEPT_LINES);
+        self.lines.push_front(line);
     }
 
     fn refresh(&mut self) {
         self.questions =
             match Client::connect().and_then(|mut client| client.call(&Request::Pending)) {
                 Ok(Reply::Questions(mut questions)) => {
-                    questions.retain(|it| self.session.as_ref().is_none_or(|id| *id == it.session));
-                    questions.sort_by_key(|it| !it.waiting);
+                    questions.retain(|question| {
+                        self.session.as_ref().is_none_or(|id| *id == question.session)
+                    });
+                    questions.sort_by_key(|question| !question.waiting);
                     Some(questions)
                 }
                 _ => None,
@@ -115,12 +122,14 @@ impl View {
     }
 
     fn position(&self) -> Option<usize> {
-        self.questions().iter().position(|it| self.shown.is_some_and(|shown| shown.0 == it.id))
+        self.questions()
+            .iter()
+            .position(|question| self.shown.is_some_and(|shown| shown.0 == question.id))
     }
 
     fn show(&mut self, position: usize) {
         let question = self.questions().get(position % self.questions().len().max(1));
-        (self.shown, self.message) = (question.map(|it| (it.id, Instant::now())), None);
+        (self.shown, self.message) = (question.map(|question| (question.id, Instant::now())), None);
     }
 
     /// Returns whether to go on.
@@ -131,9 +140,11 @@ impl View {
         let at = self.position().unwrap_or(0);
         match (&mut self.message, key.code) {
             (Some(text), KeyCode::Char(character)) => text.push(character),
-            (Some(text), KeyCode::Backspace) => _ = text.pop(),
+            (Some(text), KeyCode::Backspace) => {
+                text.pop();
+            }
             (Some(_), KeyCode::Enter) => {
-                let message = self.message.take().filter(|it| !it.is_empty());
+                let message = self.message.take().filter(|text| !text.is_empty());
                 self.answer(Answer::Rejected { message });
             }
             (Some(_), KeyCode::Esc) => self.message = None,
@@ -144,7 +155,7 @@ impl View {
             (None, KeyCode::Char('A')) => self.answer(Answer::Always),
             (None, KeyCode::Char('n' | 'r')) => self.answer(Answer::Rejected { message: None }),
             (None, KeyCode::Char('m')) => self.message = self.shown.map(|_| String::new()),
-            (None, KeyCode::Char('f')) => self.hides_routine ^= true,
+            (None, KeyCode::Char('f')) => self.hides_routine = !self.hides_routine,
             (None, KeyCode::Down | KeyCode::Tab | KeyCode::Char('j')) => self.show(at + 1),
             (None, KeyCode::Up | KeyCode::Char('k')) => {
                 self.show(at + self.questions().len().saturating_sub(1))

@@ -16,10 +16,12 @@ const OTHER_KEYS: &str = "f show or hide routine lines  q quit";
 pub(super) fn draw(frame: &mut Frame, view: &View) {
     let question = view.position().map(|at| (at, &view.questions()[at]));
     let inner_width = usize::from(frame.area().width.saturating_sub(2).max(1));
-    let details = question.map(|(_, it)| details(it)).unwrap_or_default();
+    let details = question.map(|(_, question)| details(question)).unwrap_or_default();
     // Wrapping at words can take a line more than the width alone says.
-    let rows =
-        |line: &Line| line.width().div_ceil(inner_width) + usize::from(line.width() > inner_width);
+    let rows = |line: &Line| {
+        let rows = line.width().div_ceil(inner_width);
+        if rows > 1 { rows + 1 } else { rows }
+    };
     let needed = if details.is_empty() { 0 } else { details.iter().map(rows).sum::<usize>() + 2 };
     let parts = [
         Constraint::Fill(1),

@@ -83,7 +83,8 @@ fn text_that_cannot_be_resolved_asks_only_where_it_could_matter() {
         "for f in $(./pick); do cat \"$f\"; done",
         "grep -r 'rm -rf /' .",
     ];
-    let cases = open.map(|it| (it, "ask")).into_iter().chain(harmless.map(|it| (it, "none")));
+    let cases =
+        open.map(|case| (case, "ask")).into_iter().chain(harmless.map(|case| (case, "none")));
     let wrong: Vec<_> = cases
         .filter(|(text, expected)| decision(&rig.shell("claude", text)) != *expected)
         .collect();

@@ -33,11 +33,11 @@ fn the_sample_runs_unasked_and_deny_still_wins() {
         assert!(
             ["git status", "make test", "git add .", "<message>"]
                 .iter()
-                .all(|it| said.contains(it)),
+                .all(|part| said.contains(part)),
             "{said}"
         );
         let warnings: Vec<&str> = said.lines().filter(|line| line.contains("warning")).collect();
-        assert!(matches!(warnings[..], [it] if it.contains("git reset --hard")), "{said}");
+        assert!(matches!(warnings[..], [part] if part.contains("git reset --hard")), "{said}");
         assert!(!said.contains("AGENTS.md"), "{said}");
         let texts = [
             "git add .",

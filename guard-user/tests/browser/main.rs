@@ -59,7 +59,8 @@ impl Page {
         let checks = format!("<script type=module nonce={nonce}>{checks}\nrun({name})</script>");
         fs::write(&self.file, format!("{page}{checks}")).unwrap();
         let shown = self.open("--dump-dom");
-        let outcome = shown.split_once("<output>").and_then(|(_, it)| it.split_once("</output>"));
+        let outcome =
+            shown.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
         let (outcome, _) = outcome.expect("the checks did not run");
         assert!(outcome.starts_with("passed"), "{outcome}");
         println!("{name} ({} kB) {outcome}", page.len() / 1000);

@@ -14,7 +14,9 @@ fn work(script: &Script, agent: CommandId, round: u64, compilations: u64) {
     };
     let finish = |commands: &[CommandId], code: i32, milliseconds: i64| {
         script.wait(milliseconds);
-        commands.iter().for_each(|command| script.exit(*command, code));
+        for command in commands.iter() {
+            script.exit(*command, code);
+        }
     };
 
     let tests = shell("make test", 20);

@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use guard_log::reader::Log;
+use guard_log::Log;
 use guard_log::{Retention, Writer};
 use jiff::Timestamp;
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -31,7 +31,9 @@ fn several_writers_keep_one_chain_while_it_is_read() {
         let writer = Writer::start_at(rig.locations.clone(), Retention::default());
         let script = Script::start(&writer, id, UID, rig.project.clone(), Timestamp::now());
         for _ in 0..20 {
-            (0..250).for_each(|_| _ = script.run(None, "true"));
+            for _ in 0..250 {
+                script.run(None, "true");
+            }
             writer.flush(PATIENCE);
         }
     };
@@ -61,7 +63,9 @@ fn no_lock_that_a_reader_can_take_stops_the_writer() {
         file.lock().unwrap();
         fcntl_lock(file, FlockOperation::LockShared).unwrap();
     }
-    (0..10_000).for_each(|_| _ = script.run(None, "true"));
+    for _ in 0..10_000 {
+        script.run(None, "true");
+    }
     assert_eq!(rig.json("log sessions")[0]["commands"], 10_000);
     assert_eq!(
         fs::read_dir(rig.folder()).unwrap().count(),
@@ -100,7 +104,9 @@ fn while_the_writer_is_held_up_every_event_is_stored_or_counted() {
     rig.writer.flush(PATIENCE);
     let other_writer = File::open(rig.folder().join("lock")).unwrap();
     other_writer.lock().unwrap();
-    (0..80_000).for_each(|_| _ = script.run(None, "true"));
+    for _ in 0..80_000 {
+        script.run(None, "true");
+    }
     script.deny(None, "rm -rf /", "fs.root");
     drop(other_writer);
     let stored = rig.json("log sessions")[0]["commands"].as_u64().unwrap();
@@ -116,7 +122,9 @@ fn refusals_and_the_gap_outlast_a_failing_disk_and_the_controller() {
     fs::write(&rig.locations.users, "a file in the folder's way").unwrap();
     let outgoing = Writer::start_at(rig.locations.clone(), Retention::default());
     let script = Script::start(&outgoing, "a1", UID, rig.project.clone(), Timestamp::now());
-    (0..5).for_each(|_| _ = script.run(None, "true"));
+    for _ in 0..5 {
+        script.run(None, "true");
+    }
     script.deny(None, "rm -rf /", "fs.root");
     outgoing.flush(PATIENCE);
     assert_eq!(outgoing.lost(), 5);
@@ -147,7 +155,9 @@ fn a_stalled_journal_costs_only_journal_entries() {
     let rig = Rig::new();
     let journal = rig.listen_as_journal();
     let script = rig.session("a1");
-    (0..3000).for_each(|_| _ = script.deny(None, "rm -rf /", "fs.root"));
+    for _ in 0..3000 {
+        script.deny(None, "rm -rf /", "fs.root");
+    }
     assert_eq!(rig.json("log --verdict deny").len(), 3000);
     let refusals = || {
         journal_entries(&journal).iter().filter(|entry| entry.contains_key("GUARD_VERDICT")).count()
@@ -166,7 +176,9 @@ fn a_write_cut_off_anywhere_leaves_a_log_that_opens_and_goes_on() {
     let rig = Rig::new();
     let script = rig.session("a1");
     for _ in 0..5 {
-        (0..50).for_each(|_| _ = script.run(None, "true"));
+        for _ in 0..50 {
+            script.run(None, "true");
+        }
         rig.writer.flush(PATIENCE);
     }
     let whole = fs::read(rig.folder().join("log.db-wal")).unwrap();

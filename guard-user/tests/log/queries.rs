@@ -2,9 +2,9 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use bstr::{BString, ByteSlice};
-use guard_log::filter::{Filter, Pattern};
-use guard_log::reader::Log;
-use guard_log::stream::{Cursor, Stream};
+use guard_log::Log;
+use guard_log::{Cursor, Stream};
+use guard_log::{Filter, Pattern};
 use guard_policy::Verdict;
 use guard_protocol::event::FileOperation::{Unlink, Write};
 use guard_protocol::event::{Answer, What};
@@ -24,7 +24,9 @@ fn afternoon() -> Rig {
     script.file(rm, Unlink, "src/a.rs");
     script.exit(rm, 3);
     let editor = script.run(agent, "sed -i s/a/b/ src/a.rs.in");
-    (0..3).for_each(|_| script.file(editor, Write, "src/a.rs.in"));
+    for _ in 0..3 {
+        script.file(editor, Write, "src/a.rs.in");
+    }
     script.rename(editor, "docs", "manual");
     script.tell(What::Churn { deletes: 500 });
     script.deny(agent, "git reset --hard", "git.reset-hard");
@@ -54,11 +56,9 @@ fn an_exec_has_all_its_facts() {
         "argv": ["rm", "src/a.rs"], "executable": "/usr/bin/rm", "cwd": rig.project, "uid": UID,
         "verdict": "allow", "parent": 3, "exit_status": 3, "duration_ns": 2_000_000,
     });
-    wanted
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(name, value)| assert_eq!(&rm[name], value, "{name}"));
+    for (name, value) in wanted.as_object().unwrap() {
+        assert_eq!(&rm[name], value, "{name}");
+    }
     let push = &rig.json("log --grep push --kind exec")[0];
     assert_eq!((&push["answer"], &push["by"]), (&json!("once"), &json!(0)));
 }
@@ -289,7 +289,9 @@ fn skipping_blocks_never_hides_a_match() {
     let names = ["alpha", "Beta", "GAMMA", "délta", "DÉLTA", "a.b", "x y"];
     let lines: Vec<String> =
         (0..3000).map(|n| format!("tool{} {} {n}", n / 200, names[n / 450])).collect();
-    lines.iter().for_each(|line| _ = script.run(None, line));
+    for line in lines.iter() {
+        script.run(None, line);
+    }
     rig.writer.flush(PATIENCE);
     let logs = [Log { folder: rig.folder() }];
     let pieces = [

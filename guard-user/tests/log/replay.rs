@@ -12,9 +12,10 @@ fn with_policy(rig: &Rig, text: &str) {
 
 /// Each difference as `command: before after count depends_on`.
 fn replayed(rig: &Rig, flags: &str) -> Vec<String> {
-    let brief = |it: serde_json::Value| {
-        let argv: Vec<String> = serde_json::from_value(it["argv"].clone()).unwrap();
-        let facts = ["recorded_verdict", "verdict", "count", "depends_on"].map(|name| &it[name]);
+    let brief = |object: serde_json::Value| {
+        let argv: Vec<String> = serde_json::from_value(object["argv"].clone()).unwrap();
+        let facts =
+            ["recorded_verdict", "verdict", "count", "depends_on"].map(|name| &object[name]);
         let facts = facts.iter().filter(|fact| !fact.is_null()).map(|fact| fact.to_string());
         format!("{}: {}", argv.join(" "), facts.collect::<Vec<_>>().join(" ").replace('"', ""))
     };
@@ -22,7 +23,9 @@ fn replayed(rig: &Rig, flags: &str) -> Vec<String> {
 }
 
 fn approve(session: &Script, agent: u64, rule: &str, lines: &[&str]) {
-    lines.iter().for_each(|line| _ = session.ask(Some(agent), line, rule, Answer::Once));
+    for line in lines.iter() {
+        session.ask(Some(agent), line, rule, Answer::Once);
+    }
 }
 
 #[test]
@@ -106,8 +109,8 @@ fn what_suggest_prints_is_a_policy_that_allows_just_those_commands() {
 
     with_policy(&rig, &rig.text("log suggest"));
     let differences = rig.json("log replay --default ask --policy new.toml");
-    let spared = differences.iter().filter(|it| it["verdict"] == "allow");
-    assert_eq!(spared.map(|it| it["count"].as_u64().unwrap()).sum::<u64>(), 7);
+    let spared = differences.iter().filter(|object| object["verdict"] == "allow");
+    assert_eq!(spared.map(|object| object["count"].as_u64().unwrap()).sum::<u64>(), 7);
     assert_eq!(rig.text("log suggest --policy new.toml"), "");
 }
 
@@ -125,6 +128,7 @@ fn suggest_leaves_out_what_was_rejected_unanswered_secret_or_unreadable() {
     for line in ["npm run deploy", "lint"] {
         session.ask(Some(agent), line, "default", Answer::Rejected { message: None });
     }
-    let patterns: Vec<_> = rig.json("log suggest").iter().map(|it| it["allow"].clone()).collect();
+    let patterns: Vec<_> =
+        rig.json("log suggest").iter().map(|object| object["allow"].clone()).collect();
     assert_eq!(patterns, ["^npm run lint$", "^npm run test$"]);
 }

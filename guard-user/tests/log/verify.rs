@@ -90,8 +90,9 @@ fn only_the_journal_shows_a_log_that_was_put_back_or_replaced() {
     rig.session("aaaa0002").deny(None, "rm -rf ~", "fs.home");
     rig.writer.flush(PATIENCE);
     export_heads(&rig, &journal, 0);
-
-    files.iter().zip(earlier).for_each(|(file, bytes)| std::fs::write(file, bytes).unwrap());
+    for (file, bytes) in files.iter().zip(earlier) {
+        std::fs::write(file, bytes).unwrap();
+    }
     rig.text("log verify");
     assert_finds(&rig, "--heads heads", "the log ends at record 12, but the journal saw record 14");
 
@@ -130,7 +131,9 @@ fn a_log_stays_near_its_size_and_verifies() {
     let rig = Rig::with(toml::from_str("max_size_mb = 2").unwrap());
     let script = rig.session("aaaa0001");
     for round in 0..20 {
-        (0..1000).for_each(|number| _ = script.run(None, &format!("echo {round} {number:0400}")));
+        for number in 0..1000 {
+            script.run(None, &format!("echo {round} {number:0400}"));
+        }
         rig.writer.flush(PATIENCE);
     }
     let bytes: u64 = std::fs::read_dir(rig.folder())

@@ -3,49 +3,44 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
-use guard_log::json;
-use guard_log::query::LONGEST_CHAIN;
-use guard_log::replay::Courts;
-use guard_log::replay::judging::{Difference, Replay};
-use guard_sys::text::count;
-use guard_sys::text::{command_line, inert, say, shorten};
+use guard_log::replay::{Replay, VerdictChange};
+use guard_log::{SessionChoice, json};
+use guard_sys::text::{command_line, count, inert, say, shorten};
 
-use super::log_select::{Scope, Unless};
-use super::policy_args::PolicyArgs;
+use super::select::ScopeArgs;
+use crate::cli::policy_args::PolicyArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeArgs,
     /// Print one JSON object for each command that would be decided differently
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut selection = args.scope.select(Unless::Project)?;
-    selection.filter.kinds = Replay::KINDS.into();
-    let mut courts = Courts::new(args.policy.given_options(&std::env::current_dir()?)?);
-    let mut replay = Replay::default();
-    selection.for_each(LONGEST_CHAIN, |entry, session| {
-        replay.add(entry, session, courts.of(session)?)
-    })?;
-    courts.warnings().into_iter().for_each(|warning| say(warning));
+    let selection = args.scope.select(SessionChoice::OfProject)?;
+    let replay = Replay::run(selection, args.policy.given_options(&std::env::current_dir()?)?)?;
+    for warning in &replay.warnings {
+        say(warning);
+    }
 
     let mut out = BufWriter::new(io::stdout().lock());
-    match args.json {
-        true => {
-            replay.differences.iter().try_for_each(|it| json::write_line(&mut out, &object(it)))?
+    if args.json {
+        for difference in &replay.differences {
+            json::write_line(&mut out, &object(difference))?;
         }
-        false => write_table(&replay, &mut out)?,
+    } else {
+        write_table(&replay, &mut out)?;
     }
     Ok(out.flush()?)
 }
 
-fn object(difference: &Difference) -> json::Object {
-    let Difference { exec, before, after, unknown, times } = difference;
+fn object(difference: &VerdictChange) -> json::Object {
+    let VerdictChange { exec, before, after, unknown, times } = difference;
     let mut object = json::Object::default();
     object.add("id", exec.id);
     object.add("session", &exec.session);
@@ -65,13 +60,17 @@ fn object(difference: &Difference) -> json::Object {
 fn write_table(replay: &Replay, out: &mut impl Write) -> io::Result<()> {
     let (sure, unsure): (Vec<_>, Vec<_>) =
         replay.differences.iter().partition(|difference| difference.unknown.is_none());
-    let total = |group: &[&Difference]| group.iter().map(|it| it.times).sum::<u64>();
+    let total = |group: &[&VerdictChange]| group.iter().map(|change| change.times).sum::<u64>();
     let commands = count(replay.commands, "command");
     writeln!(out, "Of {commands}, {} would be decided differently.", total(&sure))?;
-    sure.iter().try_for_each(|difference| write_row(difference, out))?;
+    for difference in sure {
+        write_row(difference, out)?;
+    }
     if !unsure.is_empty() {
         writeln!(out, "{} might be, depending on state that is no longer known.", total(&unsure))?;
-        unsure.iter().try_for_each(|difference| write_row(difference, out))?;
+        for difference in unsure {
+            write_row(difference, out)?;
+        }
     }
     if replay.same_but_unsure > 0 {
         let same = count(replay.same_but_unsure, "unchanged verdict");
@@ -80,8 +79,8 @@ fn write_table(replay: &Replay, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_row(difference: &Difference, out: &mut impl Write) -> io::Result<()> {
-    let Difference { exec, before, after, unknown, times } = difference;
+fn write_row(difference: &VerdictChange, out: &mut impl Write) -> io::Result<()> {
+    let VerdictChange { exec, before, after, unknown, times } = difference;
     let change = format!("{} -> {}", before.name(), after.verdict.name());
     let rule = after.rule.clone().or_else(|| Some(format!("was {}", exec.rule.as_ref()?)));
     let unknown = unknown.map(|unknown| format!("depends on {}", unknown.words()));

@@ -3,16 +3,12 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
-use guard_log::json;
-use guard_log::record::Kind;
-use guard_log::replay::Courts;
-use guard_log::replay::suggest::{Answers, Permit, Suggestion};
-use guard_policy::Verdict;
-use guard_sys::text::count;
-use guard_sys::text::{inert, say};
+use guard_log::replay::{Permit, Suggestion, suggest};
+use guard_log::{SessionChoice, json};
+use guard_sys::text::{count, inert, say};
 
-use super::log_select::{Scope, Unless};
-use super::policy_args::PolicyArgs;
+use super::select::ScopeArgs;
+use crate::cli::policy_args::PolicyArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,19 +18,16 @@ pub struct Args {
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeArgs,
     /// Print one JSON object for each proposal
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut selection = args.scope.select(Unless::Project)?;
-    (selection.filter.kinds, selection.filter.verdicts) = (vec![Kind::Exec], vec![Verdict::Ask]);
-    let mut courts = Courts::new(args.policy.given_options(&std::env::current_dir()?)?);
-    let mut answers = Answers::default();
-    selection.for_each(0, |entry, session| answers.add(&entry.record, courts.of(session)?))?;
-    let suggestions = answers.suggestions(args.min);
+    let selection = args.scope.select(SessionChoice::OfProject)?;
+    let options = args.policy.given_options(&std::env::current_dir()?)?;
+    let suggestions = suggest(selection, options, args.min)?;
 
     let mut out = BufWriter::new(io::stdout().lock());
     if suggestions.is_empty() {
@@ -43,7 +36,9 @@ pub fn run(args: &Args) -> Result<()> {
             count(args.min, "approval")
         ));
     } else if args.json {
-        suggestions.iter().try_for_each(|it| json::write_line(&mut out, &object(it)))?;
+        for suggestion in &suggestions {
+            json::write_line(&mut out, &object(suggestion))?;
+        }
     } else {
         write_policy(&suggestions, &mut out)?;
     }
