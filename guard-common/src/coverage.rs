@@ -15,6 +15,7 @@ pub mod allows {
     pub const RENAME: u64 = 1 << 2;
     /// Deleting, overwriting, and moving or linking to where undo does not look.
     pub const DESTROY: u64 = 1 << 3;
+    /// This allows every change to a file.
     pub const ANYTHING: u64 = APPEND | UPDATE | RENAME | DESTROY;
     /// Of a folder in a `KEPT` place: undo holds every file in it that has no `Coverage`.
     pub const CHANGES_INSIDE: u64 = 1 << 4;
@@ -24,6 +25,7 @@ pub mod allows {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 pub struct Coverage {
+    /// The session may make these changes, which are bits of [`allows`].
     pub allows: u64,
     /// Inode numbers are used again, and btrfs repeats them. So an entry holds only for the kind of
     /// thing that it was made for: a file of at least this size, or with `FOLDER` a folder,
@@ -33,5 +35,6 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// As `least_size`, this says that the entry is for a folder.
     pub const FOLDER: u64 = u64::MAX;
 }

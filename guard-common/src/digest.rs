@@ -7,6 +7,7 @@ pub const BLOCK_BYTES: usize = 64;
 /// Some bytes, padded with zeros.
 pub type Block = [u64; BLOCK_BYTES / 8];
 
+/// Returns the digest's state after one more word.
 #[inline(always)]
 pub const fn mix(state: u64, word: u64) -> u64 {
     let state = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -14,6 +15,7 @@ pub const fn mix(state: u64, word: u64) -> u64 {
     state ^ (state >> 29)
 }
 
+/// Returns the digest's state after one more block.
 #[inline(always)]
 pub fn absorb(state: u64, block: &Block) -> u64 {
     block.iter().fold(state, |state, word| mix(state, *word))
@@ -21,9 +23,14 @@ pub fn absorb(state: u64, block: &Block) -> u64 {
 
 /// What a key stands for. It is mixed in beside a length or a number.
 pub mod tag {
+    /// The key stands for a whole name in a folder.
     pub const NAME: u64 = 0;
+    /// The key stands for the beginning of a name.
     pub const PREFIX: u64 = 1 << 32;
+    /// The key stands for the root of one filesystem.
     pub const DEVICE: u64 = 2 << 32;
+    /// The key stands for every filesystem of one type.
     pub const FILESYSTEM_TYPE: u64 = 3 << 32;
+    /// The key stands for a name pattern.
     pub const PATTERN: u64 = 4 << 32;
 }

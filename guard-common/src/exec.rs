@@ -13,19 +13,25 @@ pub struct Note {
     pub before: Process,
     /// The id that the command will have.
     pub command: u64,
-    /// Addresses in the waiting process.
+    /// The program's path lies at this address in the waiting process.
     pub filename: u64,
+    /// The list of arguments lies at this address.
     pub argv: u64,
+    /// The list of environment variables lies at this address.
     pub envp: u64,
     /// The inodes of stdin and stdout, where they are pipes.
     pub pipes: [u64; 2],
+    /// A pointer in those lists has this many bytes.
     pub pointer_bytes: u32,
     /// The kernel's own id of the thread, which keys its token.
     pub thread: u32,
     /// In the controller's namespace.
     pub pid: u32,
+    /// Its parent has this id in the same namespace.
     pub parent_pid: u32,
+    /// It runs as this user.
     pub uid: u32,
+    /// This fills the struct up to its alignment.
     pub padding: u32,
 }
 
@@ -33,19 +39,23 @@ pub struct Note {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Token {
+    /// The process has this state after the exec.
     pub after: Process,
     /// Of the last `length` bytes of the new program's arguments.
     pub digest: u64,
+    /// The digest covers this many bytes.
     pub length: u32,
     /// Non-zero for a script, whose interpreter's arguments come before those bytes.
     pub is_script: u32,
 }
 
+/// Names a file on the machine.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct FileId {
     /// Of the superblock, in the kernel's own encoding.
     pub device: u64,
+    /// The file has this inode number.
     pub inode: u64,
 }
 
@@ -53,7 +63,9 @@ pub struct FileId {
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct FileStamp {
+    /// The file has this many bytes.
     pub size: u64,
+    /// It was last written at this time, in nanoseconds since the epoch.
     pub mtime_ns: i64,
 }
 

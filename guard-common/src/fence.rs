@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 /// A path with more folders above it in its filesystem is refused.
 pub const MAX_DEPTH: u64 = 1024;
+/// All sessions together can have this many marks.
 pub const MAX_MARKS: u32 = 131_072;
 /// As a pattern's head length, it says that the pattern is a whole name.
 pub const WHOLE_NAME: u8 = 255;
@@ -13,13 +14,19 @@ pub const PATTERN_PART_BYTES: usize = 32;
 
 /// What a session may do at a path, and what the kernel should note about it.
 pub mod rights {
+    /// The session may read.
     pub const READ: u32 = 1;
     /// Content, mode, owner, ACL, or a further hard link.
     pub const WRITE: u32 = 1 << 1;
+    /// The session may make a file.
     pub const CREATE: u32 = 1 << 2;
+    /// The session may make a folder.
     pub const MKDIR: u32 = 1 << 3;
+    /// The session may delete.
     pub const REMOVE: u32 = 1 << 4;
+    /// The session may rename.
     pub const MOVE: u32 = 1 << 5;
+    /// The session may make any change.
     pub const CHANGE: u32 = WRITE | CREATE | MKDIR | REMOVE | MOVE;
 
     /// Git may make any change.
@@ -31,7 +38,9 @@ pub mod rights {
     /// A name pattern can set or clear `LOCKED`.
     pub const BY_NAME: u32 = 1 << 9;
 
+    /// The kernel reports changes.
     pub const REPORT_CHANGES: u32 = 1 << 10;
+    /// The kernel reports deletes.
     pub const REPORT_DELETES: u32 = 1 << 11;
     /// The first read in each folder.
     pub const REPORT_READS: u32 = 1 << 12;
@@ -48,6 +57,7 @@ pub mod rights {
     pub const CLASS_SHIFT: u32 = 24;
 }
 
+/// Holds the [`rights`] at one path and below it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Mark {
@@ -57,6 +67,7 @@ pub struct Mark {
     pub below: u32,
     /// A process that holds one of these bits may change both.
     pub grants: u32,
+    /// This is non-zero if a path below it has a mark.
     pub has_children: u32,
     /// The lengths of the children that match by prefix. The lowest bit stands for the longest, `BLOCK_BYTES`.
     pub prefix_lengths: u64,

@@ -3,8 +3,9 @@
 
 macro_rules! fields {
     ($($name:ident = $source:literal,)*) => {
+        /// Names a field of a kernel struct, and is its index in [`Offsets`].
         #[derive(Clone, Copy)]
-        pub enum Field { $($name),* }
+        pub enum Field { $(#[doc = concat!("The kernel calls it `", $source, "`.")] $name),* }
 
         /// For each field, `struct.member.member`; `|` separates the spellings of different kernels.
         pub const SOURCES: &[&str] = &[$($source),*];

@@ -1,6 +1,7 @@
 //! Types that cross the boundary between the kernel programs and the controller.
 #![no_std]
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
 pub mod coverage;
 pub mod digest;

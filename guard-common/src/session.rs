@@ -11,9 +11,11 @@ pub enum Cell {
     Levels,
     /// The kernel's id of the controller's main thread; zero once it has ended.
     ControllerThread,
-    /// How deep the controller's pid namespace and its cgroup lie.
+    /// The controller's pid namespace lies this deep.
     PidLevel,
+    /// The controller's cgroup lies this deep.
     CgroupLevel,
+    /// The latest command got this id.
     LastCommand,
     /// Records for which a ring had no room.
     Lost,
@@ -29,14 +31,18 @@ pub enum Cell {
     Lease,
 }
 
+/// The `CELLS` array has this many entries.
 pub const CELL_COUNT: u32 = Cell::Lease as u32 + 1;
+/// This many sessions can run at once.
 pub const MAX_SESSIONS: u32 = 1024;
+/// A session's name patterns can have this many pairs of lengths.
 pub const MAX_PATTERN_SHAPES: usize = 32;
 
 /// Keyed by the id of the guarded cgroup.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Session {
+    /// The session guards the cgroup with this id.
     pub cgroup: u64,
     /// Starts the keys of its marks. A new seed swaps all of them at once.
     pub seed: u64,
@@ -44,6 +50,7 @@ pub struct Session {
     pub signal_group: u64,
     /// The key of the phase's count of changed files; zero if it has no limit.
     pub quota: u64,
+    /// These are bits such as [`Session::AUDIT`].
     pub flags: u32,
     /// Zero for no limit.
     pub bulk_limit: u32,
@@ -62,9 +69,11 @@ impl Session {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Process {
+    /// The process belongs to the session of the cgroup with this id.
     pub cgroup: u64,
     /// The exec whose code it runs; zero if that came before the session.
     pub command: u64,
+    /// These are bits such as [`Process::GIT`].
     pub flags: u32,
     /// Bits that open the marks that carry them, after an approval.
     pub grants: u32,
@@ -97,13 +106,17 @@ impl Process {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SessionFile {
+    /// The session guards the cgroup with this id.
     pub cgroup: u64,
+    /// The entry is about this file.
     pub file: FileId,
 }
 
+/// A session's deletes are counted in this many buckets.
 pub const TALLY_BUCKETS: usize = 16;
 /// A bucket covers 2^32 ns, so fourteen and the current one cover a minute.
 pub const TALLY_SHIFT: u32 = 32;
+/// This many buckets count as recent.
 pub const TALLY_WINDOW: u64 = 15;
 
 /// A session's counts of deletes. Keyed like `Session`.
