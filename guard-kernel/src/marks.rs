@@ -16,7 +16,7 @@ use crate::tables::Table;
 /// The rights in one filesystem, by their paths in it.
 #[derive(Default)]
 struct Tree {
-    posts: BTreeMap<PathBuf, PathRights>,
+    paths: BTreeMap<PathBuf, PathRights>,
     prefixes: BTreeMap<PathBuf, PathRights>,
 }
 
@@ -38,10 +38,10 @@ impl Marks {
         for (device, tree) in trees(fence, mounts) {
             marks.add_tree(mix(seed, tag::DEVICE | u64::from(device)), &tree)?;
         }
-        for (magic, posts) in Fence::by_filesystem_type() {
-            let posts = posts.into_iter().map(|(path, post)| (path.into(), post)).collect();
+        for (magic, paths) in Fence::by_filesystem_type() {
+            let paths = paths.into_iter().map(|(path, rights)| (path.into(), rights)).collect();
             let root = mix(seed, tag::FILESYSTEM_TYPE | u64::from(magic));
-            marks.add_tree(root, &Tree { posts, ..Tree::default() })?;
+            marks.add_tree(root, &Tree { paths, ..Tree::default() })?;
         }
         marks.add_names(&fence.names)?;
         Ok(marks)
@@ -52,8 +52,8 @@ impl Marks {
             PathRights { own: rights::READ, below: rights::READ, grants: 0, explicit: false };
         let mut placed: HashMap<&Path, usize> = HashMap::new();
         let top = Path::new("/");
-        placed.insert(top, self.push(root, *tree.posts.get(top).unwrap_or(&closed)));
-        for path in tree.posts.keys() {
+        placed.insert(top, self.push(root, *tree.paths.get(top).unwrap_or(&closed)));
+        for path in tree.paths.keys() {
             let missing: Vec<&Path> =
                 path.ancestors().take_while(|above| !placed.contains_key(above)).collect();
             for path in missing.into_iter().rev() {
@@ -68,15 +68,15 @@ impl Marks {
                     ..closed
                 };
                 let key = self.child_key(parent, path, tag::NAME);
-                placed.insert(path, self.push(key, *tree.posts.get(path).unwrap_or(&inherited)));
+                placed.insert(path, self.push(key, *tree.paths.get(path).unwrap_or(&inherited)));
             }
         }
-        for (path, post) in &tree.prefixes {
+        for (path, rights) in &tree.prefixes {
             let Some(&parent) = path.parent().and_then(|parent| placed.get(parent)) else {
                 continue;
             };
             let key = self.child_key(parent, path, tag::PREFIX);
-            self.push(key, *post);
+            self.push(key, *rights);
             let length = name_of(path).len();
             if length > BLOCK_BYTES {
                 return Err(Error::LongPrefix(path.clone()));
@@ -86,10 +86,10 @@ impl Marks {
         Ok(())
     }
 
-    fn push(&mut self, key: u64, post: PathRights) -> usize {
+    fn push(&mut self, key: u64, rights: PathRights) -> usize {
         self.list.push((
             key,
-            Mark { own: post.own, below: post.below, grants: post.grants, ..Mark::default() },
+            Mark { own: rights.own, below: rights.below, grants: rights.grants, ..Mark::default() },
         ));
         self.list.len() - 1
     }
@@ -172,31 +172,31 @@ fn trees(fence: &Fence, mounts: &Mounts) -> BTreeMap<u32, Tree> {
         mounts.0.iter().any(|other| wider(other) && other.show(&mount.source).is_some())
     };
     for mount in mounts.0.iter().filter(|mount| !by_type(mount) && !is_copy(mount)) {
-        let posts = &mut trees.entry(mount.source.device).or_default().posts;
-        posts.insert(
+        let paths = &mut trees.entry(mount.source.device).or_default().paths;
+        paths.insert(
             mount.source.path.clone(),
             PathRights { explicit: false, ..fence.at(&mount.point) },
         );
     }
     let mut copies = HashMap::new();
-    let whole_names = fence.posts.iter().zip(std::iter::repeat(false));
+    let whole_names = fence.paths.iter().zip(std::iter::repeat(false));
     let prefixes = fence.prefixes.iter().zip(std::iter::repeat(true));
-    for ((path, post), is_prefix) in whole_names.chain(prefixes) {
+    for ((path, rights), is_prefix) in whole_names.chain(prefixes) {
         let Some(mount) = mounts.holding(path).filter(|mount| !by_type(mount)) else { continue };
         let Some(location) = mount.locate(path) else { continue };
         let tree = trees.entry(location.device).or_default();
-        let posts = if is_prefix { &mut tree.prefixes } else { &mut tree.posts };
+        let paths = if is_prefix { &mut tree.prefixes } else { &mut tree.paths };
         let on_copy = *copies.entry(mount.id).or_insert_with(|| is_copy(mount));
         let named_above = || {
             path.ancestors()
                 .take_while(|above| above.starts_with(&mount.point))
                 .any(|above| fence.at(above).explicit)
         };
-        if post.explicit
-            || (!on_copy || post.grants != 0 || named_above())
-                && !posts.get(&location.path).is_some_and(|known| known.explicit)
+        if rights.explicit
+            || (!on_copy || rights.grants != 0 || named_above())
+                && !paths.get(&location.path).is_some_and(|known| known.explicit)
         {
-            posts.insert(location.path, *post);
+            paths.insert(location.path, *rights);
         }
     }
     trees

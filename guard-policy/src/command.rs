@@ -75,7 +75,7 @@ pub trait Caller {
     }
 
     /// Returns the trust that the process has inherited from the commands above it.
-    fn standing(&self) -> InheritedTrust {
+    fn inherited_trust(&self) -> InheritedTrust {
         InheritedTrust::None
     }
 

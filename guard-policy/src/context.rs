@@ -182,8 +182,8 @@ impl Caller for Altered<'_> {
         self.outer.recent_deletes()
     }
 
-    fn standing(&self) -> InheritedTrust {
-        self.outer.standing()
+    fn inherited_trust(&self) -> InheritedTrust {
+        self.outer.inherited_trust()
     }
 }
 

@@ -70,7 +70,7 @@ pub fn class_of(rights: u32) -> Class {
 /// A fence gives the rights at every path. The ancestors of each marked path are marked too.
 pub struct Fence {
     /// These paths are marked with rights of their own.
-    pub posts: BTreeMap<PathBuf, PathRights>,
+    pub paths: BTreeMap<PathBuf, PathRights>,
     /// These rights hold for the names that start with the path's last name.
     pub prefixes: BTreeMap<PathBuf, PathRights>,
     /// These are a phase's name patterns, each with whether it locks.
@@ -82,16 +82,16 @@ impl Fence {
     /// its bit.
     pub fn new(places: &[Place], cgroup: &Path, opened: &[(PathBuf, u32)], locks: &Locks) -> Self {
         let mut fence =
-            Self { posts: BTreeMap::new(), prefixes: BTreeMap::new(), names: locks.names.clone() };
-        fence.posts.insert("/".into(), PathRights::uniform(OUTSIDE | REPORT_READS));
-        fence.posts.extend(SYSTEM.map(|folder| (folder.into(), PathRights::uniform(OUTSIDE))));
-        fence.posts.extend(
+            Self { paths: BTreeMap::new(), prefixes: BTreeMap::new(), names: locks.names.clone() };
+        fence.paths.insert("/".into(), PathRights::uniform(OUTSIDE | REPORT_READS));
+        fence.paths.extend(SYSTEM.map(|folder| (folder.into(), PathRights::uniform(OUTSIDE))));
+        fence.paths.extend(
             ["/dev/shm", "/dev/mqueue"]
                 .map(|folder| (folder.into(), PathRights::uniform(DISPOSABLE))),
         );
         // A session may divide its own cgroup, but not thaw it.
-        fence.posts.insert(cgroup.to_owned(), PathRights::new(OUTSIDE, DISPOSABLE));
-        fence.posts.insert(cgroup.join("cgroup.freeze"), PathRights::uniform(PROTECTED | SEALED));
+        fence.paths.insert(cgroup.to_owned(), PathRights::new(OUTSIDE, DISPOSABLE));
+        fence.paths.insert(cgroup.join("cgroup.freeze"), PathRights::uniform(PROTECTED | SEALED));
         let (git, others): (Vec<&Place>, _) =
             places.iter().partition(|place| place.kind == PlaceKind::GitFolder);
         for place in git.into_iter().chain(others) {
@@ -103,14 +103,14 @@ impl Fence {
         let further =
             opened.iter().map(|grant| &grant.0).chain(locks.marked()).chain(unsaved.clone());
         let marked: Vec<PathBuf> =
-            fence.posts.keys().chain(fence.prefixes.keys()).chain(further).cloned().collect();
+            fence.paths.keys().chain(fence.prefixes.keys()).chain(further).cloned().collect();
         for path in &marked {
             fence.lead_to(path);
         }
         for place in places {
             fence.adjust_ancestors(place);
         }
-        for (path, mark) in fence.posts.iter_mut().chain(&mut fence.prefixes) {
+        for (path, mark) in fence.paths.iter_mut().chain(&mut fence.prefixes) {
             let above = opened.iter().filter(|(folder, _)| path.starts_with(folder));
             mark.grants = above.fold(0, |bits, (_, bit)| bits | bit);
         }
@@ -143,13 +143,13 @@ impl Fence {
             // Its temporary files and locks come and go.
             self.prefixes.insert(place.path.clone(), PathRights::uniform(mark.below));
         }
-        self.posts.insert(place.path.clone(), mark);
+        self.paths.insert(place.path.clone(), mark);
     }
 
     fn add_git_folder(&mut self, folder: &Path) {
         let by_git = PROTECTED | GIT_MAY;
         let mut add =
-            |name: &str, rights| self.posts.insert(folder.join(name), PathRights::uniform(rights));
+            |name: &str, rights| self.paths.insert(folder.join(name), PathRights::uniform(rights));
         for name in GIT_HISTORY.split(' ') {
             // Objects never change, so undo need not hear of them.
             add(name, if name == "objects" { by_git } else { by_git | SAVED });
@@ -161,12 +161,12 @@ impl Fence {
             add(name, PROTECTED | CHANGE | KEPT);
         }
         let mark = PathRights::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
-        self.posts.insert(folder.to_owned(), mark);
+        self.paths.insert(folder.to_owned(), mark);
     }
 
     /// Refuses changes to the project files that exist in a folder which undo does not hold.
     fn keep_below(&mut self, folder: &Path) {
-        let inside = self.posts.iter_mut().filter(|(path, _)| path.starts_with(folder));
+        let inside = self.paths.iter_mut().filter(|(path, _)| path.starts_with(folder));
         for (_, mark) in inside {
             for rights in [&mut mark.own, &mut mark.below] {
                 if class_of(*rights) == Class::Project {
@@ -190,7 +190,7 @@ impl Fence {
     fn lock(&mut self, places: &[Place], locks: &Locks) {
         let git = places.iter().filter(|place| locks.git && place.kind == PlaceKind::GitFolder);
         let git: Vec<&Path> = git.map(|place| place.path.as_path()).collect();
-        for (path, mark) in self.posts.iter_mut().chain(&mut self.prefixes) {
+        for (path, mark) in self.paths.iter_mut().chain(&mut self.prefixes) {
             let in_git = git.iter().any(|folder| path.starts_with(folder));
             for (rights, lock) in
                 [(&mut mark.own, locks.at(path)), (&mut mark.below, locks.below(path))]
@@ -205,11 +205,11 @@ impl Fence {
     }
 
     fn lead_to(&mut self, path: &Path) {
-        if let Some(parent) = path.parent().filter(|_| !self.posts.contains_key(path)) {
-            self.posts.insert(path.to_owned(), self.at(path));
+        if let Some(parent) = path.parent().filter(|_| !self.paths.contains_key(path)) {
+            self.paths.insert(path.to_owned(), self.at(path));
             self.lead_to(parent);
         } else if let Some(parent) =
-            path.parent().filter(|parent| !self.posts.contains_key(*parent))
+            path.parent().filter(|parent| !self.paths.contains_key(*parent))
         {
             self.lead_to(parent);
         }
@@ -220,7 +220,7 @@ impl Fence {
     fn adjust_ancestors(&mut self, place: &Place) {
         use PlaceKind::*;
         for folder in place.path.ancestors().skip(1) {
-            let Some(mark) = self.posts.get_mut(folder) else { continue };
+            let Some(mark) = self.paths.get_mut(folder) else { continue };
             if !matches!(place.kind, Protected | Hidden | Readable | GitFolder) {
                 mark.own |= MKDIR;
             }
@@ -235,7 +235,7 @@ impl Fence {
 
     /// Returns the rights at a path, which are its own or those of the nearest mark above it.
     pub fn at(&self, path: &Path) -> PathRights {
-        if let Some(mark) = self.posts.get(path) {
+        if let Some(mark) = self.paths.get(path) {
             return *mark;
         }
         let Some(parent) = path.parent() else { return PathRights::uniform(OUTSIDE) };

@@ -47,7 +47,7 @@ pub struct Objection {
 }
 
 /// This holds all that is needed to judge a call of a tool.
-pub struct Bench<'a> {
+pub struct ToolJudge<'a> {
     /// The policy gives the verdicts.
     pub policy: &'a Policy,
     /// The workspace knows the places, and the sessions' work.
@@ -63,7 +63,7 @@ pub struct Bench<'a> {
     pub weakens_hooks: &'a dyn Fn(&Path) -> bool,
 }
 
-impl Bench<'_> {
+impl ToolJudge<'_> {
     /// Judges all that one call of a tool does. `cwd` is the tool's own folder.
     pub fn judge(&self, tool: &str, actions: &[Action], cwd: &Path) -> Finding {
         let mut objections = Vec::new();

@@ -101,7 +101,6 @@ phases.edit = { final = true, frozen = ["app.py"], limits.files = 2 }' --backgro
 
 test_a_policy_names_phases_and_they_block_or_only_record() {
   as_dev bash -ec 'echo "phases = \"bugfix\"" >.guard-ebpf.toml; printf "test:\n\ttouch /tmp/tested\n" >Makefile'
-  serve
   exits 0 guarded --on-deny kill 'echo >new; make test; sleep 0.5; echo survived $?'
   has "$said" "survived 0"; has "$said" 'phase `plan` does not allow this command'
   [[ ! -e new && ! -e /tmp/tested ]]

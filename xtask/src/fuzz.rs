@@ -53,7 +53,10 @@ pub fn run(args: &Args) -> Result<()> {
         let (began, mut cases) = (Instant::now(), 0);
         while began.elapsed() < Duration::from_mins(args.minutes) {
             let seed = fastrand::u64(..);
-            let ran = programs.iter().map(|it| round(it, *parser, seed)).sum::<Result<usize>>()?;
+            let ran = programs
+                .iter()
+                .map(|program| round(program, *parser, seed))
+                .sum::<Result<usize>>()?;
             ensure!(ran == parser.tests().len(), "a test of {parser:?} has another name now");
             cases += ran as u64 * CASES_IN_A_ROUND;
         }
@@ -66,7 +69,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn test_programs() -> Result<Vec<PathBuf>> {
     let messages = output(&mut cargo("test --locked --workspace --no-run --message-format json"))?;
     let built = messages.lines().flat_map(serde_json::from_str::<Value>);
-    let tests = built.filter(|it| it["profile"]["test"] == true);
+    let tests = built.filter(|message| message["profile"]["test"] == true);
     let folder = target().join("fuzz");
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir(&folder)?;
@@ -74,7 +77,11 @@ fn test_programs() -> Result<Vec<PathBuf>> {
         let copy = folder.join(number.to_string());
         Ok(fs::copy(program, &copy).map(|_| copy)?)
     };
-    tests.filter_map(|it| Some(it["executable"].as_str()?.into())).enumerate().map(copy).collect()
+    tests
+        .filter_map(|test| Some(test["executable"].as_str()?.into()))
+        .enumerate()
+        .map(copy)
+        .collect()
 }
 
 /// Returns how many tests passed.

@@ -104,7 +104,8 @@ impl Job {
         let folder = target().join(format!("guest-{}", std::process::id()));
         fs::create_dir_all(folder.join("bin"))?;
         succeed(Command::new("strip").arg(binary).arg("-o").arg(folder.join("bin/guard-ebpf")))?;
-        let shared = ["tests", "guard-user/package", "docs", "README.md"].map(|it| root().join(it));
+        let shared =
+            ["tests", "guard-user/package", "docs", "README.md"].map(|path| root().join(path));
         succeed(Command::new("cp").arg("-r").args(shared).arg(&folder))?;
         let probe = root().join("tests/programs/probe.c");
         succeed(
@@ -164,7 +165,7 @@ impl Job {
         println!("{said}== {suite} on {guest}: {seconds} s\n");
         // Repeated at the end, which is all that some readers of a long log get to see.
         let went_wrong =
-            said.lines().filter(|it| !it.starts_with("ok ") && !it.starts_with("note: "));
+            said.lines().filter(|line| !line.starts_with("ok ") && !line.starts_with("note: "));
         ensure!(status.success(), "{status}\n{}", Vec::from_iter(went_wrong).join("\n"));
         Ok(())
     }

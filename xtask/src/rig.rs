@@ -125,7 +125,11 @@ impl Daemon {
             is_ready
         };
         ensure!(lines.any(is_ready), "the service ended before it was ready");
-        std::thread::spawn(|| lines.for_each(|line| eprintln!("{line}")));
+        std::thread::spawn(|| {
+            for line in lines {
+                eprintln!("{line}");
+            }
+        });
         Ok(daemon)
     }
 
@@ -150,7 +154,10 @@ impl Daemon {
             let mut figures = figures.split_whitespace().map_while(|word| word.parse().ok());
             Some((name.trim().to_owned(), Duration::from_nanos(figures.next()?), figures.nth(1)?))
         };
-        Ok(fs::read_dir(self.file("task"))?.flatten().filter_map(|it| read(it.path())).collect())
+        Ok(fs::read_dir(self.file("task"))?
+            .flatten()
+            .filter_map(|task| read(task.path()))
+            .collect())
     }
 }
 

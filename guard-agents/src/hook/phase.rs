@@ -5,14 +5,14 @@ use std::path::Path;
 use guard_policy::phase::ToolUse;
 use guard_policy::real_path;
 use guard_policy::tool_call::Action;
-use guard_policy::tool_call::{Bench, Objection};
+use guard_policy::tool_call::{Objection, ToolJudge};
 use guard_protocol::phase::Request;
 
 use super::error::Result;
 use super::tools::Tool;
 
 pub fn ask_phase(
-    bench: &Bench,
+    tools: &ToolJudge,
     tool: &Tool,
     cwd: &Path,
     session: &str,
@@ -21,10 +21,10 @@ pub fn ask_phase(
     for action in &tool.actions {
         let (path, lines) = match action {
             Action::Read(_) => continue,
-            Action::Write { path, lines } => (real_path(&bench.locate(path, cwd), true), *lines),
-            Action::Delete(path) => (real_path(&bench.locate(path, cwd), false), 0),
+            Action::Write { path, lines } => (real_path(&tools.locate(path, cwd), true), *lines),
+            Action::Delete(path) => (real_path(&tools.locate(path, cwd), false), 0),
             Action::Shell(text) => {
-                let forecast = bench.policy.forecast_for(bench.caller, text, cwd, bench.workspace);
+                let forecast = tools.policy.forecast_for(tools.caller, text, cwd, tools.workspace);
                 call.foresee(&forecast.unwrap_or_default());
                 argv.push(text.as_str().into());
                 continue;

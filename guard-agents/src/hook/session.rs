@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use guard_policy::hook_settings::hook_files;
-use guard_policy::tool_call::{Bench, Finding, Objection};
+use guard_policy::tool_call::{Finding, Objection, ToolJudge};
 use guard_policy::{Caller, Decision, Policy, Verdict, Workspace};
 use guard_protocol::{Client, HookCall, HookQuery, HookRefusal, Reply, Request, SessionContext};
 use guard_sys::text::shorten;
@@ -58,7 +58,7 @@ impl GuardingSession<'_> {
             return Ok(None);
         };
         let (policy, workspace) = load(&session)?;
-        let bench = Bench {
+        let tools = ToolJudge {
             policy: &policy,
             workspace: &workspace,
             caller: &Member,
@@ -66,12 +66,12 @@ impl GuardingSession<'_> {
             hook_files: &hook_files(policy.projects(), &policy.person().home),
             weakens_hooks: &|path| weakens_hooks(path, &tool.input),
         };
-        let mut finding = bench.judge(&tool.name, &tool.actions, self.cwd);
+        let mut finding = tools.judge(&tool.name, &tool.actions, self.cwd);
         let is_denied = matches!(&finding, Finding::Objection(objection) if objection.decision.verdict == Verdict::Deny);
         if session.has_phases
             && is_new
             && !is_denied
-            && let Some(objection) = ask_phase(&bench, tool, self.cwd, &session.id)?
+            && let Some(objection) = ask_phase(&tools, tool, self.cwd, &session.id)?
         {
             finding = Finding::Objection(objection.into());
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use guard_policy::hook_settings::hook_files;
 use guard_policy::load;
-use guard_policy::tool_call::{Bench, Finding};
+use guard_policy::tool_call::{Finding, ToolJudge};
 use guard_policy::{Options, Person, Terminal, Verdict};
 
 use super::edits::weakens_hooks;
@@ -15,7 +15,7 @@ use super::{Answer, repeats};
 
 pub fn rule_on(tool: &Tool, cwd: &Path, options: &Options, person: &Person) -> Result<Answer> {
     let (policy, workspace) = load(options, person)?;
-    let bench = Bench {
+    let tools = ToolJudge {
         policy: &policy,
         workspace: &workspace,
         caller: &Terminal,
@@ -23,7 +23,7 @@ pub fn rule_on(tool: &Tool, cwd: &Path, options: &Options, person: &Person) -> R
         hook_files: &hook_files(policy.projects(), &policy.person().home),
         weakens_hooks: &|path| weakens_hooks(path, &tool.input),
     };
-    Ok(match bench.judge(&tool.name, &tool.actions, cwd) {
+    Ok(match tools.judge(&tool.name, &tool.actions, cwd) {
         Finding::Clear => Answer::NoObjection,
         Finding::Trusted => Answer::Trusted,
         Finding::Objection(objection) if objection.decision.verdict == Verdict::Ask => {

@@ -115,7 +115,7 @@ impl Caller for HeldProcess<'_> {
         deletes::recent(self.core)
     }
 
-    fn standing(&self) -> InheritedTrust {
+    fn inherited_trust(&self) -> InheritedTrust {
         self.trust
     }
 

@@ -119,7 +119,7 @@ impl Replay {
         let may_be_stricter = after.verdict <= before;
         let unknown = if after.verdict == Verdict::Deny && after.loss.is_none() {
             None
-        } else if exec.rule.as_ref().is_some_and(|rule| rule.starts_with("phase.")) {
+        } else if exec.rule.as_deref().is_some_and(guard_policy::phase::is_rule_of_a_phase) {
             Some(Unknown::Phase)
         } else if read_state {
             Some(Unknown::State)
@@ -200,7 +200,7 @@ impl Caller for RecordedCaller<'_> {
         self.unseen()
     }
 
-    fn standing(&self) -> InheritedTrust {
+    fn inherited_trust(&self) -> InheritedTrust {
         self.inherited_trust
     }
 

@@ -47,7 +47,7 @@ impl Judge<'_> {
         if let Some(recorded) = &self.approved_parents {
             return recorded.clone();
         }
-        if context.caller.standing() != InheritedTrust::Approved {
+        if context.caller.inherited_trust() != InheritedTrust::Approved {
             return Vec::new();
         }
         let as_approved = |(distance, parent): (usize, &Command)| {

@@ -16,7 +16,7 @@ impl Judge<'_> {
         let exempt = verdict == Verdict::Allow
             || context.caller.is_agent()
             || is_guard_client(command)
-            || match context.caller.standing() {
+            || match context.caller.inherited_trust() {
                 InheritedTrust::Covered | InheritedTrust::Approved => true,
                 InheritedTrust::Agent => self.is_agent_again(command, context),
                 InheritedTrust::None => false,

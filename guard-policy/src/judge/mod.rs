@@ -344,7 +344,7 @@ impl<'a> Judge<'a> {
             decision.effects.contains(&Effect::OpensMachine)
         };
         context.unfenced
-            || context.caller.standing() == InheritedTrust::Approved
+            || context.caller.inherited_trust() == InheritedTrust::Approved
                 && context.caller.parents().iter().any(opens)
     }
 }

@@ -32,6 +32,6 @@ pub use graph::{Edge, Graph};
 pub use locks::{Lock, Locks};
 pub use moves::Move;
 pub use pattern::CommandPattern;
-pub use rulings::Role;
+pub use rulings::{Role, is_rule_of_a_phase};
 pub use run::Run;
 pub use view::{Exit, Usage, View};

@@ -8,6 +8,13 @@ use super::run::Run;
 use super::vocabulary::VOCABULARY;
 use crate::{Command, Decision, Response, Verdict};
 
+const RULE_PREFIX: &str = "phase.";
+
+/// Whether a phase made the decision with this id. A log record keeps only the id of its rule.
+pub fn is_rule_of_a_phase(id: &str) -> bool {
+    id.starts_with(RULE_PREFIX)
+}
+
 /// This says what a command is to the phases. It passes that on to all that it starts. The low byte
 /// holds flags, and the next two the stay in which it started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -157,7 +164,7 @@ impl Run {
             )),
             source: Some(self.definition.source.path.display().to_string()),
             response: Some(Response::Block),
-            ..Decision::by(&format!("phase.{rule}"), Verdict::Deny, reason)
+            ..Decision::by(&format!("{RULE_PREFIX}{rule}"), Verdict::Deny, reason)
         }
     }
 }

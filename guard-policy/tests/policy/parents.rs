@@ -21,7 +21,7 @@ impl Caller for Child {
         self.parents.clone()
     }
 
-    fn standing(&self) -> InheritedTrust {
+    fn inherited_trust(&self) -> InheritedTrust {
         self.standing
     }
 }

@@ -62,8 +62,8 @@ pub fn flatness(samples: &[Sample]) -> Vec<String> {
         println!("{name}: {before:.1} after {from} commands, {after:.1} after {to}");
         (after > before * 1.1).then(|| format!("{name} grew by more than a tenth"))
     };
-    let memory = grows("anonymous memory in MB", |it| it.megabytes);
-    memory.into_iter().chain(grows("descriptors", |it| it.descriptors)).collect()
+    let memory = grows("anonymous memory in MB", |sample| sample.megabytes);
+    memory.into_iter().chain(grows("descriptors", |sample| sample.descriptors)).collect()
 }
 
 pub fn log<'a>(sessions: impl Iterator<Item = (&'a str, &'a Vec<Attempt>)>) -> Result<Vec<String>> {
@@ -78,7 +78,9 @@ pub fn log<'a>(sessions: impl Iterator<Item = (&'a str, &'a Vec<Attempt>)>) -> R
     }
     println!("{logged} attempts are in the log, and {in_gaps} are not");
     // Without a journal it can check only the chain.
-    faults.extend(output(&mut command("guard-ebpf log verify")).err().map(|it| it.to_string()));
+    if let Err(error) = output(&mut command("guard-ebpf log verify")) {
+        faults.push(error.to_string());
+    }
     Ok(faults)
 }
 
@@ -95,8 +97,11 @@ impl Account {
         let mut account = Self::default();
         let (mut last, mut in_gap, mut counted) = (0, false, 0);
         let mut unexplained = Vec::new();
-        let started: HashSet<u64> =
-            attempts.iter().filter(|it| it.started).map(|it| it.number).collect();
+        let started: HashSet<u64> = attempts
+            .iter()
+            .filter(|attempt| attempt.started)
+            .map(|attempt| attempt.number)
+            .collect();
         for record in records {
             if record["kind"] == "gap" {
                 counted += record["count"].as_u64().unwrap_or(0);

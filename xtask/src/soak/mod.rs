@@ -82,7 +82,7 @@ impl Endure {
         let mut service = Daemon::guard(&own_cgroup)?;
         let agents = (0..SESSIONS).map(prepare_session).collect::<Result<Vec<_>>>()?;
         let sessions = rig::status()?["sessions"].as_array().cloned().unwrap_or_default();
-        let ids: Vec<&str> = sessions.iter().filter_map(|it| it["id"].as_str()).collect();
+        let ids: Vec<&str> = sessions.iter().filter_map(|session| session["id"].as_str()).collect();
         let before = precious()?;
 
         let (began, done) = (Instant::now(), &AtomicU64::new(0));
@@ -96,11 +96,14 @@ impl Endure {
             let trouble = self.make_trouble(&mut service, &own_cgroup, &ids, done, is_over);
             if trouble.is_err() {
                 println!("the controller's exit status: {:?}", service.0.try_wait());
-                agents.iter().for_each(|agent| _ = fs::write(agent.0.join("cgroup.kill"), "1"));
+                for agent in &agents {
+                    fs::write(agent.0.join("cgroup.kill"), "1")?;
+                }
             }
             let trouble = trouble?;
-            let attempts =
-                players.into_iter().map(|it| it.join().ok().context("a thread panicked")?);
+            let attempts = players
+                .into_iter()
+                .map(|player| player.join().ok().context("a thread panicked")?);
             anyhow::Ok((trouble, attempts.collect::<Result<Vec<_>>>()?))
         })?;
         let Trouble { outages, reloads, phase_changes, samples } = trouble;
@@ -112,16 +115,20 @@ impl Endure {
         );
 
         let mut faults = audit::commands(attempts.iter().flatten(), &outages);
-        faults.extend((precious()? != before).then(|| "the person's files changed".into()));
+        if precious()? != before {
+            faults.push("the person's files changed".into());
+        }
         for agent in &agents {
-            faults.extend(
-                agent.is_populated()?.then(|| format!("a process is left in {:?}", agent.0)),
-            );
+            if agent.is_populated()? {
+                faults.push(format!("a process is left in {:?}", agent.0));
+            }
         }
         faults.extend(audit::flatness(&samples));
         output(&mut command("guard-ebpf detach --all"))?;
         faults.extend(audit::log(ids.iter().copied().zip(&attempts))?);
-        faults.iter().take(20).for_each(|fault| println!("fault: {fault}"));
+        for fault in faults.iter().take(20) {
+            println!("fault: {fault}");
+        }
         ensure!(faults.is_empty(), "{} faults", faults.len());
         println!("no faults");
         Ok(())
