@@ -21,9 +21,10 @@ pub fn folder(pid: u32) -> PathBuf {
     format!("/proc/{pid}").into()
 }
 
-/// A name for one of this process's open files, for calls that take no descriptor.
+/// A name for one of this thread's open files, for calls that take no descriptor. A thread can have
+/// a table of descriptors of its own.
 pub fn descriptor_path(file: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+    format!("/proc/thread-self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
 /// A line of the descriptor's `fdinfo`, such as `mnt_id`.
