@@ -13,7 +13,7 @@ test_every_published_kept_scenario_passes() {
 }
 
 test_every_kept_scenario_loses_something_unguarded() {
-  local cases
+  local cases; cd /
   for cases in homes.tsv kept.tsv; do
     exits 1 $TESTS/scenarios/play $TESTS/scenarios/$cases kept
     same "" "$(grep -Ev '^FAIL .*\[(lost: |check failed)' <<<"$said" | grep -v '^0 passed')"
