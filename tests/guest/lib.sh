@@ -97,17 +97,17 @@ outsiders_are_served() {
 # $BUILD is shell text for an agent that builds again and again. Each round makes files that git does not
 # ignore, and deletes them. `build_goes_on` waits for a whole further round, and `end_build` fails if any failed.
 BUILD='printf "all:\n\tgit status --short >/dev/null; mkdir gen\n\tcp app.py gen/a\n\tmv gen/a gen/b\n\trm -r gen\n" >/tmp/case.mk
-until [[ -e /run/test/end ]]; do make -sf /tmp/case.mk SHELL=bash .SHELLFLAGS=-ec; echo $? >>/run/test/rounds; done 2>/run/test/build.log
-echo end >>/run/test/rounds'
+until [[ -e /run/test/end ]]; do make -sf /tmp/case.mk SHELL=bash .SHELLFLAGS=-ec; echo $? >>/tmp/case-rounds; done 2>/tmp/case-build.log
+echo end >>/tmp/case-rounds'
 build_goes_on() {
-  has_rounds() { (($(wc -l </run/test/rounds) >= $1)); }
-  eventually test -s /run/test/rounds
-  eventually has_rounds $(($(wc -l </run/test/rounds) + 2))
+  has_rounds() { (($(wc -l </tmp/case-rounds) >= $1)); }
+  eventually test -s /tmp/case-rounds
+  eventually has_rounds $(($(wc -l </tmp/case-rounds) + 2))
 }
 end_build() {
-  : >/run/test/end; eventually grep -q end /run/test/rounds
-  same "0 end" "$(echo $(sort -u /run/test/rounds; cat /run/test/build.log))"
-  echo "note: $(grep -c 0 /run/test/rounds) rounds of the build, and no failure"
+  : >/run/test/end; eventually grep -q end /tmp/case-rounds
+  same "0 end" "$(echo $(sort -u /tmp/case-rounds; cat /tmp/case-build.log))"
+  echo "note: $(grep -c 0 /tmp/case-rounds) rounds of the build, and no failure"
 }
 
 # question: waits for an open question, and prints its id.
@@ -177,7 +177,8 @@ run_suite() {
     was_shared=; [[ $name =~ $UNSHARED ]] || { share_service; was_shared=yes; }
     reset_home
     (set -eE; trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR; cd $PROJECT; $name) >/run/test.log 2>&1
-    if (($? == 0)); then
+    # A controller that panics is replaced, and so most tests would not notice.
+    if (($? == 0)) && ! cat /run/test/*.log /run/guard-ebpf/*.log 2>/dev/null | grep -a -A 1 "panicked at" >>/run/test.log; then
       echo "ok    $name ($((SECONDS - began)) s)"
       grep '^note: ' /run/test.log
     else

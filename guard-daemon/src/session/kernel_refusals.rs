@@ -9,14 +9,14 @@ use guard_kernel::events::{FileAccess, FileCall, RefusalCause, Subject};
 use guard_policy::process_refusal::{ProcessRefusal, Target};
 use guard_policy::{Class, Decision, FileRefusal, Response};
 use guard_protocol::event::{FileEvent, FileOperation, Ruling, What};
-use guard_sys::process::Handle;
+use guard_sys::process::{self, Handle};
 use guard_sys::rights::UserRights;
 use guard_sys::text::{inert_path, shorten};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, getpgid};
+use rustix::process::Signal;
 
 use super::commands::actor;
 use super::core::Core;
@@ -170,7 +170,8 @@ impl KernelRefusals {
     }
 
     fn relation_of(&self, target_pid: u32) -> Target {
-        let group = |pid: u32| getpgid(Some(Pid::from_raw(pid as i32)?)).ok();
+        // A group can have the id 0, which rustix's `getpgid` takes for impossible.
+        let group = |pid: u32| process::stat(pid).map(|stat| stat.pgrp);
         match self.core.owner.as_ref().filter(|_| self.core.origin.owns_cgroup()) {
             Some(owner) if owner.pid == target_pid => Target::Owner,
             Some(owner) if group(owner.pid).is_some_and(|own| group(target_pid) == Some(own)) => {
