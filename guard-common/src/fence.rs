@@ -53,6 +53,15 @@ pub mod rights {
     /// Adding is free. What was there before may change only as a `Coverage` allows.
     pub const KEPT: u32 = 1 << 16;
 
+    /// Whatever the other bits say, a session may add this name, and change what it has so added.
+    pub const OWN_NAMES: u32 = 1 << 17;
+    /// The same, for a folder only. It holds for the children of a mark, and not further down.
+    pub const NEW_FOLDER: u32 = 1 << 18;
+    /// The same, for the names in a folder that the session has so added.
+    pub const IN_OWN_FOLDERS: u32 = 1 << 19;
+    /// A socket holds no data, so it may be made, linked and deleted.
+    pub const SOCKETS: u32 = 1 << 20;
+
     /// The bits from here up tell the controller the path's class.
     pub const CLASS_SHIFT: u32 = 24;
 }

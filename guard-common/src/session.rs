@@ -129,11 +129,14 @@ pub struct DeleteCounts {
     pub buckets: [u64; TALLY_BUCKETS],
     /// Non-zero from the first refusal until a person approves.
     pub latched: u64,
-    /// Until this time since boot, nothing counts.
+    /// Until this time since boot, nothing counts. It can also be [`DeleteCounts::NEXT_TIME`].
     pub free_until: u64,
 }
 
 impl DeleteCounts {
+    /// As `free_until`, it frees the minute that begins when the limit is next exceeded.
+    pub const NEXT_TIME: u64 = 1;
+
     /// A bucket's deletes, if they lie in the minute before `now`.
     #[inline(always)]
     pub fn if_recent(bucket: u64, now: u64) -> u64 {

@@ -48,6 +48,9 @@ pub struct SavedSession {
     pub frozen: bool,
     /// Whether the guard has frozen it for the time that the baseline takes.
     pub paused: bool,
+    /// The cgroup's limit on processes before the guard set one.
+    #[serde(default)]
+    pub earlier_process_limit: Option<u32>,
     /// What `Run::save` gave.
     pub phases: Option<String>,
 }
@@ -58,6 +61,10 @@ fn folder() -> PathBuf {
 
 fn record_file(cgroup: u64) -> PathBuf {
     folder().join(cgroup.to_string())
+}
+
+fn journal_file(cgroup: u64) -> PathBuf {
+    folder().join(format!("{cgroup}.changes"))
 }
 
 /// The ids of the cgroups that have a record or are marked as guarded.
@@ -79,9 +86,9 @@ pub fn mark_guarded(cgroup: u64) -> Result<(), Error> {
     Ok(as_root(write).map_err(guard_sys::Error::of_file("write", &marker))?)
 }
 
-/// Removes a cgroup's record and its marker.
+/// Removes a cgroup's record, its journal and its marker.
 pub fn remove_files(cgroup: u64) -> Result<(), Error> {
-    for file in [record_file(cgroup), state::guard_marker(cgroup)] {
+    for file in [record_file(cgroup), journal_file(cgroup), state::guard_marker(cgroup)] {
         remove_if_present(&file).map_err(guard_sys::Error::of_file("remove", &file))?;
     }
     Ok(())
@@ -124,6 +131,7 @@ impl SavedSession {
             approvals: Vec::new(),
             frozen: false,
             paused: false,
+            earlier_process_limit: None,
             phases: None,
         }
     }
@@ -164,7 +172,7 @@ impl SavedSession {
 
     /// The file of the changes that the stored ledger lacks.
     pub fn journal_file(&self) -> PathBuf {
-        folder().join(format!("{}.changes", self.id))
+        journal_file(self.cgroup.id)
     }
 
     /// Removes the record, and undoes what the guard did to the cgroup.
@@ -173,8 +181,10 @@ impl SavedSession {
             if let Err(error) = remove_files(self.cgroup.id) {
                 log::warn!("{error}");
             }
-            if let Err(error) = remove_if_present(&self.journal_file()) {
-                log::warn!("session {} leaves its journal behind: {error}", self.id);
+            if let Some(Err(error)) =
+                self.earlier_process_limit.map(|limit| self.cgroup.limit_processes(limit))
+            {
+                log::warn!("session {} leaves its limit on processes behind: {error}", self.id);
             }
             if self.frozen || self.paused {
                 self.cgroup.set_frozen(false);

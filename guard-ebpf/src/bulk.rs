@@ -1,6 +1,5 @@
 //! Counts deletes of the person's project files, and knows which files are the session's own.
 
-use guard_common::digest::{mix, tag};
 use guard_common::exec::FileId;
 use guard_common::record::refusal;
 use guard_common::session::{DeleteCounts, Process, Session, TALLY_BUCKETS, TALLY_SHIFT};
@@ -8,22 +7,18 @@ use guard_common::session::{DeleteCounts, Process, Session, TALLY_BUCKETS, TALLY
 use crate::helpers::{Step, add, now, opaque, unknown_zero};
 use crate::kernel::{Dentry, Inode, S_IFREG, is_spare};
 use crate::maps::{MADE, TALLIES, VACATED, entry};
-use crate::places::name_key;
+use crate::places::path_key;
 use crate::process::current_process;
 
-/// Stand in `VACATED` for a file that is gone.
-const DELETED_AND_COUNTED: FileId = FileId { device: 0, inode: 1 };
-const DELETED: FileId = FileId { device: 0, inode: 0 };
+/// In `VACATED`, a file that is gone has this device. Its inode is the time at which it was
+/// counted, or zero.
+const GONE: u64 = 0;
+/// How long a bulk delete that a person has approved may take.
+const FREE_NANOSECONDS: u64 = 60_000_000_000;
 
 #[inline(always)]
 fn tally(session: &Session) -> Option<&'static mut DeleteCounts> {
     entry(TALLIES.get_ptr_mut(session.cgroup))
-}
-
-#[inline(never)]
-pub fn slot(session: &Session, dentry: Dentry) -> u64 {
-    let folder = mix(session.cgroup, dentry.parent_number());
-    name_key(folder, dentry.name(), dentry.name_length().into(), tag::NAME)
 }
 
 #[inline(always)]
@@ -86,12 +81,15 @@ checked_once! {
             // Counting first keeps parallel deleters from all seeing room for one more.
             add(current, 1);
             if recent(tally, time) > session.bulk_limit.into() {
-                tally.latched = 1;
-                return refusal::BULK;
+                if tally.free_until != DeleteCounts::NEXT_TIME {
+                    tally.latched = 1;
+                    return refusal::BULK;
+                }
+                tally.free_until = time + FREE_NANOSECONDS;
             }
         }
-        let left = if counts { DELETED_AND_COUNTED } else { DELETED };
-        let _ = VACATED.insert(slot(session, dentry), left, 0);
+        let left = FileId { device: GONE, inode: if counts { time } else { 0 } };
+        let _ = VACATED.insert(path_key(session, dentry), left, 0);
         refusal::NONE
     }
 }
@@ -108,7 +106,7 @@ pub fn forget(inode: Inode) {
 #[inline(always)]
 pub fn note_moved_aside(session: &Session, from: Dentry, inode: Inode) {
     if is_persons(inode) {
-        let _ = VACATED.insert(slot(session, from), inode.id(), 0);
+        let _ = VACATED.insert(path_key(session, from), inode.id(), 0);
     }
 }
 
@@ -116,18 +114,18 @@ checked_once! {
     /// `inode` takes the name `dentry` in the project. In the place of a file of the person's it is
     /// a new version of that file, which was then saved and not deleted. Returns whether it is.
     pub fn note_arrival(session: &Session, dentry: Dentry, inode: Inode, is_new: u64) -> bool {
-        let slot = slot(session, dentry);
-        let Some(&mut left) = entry(VACATED.get_ptr_mut(slot)) else {
+        let path = path_key(session, dentry);
+        let Some(&mut left) = entry(VACATED.get_ptr_mut(path)) else {
             if is_new != 0 {
                 let _ = MADE.insert(inode.id(), 1, 0);
             }
             return false;
         };
-        let _ = VACATED.remove(slot);
+        let _ = VACATED.remove(path);
         let _ = MADE.remove(inode.id());
-        if left == DELETED_AND_COUNTED {
-            refund(session);
-        } else if left != DELETED && left != inode.id() {
+        if left.device == GONE {
+            refund(session, left.inode);
+        } else if left != inode.id() {
             let _ = MADE.insert(left, 1, 0);
         }
         true
@@ -143,12 +141,22 @@ pub fn note_replacement(inode: Inode, replaced: Inode) {
     forget(replaced);
 }
 
+/// Takes back the count of a delete that was made at `time`, unless that has expired.
 #[inline(always)]
-fn refund(session: &Session) {
+fn refund(session: &Session, time: u64) {
     let Some(tally) = tally(session) else { return };
-    let time = now();
-    let current = bucket(tally, time);
-    if *current >> 32 == time >> TALLY_SHIFT && *current & 0xffff_ffff != 0 {
-        add(current, u64::MAX);
+    // The controller counts a judged command's deletes just before they happen.
+    if !take_one(tally, time) {
+        take_one(tally, time.wrapping_sub(1 << TALLY_SHIFT));
     }
+}
+
+#[inline(always)]
+fn take_one(tally: &mut DeleteCounts, time: u64) -> bool {
+    let counted = bucket(tally, time);
+    let has_one = *counted >> 32 == time >> TALLY_SHIFT && *counted & 0xffff_ffff != 0;
+    if has_one {
+        add(counted, u64::MAX);
+    }
+    has_one
 }

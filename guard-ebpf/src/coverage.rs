@@ -5,12 +5,11 @@ use guard_common::fence::rights::{COUNTED, KEPT, SAVED};
 use guard_common::record::refusal;
 use guard_common::session::{Process, Session, SessionFile};
 
-use crate::bulk::slot;
 use crate::fence::Ruling;
 use crate::helpers::Step;
 use crate::kernel::{Dentry, Inode, S_IFDIR, is_spare};
 use crate::maps::{ADDED, COVERAGE, entry};
-use crate::places::Place;
+use crate::places::{Place, slot};
 use crate::process::current_process;
 
 /// How many folders above a moved file are marked at once. The controller marks the rest.

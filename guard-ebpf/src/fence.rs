@@ -5,6 +5,7 @@ use guard_common::record::{part, refusal};
 use guard_common::session::{Process, Session};
 
 use crate::kernel::{Dentry, is_spare};
+use crate::own_names;
 use crate::places::{Place, TOO_DEEP, apply_patterns};
 use crate::process::current_process;
 use crate::report::Report;
@@ -71,9 +72,14 @@ checked_once! {
         if changes && place.rights & rights::BY_NAME != 0 {
             apply_patterns(session, dentry, &mut place);
         }
+        let mut is_open = place.rights & needs == needs || is_privileged(session, &place);
+        if !is_open && changes && own_names::allows_change(session, dentry, place, needs.into()) {
+            place.rights |= own_names::GAINED;
+            is_open = true;
+        }
         let refusal = if place.rights == TOO_DEEP {
             refusal::TOO_DEEP
-        } else if place.rights & needs != needs && !is_privileged(session, &place) {
+        } else if !is_open {
             refusal::PLACE
         } else if changes && place.rights & rights::LOCKED != 0 {
             refusal::PHASE

@@ -4,8 +4,8 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use guard_common::coverage::allows;
 use guard_common::digest::mix;
 use guard_common::fence::rights::{
-    COUNTED, CREATE, KEPT, MKDIR, MOVE, RATIONED, READ, REMOVE, REPORT_CHANGES, REPORT_DELETES,
-    REPORT_READS, SAVED, WRITE,
+    COUNTED, CREATE, IN_OWN_FOLDERS, KEPT, MKDIR, MOVE, OWN_NAMES, RATIONED, READ, REMOVE,
+    REPORT_CHANGES, REPORT_DELETES, REPORT_READS, SAVED, WRITE,
 };
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
@@ -14,12 +14,12 @@ use guard_common::session::Session;
 use crate::fence::Ruling;
 use crate::kernel::{
     Dentry, DirectDentry, DirectFile, DirectPath, FMODE_READ, FMODE_WRITE, S_IFCHR, S_IFDIR,
-    S_IFIFO, S_IFMT, S_IFREG, Task, is_spare,
+    S_IFIFO, S_IFLNK, S_IFMT, S_IFREG, Task, is_spare,
 };
 use crate::maps::VISITED;
 use crate::places::{Place, locate};
 use crate::process::current_session;
-use crate::{bulk, coverage, quota};
+use crate::{bulk, coverage, own_names, quota};
 
 const O_TRUNC: u32 = 0o1000;
 const O_APPEND: u32 = 0o2000;
@@ -51,12 +51,15 @@ program! {
         if writes && !created {
             coverage::check(session, &mut ruling, dentry, place, effect_of_writing(mode, flags));
         }
+        if created && ruling.refuses() && ruling.has(OWN_NAMES | IN_OWN_FOLDERS) {
+            ruling.rights |= own_names::GAINED;
+        }
         if ruling.refuses() && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
             ruling.refusal = refusal::NONE;
         }
         ruling.ration(|| !writes || flags & O_TMPFILE != 0 || quota::may_edit(session, dentry));
         if created {
-            coverage::note_added(session, &ruling, dentry, place.rights);
+            coverage::note_added(session, &ruling, dentry, ruling.rights);
         }
         let mut notable = false;
         if !ruling.refuses() && !is_spare() {
@@ -107,10 +110,17 @@ checked_once! {
     }
 }
 
+/// A folder brings along what lies below it. A symlink in the place of a tool's folder would lead
+/// the next session's rights elsewhere. So both may only go where something may also be moved away.
+#[inline(always)]
+fn needs_of_new_name(kind: u16) -> u32 {
+    if matches!(kind, S_IFDIR | S_IFLNK) { CREATE | MOVE } else { CREATE }
+}
+
 #[inline(always)]
 fn change(dentry: DirectDentry, needs: u32, kind: u8, mode: u16) -> bool {
     let Some(session) = current_session() else { return true };
-    let place = locate(session, dentry);
+    let place = own_names::for_kind(locate(session, dentry), mode & S_IFMT);
     let mut ruling = Ruling::at(session, dentry.any(), place, needs);
     if kind == kind::ATTRIBUTES {
         coverage::check(session, &mut ruling, dentry.any(), place, allows::RENAME);
@@ -124,7 +134,7 @@ fn change(dentry: DirectDentry, needs: u32, kind: u8, mode: u16) -> bool {
     // Only `file_open` knows whether a regular file was really created.
     let is_certain = mode & S_IFMT != S_IFREG;
     if is_certain && kind != kind::ATTRIBUTES {
-        coverage::note_added(session, &ruling, dentry.any(), place.rights);
+        coverage::note_added(session, &ruling, dentry.any(), ruling.rights);
     }
     ruling.conclude(session, kind, (dentry.any(), None), is_certain && ruling.has(REPORTED))
 }
@@ -139,7 +149,7 @@ program! {
 
 program! {
     /// `(const struct path *folder, struct dentry *, const char *target)`
-    fn path_symlink(arguments) { change(arguments.get(1), CREATE, kind::CREATE, 0) }
+    fn path_symlink(arguments) { change(arguments.get(1), needs_of_new_name(S_IFLNK), kind::CREATE, 0) }
 }
 
 program! {
@@ -279,7 +289,9 @@ program! {
 
 checked_once! {
     fn link(session: &Session, from: Dentry, source: Place, to: Dentry, target: Place) -> bool {
-        let (mut ruling, [_, target]) = rule_on_pair(session, (from, source, WRITE), (to, target, CREATE));
+        let kind = from.inode().unwrap_or_default().kind();
+        let (target, needs) = (own_names::for_kind(target, kind), needs_of_new_name(kind));
+        let (mut ruling, [_, target]) = rule_on_pair(session, (from, source, WRITE), (to, target, needs));
         coverage::check(session, &mut ruling, from, source, effect_of_moving(target));
         coverage::note_added(session, &ruling, to, target);
         ruling.rights |= target & RATIONED;
@@ -304,12 +316,11 @@ checked_once! {
     fn rename(session: &Session, from: Dentry, source: Place, to: Dentry, target: Place, flags: u64) -> bool {
         let Some(inode) = from.inode() else { return true };
         let exchanges = flags & RENAME_EXCHANGE != 0;
-        // Replacing a file is a way to save it. A folder brings along what lies below it.
+        // Replacing a file is a way to save it.
         let needs = match to.inode() {
             _ if exchanges => MOVE,
-            _ if inode.kind() == S_IFDIR => CREATE | MOVE,
-            Some(_) => CREATE | WRITE,
-            None => CREATE,
+            Some(_) => needs_of_new_name(inode.kind()) | WRITE,
+            None => needs_of_new_name(inode.kind()),
         };
         let (mut ruling, both) = rule_on_pair(session, (from, source, MOVE), (to, target, needs));
         coverage::check(session, &mut ruling, from, source, effect_of_moving(target.rights));

@@ -127,6 +127,8 @@ pub const S_IFIFO: u16 = 0o010_000;
 pub const S_IFCHR: u16 = 0o020_000;
 pub const S_IFDIR: u16 = 0o040_000;
 pub const S_IFREG: u16 = 0o100_000;
+pub const S_IFLNK: u16 = 0o120_000;
+pub const S_IFSOCK: u16 = 0o140_000;
 
 impl Task {
     #[inline(always)]

@@ -61,6 +61,7 @@ mod files;
 mod helpers;
 mod kernel;
 mod maps;
+mod own_names;
 mod places;
 mod process;
 mod quota;

@@ -61,8 +61,9 @@ fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
     };
     let node = filesystem.root();
     if leaf == node || root.has_children == 0 {
+        let inherited = root.below & !rights::NEW_FOLDER;
         *place =
-            Place { rights: if leaf == node { root.own } else { root.below }, grants: root.grants };
+            Place { rights: if leaf == node { root.own } else { inherited }, grants: root.grants };
         return;
     }
     let leaf = Link::of(leaf);
@@ -77,8 +78,44 @@ fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
         depth: unknown_zero() | UNFINISHED,
     };
     walk.repeat((MAX_DEPTH * MAX_DEPTH) as u32);
-    place.rights = if walk.depth >= UNFINISHED { TOO_DEEP } else { walk.mark.below };
+    place.rights = match walk.depth {
+        0 => walk.mark.below,
+        UNFINISHED.. => TOO_DEEP,
+        _ => walk.mark.below & !rights::NEW_FOLDER,
+    };
     place.grants = walk.mark.grants;
+}
+
+/// Stands for a name in one folder of this session, wherever that folder moves.
+#[inline(never)]
+pub fn slot(session: &Session, dentry: Dentry) -> u64 {
+    let folder = mix(session.cgroup, dentry.parent_number());
+    name_key(folder, dentry.name(), dentry.name_length().into(), tag::NAME)
+}
+
+checked_once! {
+    /// Stands for a path of this session, also when its folders are removed and made again.
+    pub fn path_key(session: &Session, dentry: Dentry) -> u64 {
+        let mut names = PathNames { dentry, key: session.cgroup };
+        names.repeat(MAX_DEPTH as u32);
+        names.key
+    }
+}
+
+/// Mixes one name of a path into the key in each turn, going up.
+struct PathNames {
+    dentry: Dentry,
+    key: u64,
+}
+
+impl Step for PathNames {
+    #[inline(always)]
+    fn step(&mut self, _: u32) -> bool {
+        let (own, parent) = (self.dentry, self.dentry.parent());
+        self.key = name_key(self.key, own.name(), own.name_length().into(), tag::NAME);
+        self.dentry = parent;
+        parent != own
+    }
 }
 
 /// A name in a folder.
@@ -119,7 +156,8 @@ impl Step for Walk {
         let parent = self.cursor.parent;
         if parent != self.node {
             (self.holder, self.cursor) = (parent, Link::of(parent));
-            self.depth += 1;
+            // A comparison further down can tell the verifier the depth. It would then count along.
+            self.depth += unknown_zero() + 1;
             if self.cursor.parent == parent {
                 // Cut off from the root, or moved during the walk: nothing is known of it.
                 self.mark.below &= rights::READ;

@@ -5,10 +5,10 @@ use guard_common::digest::mix;
 use guard_common::quota::{Charge, Name};
 use guard_common::session::Session;
 
-use crate::bulk::slot;
 use crate::helpers::add;
 use crate::kernel::{Dentry, is_spare};
 use crate::maps::{QUOTAS, entry};
+use crate::places::slot;
 
 #[inline(always)]
 fn key(session: &Session, dentry: Dentry) -> u64 {

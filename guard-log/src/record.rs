@@ -56,10 +56,8 @@ pub enum Kind {
     Gap,
     /// Old records were removed.
     Prune,
-    /// Written by a later version.
-    #[serde(other)]
-
     /// A later version wrote the record.
+    #[serde(other)]
     Unknown,
 }
 
@@ -352,6 +350,11 @@ impl LogRecord {
         self.refused()
             || self.verdict == Some(Verdict::Deny)
             || self.detail.audit == Some(true) && self.verdict == Some(Verdict::Ask)
+    }
+
+    /// Says whether it is a refused change without which its program went on.
+    pub fn was_shrugged_off(&self) -> bool {
+        self.kind.changes_a_file() && self.refused() && self.detail.response.is_none()
     }
 
     /// Says whether it is everyday activity, which is the first to go when not everything can be

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 
 use crate::Scope;
-use crate::bytes::{base_name, real_path};
+use crate::bytes::{among, base_name, real_path};
 
 /// A command is a program with its arguments and its folder.
 #[derive(Clone, Debug)]
@@ -21,7 +21,19 @@ pub struct Command {
     pub cwd: PathBuf,
 }
 
+/// Returns whether a program's name or path is that of a shell.
+pub fn is_shell(program: &[u8]) -> bool {
+    let name = base_name(program);
+    // A login shell's name begins with a dash.
+    among(name.strip_prefix(b"-").unwrap_or(name), "sh bash dash zsh ksh ash fish")
+}
+
 impl Command {
+    /// Returns whether it is a shell, whose exit status says nothing about its earlier steps.
+    pub fn is_shell(&self) -> bool {
+        self.names.iter().chain(self.argv.first()).any(|name| is_shell(name))
+    }
+
     /// Returns a command known only by what was typed.
     pub fn typed(argv: Vec<BString>, cwd: &Path) -> Self {
         let names = argv.first().map(|program| base_name(program).into()).into_iter().collect();

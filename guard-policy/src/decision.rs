@@ -23,6 +23,8 @@ pub struct Decision {
     pub loss: Option<String>,
     /// Further losses were left out of `loss`, and its text says so.
     pub is_loss_cut: bool,
+    /// The command is refused for writing to this path, which a person could open.
+    pub closed_path: Option<PathBuf>,
     /// This says what a refusal does, where the rule overrides the policy's `on_deny`.
     pub response: Option<Response>,
     /// If this is set, the default verdict does not apply to what the command starts.
@@ -122,6 +124,7 @@ impl Decision {
             instead: None,
             loss: None,
             is_loss_cut: false,
+            closed_path: None,
             response: None,
             covers_children: false,
             effects: Vec::new(),
@@ -148,6 +151,10 @@ pub enum Effect {
     IsGit,
     /// It sends commits to a remote.
     Pushes,
+    /// It takes a push into this bare repository, which it may change if it really is git.
+    ReceivesPush(PathBuf),
+    /// It may change this part of a git folder, which is all the sessions' own work.
+    OpensOwnHistory(PathBuf),
     /// It deletes the git objects that no reference reaches.
     DropsObjects,
     /// Its deletes, this many of the person's files, were judged beforehand.
@@ -172,9 +179,15 @@ pub enum LedgerUpdate {
     RememberOwnContent,
     /// The person's stash is about to be applied to these files.
     ExpectPersonsWork(Vec<PathBuf>),
+    /// This commit is about to be stored as a stash, while its work stays in the working tree.
+    RememberBackup(gix::ObjectId),
 }
 
 impl Effect {
+    pub(crate) fn opened_path(&self) -> Option<PathBuf> {
+        if let Self::Opens(path) = self { Some(path.clone()) } else { None }
+    }
+
     pub(crate) fn needs_approval(&self) -> bool {
         matches!(self, Self::Opens(_) | Self::OpensMachine)
     }

@@ -33,7 +33,8 @@ impl PathRights {
 
     /// Returns the rights of a child that has no mark of its own.
     pub fn child(self) -> Self {
-        Self { own: self.below, explicit: false, ..self }
+        let below = self.below & !NEW_FOLDER;
+        Self { own: below, below, explicit: false, ..self }
     }
 }
 
@@ -89,9 +90,11 @@ impl Fence {
             ["/dev/shm", "/dev/mqueue"]
                 .map(|folder| (folder.into(), PathRights::uniform(DISPOSABLE))),
         );
-        // A session may divide its own cgroup, but not thaw it.
+        // A session may divide its own cgroup, but not thaw it or lift its limit.
         fence.paths.insert(cgroup.to_owned(), PathRights::new(OUTSIDE, DISPOSABLE));
-        fence.paths.insert(cgroup.join("cgroup.freeze"), PathRights::uniform(PROTECTED | SEALED));
+        for name in ["cgroup.freeze", "pids.max"] {
+            fence.paths.insert(cgroup.join(name), PathRights::uniform(PROTECTED | SEALED));
+        }
         let (git, others): (Vec<&Place>, _) =
             places.iter().partition(|place| place.kind == PlaceKind::GitFolder);
         for place in git.into_iter().chain(others) {
@@ -110,6 +113,7 @@ impl Fence {
         for place in places {
             fence.adjust_ancestors(place);
         }
+        fence.allow_additions(places);
         for (path, mark) in fence.paths.iter_mut().chain(&mut fence.prefixes) {
             let above = opened.iter().filter(|(folder, _)| path.starts_with(folder));
             mark.grants = above.fold(0, |bits, (_, bit)| bits | bit);
@@ -129,7 +133,11 @@ impl Fence {
             PlaceKind::GitFolder => return self.add_git_folder(&place.path),
             PlaceKind::Disposable => PathRights::uniform(DISPOSABLE),
             PlaceKind::Scratch => PathRights::uniform(SCRATCH),
-            PlaceKind::Unsaved => return,
+            PlaceKind::Unsaved
+            | PlaceKind::ToolParent
+            | PlaceKind::RunsAtLogin
+            | PlaceKind::Draft => return,
+            PlaceKind::NewToolState => PathRights::uniform(TOOL_STATE),
             PlaceKind::Writable => PathRights::uniform(WRITABLE),
             PlaceKind::ToolState => PathRights::new(TOOL_STATE & STAYS, TOOL_STATE),
             PlaceKind::AgentSettings => {
@@ -154,6 +162,8 @@ impl Fence {
             // Objects never change, so undo need not hear of them.
             add(name, if name == "objects" { by_git } else { by_git | SAVED });
         }
+        // Agents keep locks and notes of their own beside git's files about a worktree.
+        add("worktrees", by_git | SAVED | OWN_NAMES);
         for name in GIT_FIXTURES {
             add(name, by_git | WRITE | CREATE | SAVED);
         }
@@ -162,6 +172,44 @@ impl Fence {
         }
         let mark = PathRights::new(by_git | WRITE | SAVED, PROTECTED | CHANGE | SAVED);
         self.paths.insert(folder.to_owned(), mark);
+    }
+
+    /// Lets sessions add what harms nobody outside their places: a new tool's folder, sockets in
+    /// the home folder, and drafts. A path that has a mark by now is no new tool's.
+    fn allow_additions(&mut self, places: &[Place]) {
+        let of_kind =
+            |kind| places.iter().filter(move |place| place.kind == kind).map(|place| &place.path);
+        for path in of_kind(PlaceKind::ToolParent).chain(of_kind(PlaceKind::RunsAtLogin)) {
+            if self.is_outside(path) {
+                self.lead_to(path);
+            }
+        }
+        for folder in of_kind(PlaceKind::Draft).filter_map(|draft| draft.parent()) {
+            self.lead_to(folder);
+        }
+        for (path, mark) in &mut self.paths {
+            let is_in_home = of_kind(PlaceKind::ToolParent).any(|parent| path.starts_with(parent));
+            if is_in_home && class_of(mark.below) == Class::Outside {
+                mark.below |= SOCKETS;
+                if of_kind(PlaceKind::ToolParent).any(|parent| parent == path) {
+                    mark.own |= MKDIR;
+                    mark.below |= NEW_FOLDER | IN_OWN_FOLDERS;
+                }
+            }
+        }
+        for draft in of_kind(PlaceKind::Draft) {
+            let Some(folder) = draft.parent().and_then(|folder| self.paths.get(folder)) else {
+                continue;
+            };
+            if class_of(folder.below) == Class::Outside {
+                let mark = PathRights::new(folder.below | OWN_NAMES, folder.child().below);
+                self.prefixes.entry(draft.clone()).or_insert(mark);
+            }
+        }
+    }
+
+    fn is_outside(&self, path: &Path) -> bool {
+        class_of(self.at(path).below) == Class::Outside
     }
 
     /// Refuses changes to the project files that exist in a folder which undo does not hold.
@@ -221,7 +269,7 @@ impl Fence {
         use PlaceKind::*;
         for folder in place.path.ancestors().skip(1) {
             let Some(mark) = self.paths.get_mut(folder) else { continue };
-            if !matches!(place.kind, Protected | Hidden | Readable | GitFolder) {
+            if !matches!(place.kind, Protected | Hidden | Readable | GitFolder | RunsAtLogin) {
                 mark.own |= MKDIR;
             }
             if matches!(place.kind, Project | GitFolder | Protected | Hidden)

@@ -1,5 +1,10 @@
 //! The rule, reason and advice behind each refusal of the file guard.
 
+use std::path::Path;
+
+use guard_sys::text::{command_line, inert_path, shorten};
+
+use crate::bytes::path_bytes;
 use crate::{Class, Decision, Verdict};
 
 const TELL_THE_USER: &str = "Tell the user what you want to delete, and why.";
@@ -14,7 +19,7 @@ pub enum FileRefusal {
     },
     /// Too many project files would be deleted within a minute.
     Bulk {
-        /// This is the policy's `bulk_delete`.
+        /// This many may go.
         limit: u32,
     },
     /// Neither git nor undo holds the file, which lies in a place of this class.
@@ -33,9 +38,10 @@ impl FileRefusal {
             .or_else("Go on without it: it only saves disk space.")
     }
 
-    /// Puts the refusal into words. Both paths are as they may be shown. A grant of `to_grant`
-    /// would open `path`.
-    pub fn decision(self, path: &str, to_grant: &str) -> Decision {
+    /// Puts the refusal into words. A grant of `to_grant` would open `path`.
+    pub fn decision(self, path: &Path, to_grant: &Path) -> Decision {
+        let (path, to_grant) =
+            (inert_path(path), shorten(&command_line(&[path_bytes(to_grant)]), 400));
         let deny = |rule, why: &str, instead: &str| Decision {
             instead: Some(instead.into()),
             ..Decision::by(rule, Verdict::Deny, why)
@@ -54,7 +60,7 @@ impl FileRefusal {
                 );
                 Decision {
                     verdict: Verdict::Ask,
-                    loss: Some(format!("{path}, and what comes after it")),
+                    loss: Some(format!("more than {limit} files")),
                     ..deny("files.bulk-delete", &why, TELL_THE_USER)
                 }
             }
@@ -68,7 +74,7 @@ impl FileRefusal {
                     "Write to a new file, or tell the user what you want to change, and why.";
                 Decision {
                     verdict: Verdict::Ask,
-                    loss: Some(path.to_owned()),
+                    loss: Some(path),
                     ..deny("files.uncovered", why, instead)
                 }
             }
@@ -89,9 +95,9 @@ impl FileRefusal {
             ),
             Self::Place(_) => deny(
                 "files.outside",
-                "This path is outside the project.",
+                &format!("{} is outside the project.", shorten(&path, 400)),
                 &format!(
-                    "Work in the project or in /tmp. The user can open it with `guard-ebpf grant {to_grant}`, or with `writable` under `[files]` in the policy."
+                    "Work in the project or in /tmp. The user can open it with `guard-ebpf grant {to_grant}`."
                 ),
             ),
         }

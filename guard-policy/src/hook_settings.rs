@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::hook_files::HookFiles;
-use crate::{Command, as_path, read_start, real_path};
+use crate::{Command, Person, as_path, read_start, real_path};
 
 /// Agents keep their hooks in these files, in a project or a home folder.
 pub const HOOK_FILES: [&str; 8] = [
@@ -21,13 +21,6 @@ pub const HOOK_FILES: [&str; 8] = [
 ];
 /// The files beside those that `init` writes, in which a setting can end all hooks.
 const OVERRIDING_FILES: [&str; 2] = [".claude/settings.local.json", ".codex/config.toml"];
-/// The variables that move an agent's folder, each with the part of a path that it stands for.
-const MOVED_FOLDERS: [(&str, &str); 4] = [
-    ("CLAUDE_CONFIG_DIR", ".claude"),
-    ("CODEX_HOME", ".codex"),
-    ("GEMINI_CLI_HOME", ""),
-    ("XDG_CONFIG_HOME", ".config"),
-];
 /// Settings that end hooks unless they have this value.
 const SWITCHES: [(&str, bool); 8] = [
     ("/disableAllHooks", false),
@@ -88,22 +81,19 @@ fn is_in_agents_folder(path: &Path) -> bool {
     top.is_some_and(|top| names().any(|name| Path::new(name).starts_with(top)))
 }
 
-/// Returns where the files would be in these projects and this home folder.
-pub fn locations(projects: &[PathBuf], home: &Path) -> BTreeSet<PathBuf> {
-    let tops = projects.iter().map(PathBuf::as_path).chain([home]);
-    tops.flat_map(|top| names().map(|name| top.join(name))).collect()
+/// Returns where the files would be in these projects and in this person's own folders.
+pub fn locations(projects: &[PathBuf], person: &Person) -> BTreeSet<PathBuf> {
+    let tops = projects.iter().chain([&person.home]);
+    let usual = tops.flat_map(|top| names().map(|name| top.join(name)));
+    usual.chain(names().map(|name| person.locate(name))).collect()
 }
 
-/// Returns the files by their names, and wherever links or this process's environment have moved
-/// them.
-pub fn hook_files(projects: &[PathBuf], home: &Path) -> HookFiles {
-    let mut moved = locations(projects, home);
-    for (variable, usual) in MOVED_FOLDERS {
-        if let Some(folder) = std::env::var_os(variable).filter(|value| !value.is_empty()) {
-            let inside = names().filter_map(|name| Path::new(name).strip_prefix(usual).ok());
-            moved.extend(inside.map(|name| Path::new(&folder).join(name)));
-        }
-    }
+/// Returns the files by their names, and wherever links or an environment have moved them. That
+/// of this process counts too, because an agent may have been started with other variables than
+/// its session.
+pub fn hook_files(projects: &[PathBuf], person: &Person) -> HookFiles {
+    let mut moved = locations(projects, person);
+    moved.extend(locations(&[], &person.clone().with_environment(|name| std::env::var_os(name))));
     let real = moved.iter().map(|path| real_path(path, true));
     HookFiles { paths: names().map(PathBuf::from).chain(real).collect() }
 }

@@ -1,12 +1,15 @@
 //! Whose policy it is, and what the command line adds to it.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::bytes::{normalize, real_path};
-use crate::{Error, Verdict};
+use crate::workspace::defaults::DEFAULTS;
+use crate::{Error, PROJECT_FILE, Verdict};
 
 /// Options are what the command line adds to a policy.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,12 +51,53 @@ pub struct Person {
     pub uid: u32,
     /// This is the person's home folder.
     pub home: PathBuf,
+    /// The person's environment moves tools' folders to these, by the names of its variables.
+    #[serde(default)]
+    pub(crate) moved: BTreeMap<String, PathBuf>,
 }
 
 impl Person {
-    /// Returns the person who has this account.
+    /// Returns a person whose tools have their folders in the usual places.
+    pub fn new(uid: u32, home: PathBuf) -> Self {
+        Self { uid, home, moved: BTreeMap::new() }
+    }
+
+    /// Returns the person who has this account. If this process is theirs, so is its environment.
     pub fn of(account: &guard_sys::account::Account) -> Self {
-        Self { uid: account.uid, home: account.home.clone() }
+        let is_own = account.uid == rustix::process::geteuid().as_raw();
+        Self::new(account.uid, account.home.clone())
+            .with_environment(|name| std::env::var_os(name).filter(|_| is_own))
+    }
+
+    /// Takes the folders that the variables of an environment move.
+    pub fn with_environment(self, variable: impl Fn(&str) -> Option<OsString>) -> Self {
+        let read = |key: &String| {
+            let (name, inside) = key.split_once('/').unwrap_or((key, ""));
+            // Some variables hold a list, of which the first folder is written to.
+            let folder = std::env::split_paths(&variable(name)?).next()?;
+            let is_usable = folder.is_absolute() && folder.to_str().is_some();
+            is_usable.then(|| (key.clone(), normalize(&folder.join(inside))))
+        };
+        Self { moved: DEFAULTS.moved_by.keys().filter_map(read).collect(), ..self }
+    }
+
+    /// Returns each folder that a variable moves, with the place where it lies instead.
+    pub(crate) fn moved_folders(&self) -> impl Iterator<Item = (PathBuf, &Path)> {
+        self.moved.iter().filter_map(|(key, to)| {
+            Some((expand(DEFAULTS.moved_by.get(key)?, Path::new("/"), self), to.as_path()))
+        })
+    }
+
+    /// Returns where a tool looks for what usually has this name in the home folder.
+    pub fn locate(&self, name: &str) -> PathBuf {
+        let usual = self.home.join(name);
+        let moved = self.moved_folders().filter_map(|(from, to)| {
+            Some((
+                from.as_os_str().len(),
+                to.iter().chain(usual.strip_prefix(&from).ok()?).collect(),
+            ))
+        });
+        moved.max().map_or(usual, |(_, path)| path)
     }
 
     /// Not `XDG_CONFIG_HOME`: the guard must find the same folder whatever an agent exports.
@@ -69,14 +113,20 @@ impl Person {
     }
 }
 
-/// Returns the nearest folder at or above `cwd` with `.git` or `AGENTS.md`, else `cwd`.
+/// Returns the repository at or above `cwd`. Outside any, it is the nearest folder with
+/// `AGENTS.md`, else `cwd`. A folder that `init` has made a project stays one inside a repository.
 pub fn find_project(cwd: &Path, person: &Person) -> Result<PathBuf, Error> {
     let cwd = cwd.canonicalize().map_err(|error| Error::file(cwd, error))?;
-    let marked =
-        |folder: &&Path| [".git", "AGENTS.md"].iter().any(|marker| folder.join(marker).exists());
-    let mut candidates = cwd.ancestors().take_while(|folder| person.may_be_project(folder));
-    let nearest = candidates.clone().find(marked).or_else(|| candidates.next());
-    nearest.map(Path::to_owned).ok_or_else(|| Error::NotAProject(cwd.clone()))
+    let has = |folder: &Path, name: &str| folder.join(name).exists();
+    let candidates = || cwd.ancestors().take_while(|folder| person.may_be_project(folder));
+    let is_top = |folder: &&Path| {
+        has(folder, ".git") || has(folder, "AGENTS.md") && has(folder, PROJECT_FILE)
+    };
+    let found = candidates()
+        .find(is_top)
+        .or_else(|| candidates().find(|folder| has(folder, "AGENTS.md")))
+        .or_else(|| candidates().next());
+    found.map(Path::to_owned).ok_or_else(|| Error::NotAProject(cwd.clone()))
 }
 
 /// Expands `~`, and reads a relative path from `base`.

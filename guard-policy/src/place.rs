@@ -34,6 +34,14 @@ pub enum PlaceKind {
     Writable,
     /// Adding is free. What is there may change if undo holds it.
     ToolState,
+    /// It is a folder that this session has made for a tool. It may also go whole.
+    NewToolState,
+    /// A tool may make a folder of its own right in it.
+    ToolParent,
+    /// No session may make it, because what lies there runs when the person logs in.
+    RunsAtLogin,
+    /// It stands for the drafts through which programs replace a `Writable` file. They may be added.
+    Draft,
     /// It is tool state whose changes are logged.
     AgentSettings,
     /// It can be read, but not removed, moved or edited.

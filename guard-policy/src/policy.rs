@@ -9,7 +9,9 @@ use crate::config::trust::Approval;
 use crate::pack::Rule;
 use crate::pack::catalog::Catalog;
 use crate::phase::{Definition, Run};
-use crate::{Error, PackInfo, Person, Place, RuleInfo, Settings, Sources, Verdict, Workflow};
+use crate::{
+    Error, Grant, PackInfo, Person, Place, RuleInfo, Settings, Sources, Verdict, Workflow,
+};
 
 /// A policy holds the built-in packs with every layer applied, ready to judge commands.
 pub struct Policy {
@@ -20,6 +22,8 @@ pub struct Policy {
     pub(crate) workflows: Vec<Workflow>,
     /// From `[files]`, and the policy's own files.
     pub(crate) places: Vec<Place>,
+    /// What a person has opened for good by answering a question.
+    pub(crate) granted_paths: Vec<PathBuf>,
     pub(crate) projects: Vec<PathBuf>,
     pub(crate) person: Person,
     settings: Settings,
@@ -66,6 +70,13 @@ impl Policy {
         } = draft;
         settings.profile = options.profile.unwrap_or(settings.profile);
         settings.default = options.default.or(settings.default);
+        let mut granted_paths = Vec::new();
+        for grant in &sources.grants {
+            match grant {
+                Grant::Path(path) => granted_paths.push(path.clone()),
+                Grant::BulkDelete => settings.bulk_delete = Some(u32::MAX),
+            }
+        }
         let policy = Self {
             catalog: Catalog::new(settings.profile, packs),
             lists,
@@ -78,6 +89,7 @@ impl Policy {
                 .map(Workflow::new)
                 .collect::<Result<_, _>>()?,
             places,
+            granted_paths,
             projects: options.projects.clone(),
             person: sources.person().clone(),
             settings,

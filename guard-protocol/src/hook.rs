@@ -62,6 +62,9 @@ pub struct HookRefusal {
     pub loss: Option<String>,
     /// What the agent can do instead.
     pub instead: Option<String>,
+    /// The path that it would have written to, if a person could open that.
+    #[serde(default)]
+    pub closed_path: Option<PathBuf>,
     /// What the rule wants done beyond refusing.
     pub response: Option<Response>,
 }

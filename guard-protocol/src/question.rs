@@ -1,15 +1,15 @@
-//! Questions for a person. One about a command or a file outlives its wait and its session, so that an
+//! Questions for a person. One about a command or a refused change outlives its wait and its session, so that an
 //! answer on the person's return lets the next identical attempt through.
 
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
-use guard_policy::{Decision, Scope, approval, redact};
+use guard_policy::{Decision, Grant, Scope, approval, redact};
 use guard_sys::text::{command_line, inert, inert_path, shorten};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::SessionInfo;
+use crate::event::{Answer, SessionInfo};
 
 /// A longer command is shown cut, and cannot be approved for good.
 const MOST_ARGUMENT_BYTES: usize = 8 * 1024;
@@ -51,6 +51,9 @@ pub struct Question {
     /// The file that the kernel did not let a session change, if that is what it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<RefusedFile>,
+    /// What an approval opens, if the question is about a refusal of the file guard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
     /// What an approval covers. A stored question may lack it.
     #[serde(default)]
     pub scope: Option<Scope>,
@@ -70,7 +73,43 @@ pub struct RefusedFile {
 impl Question {
     /// Whether an answer is of use after the wait, to a later attempt.
     pub fn outlives_wait(&self) -> bool {
-        self.digest.is_some() || self.file.is_some()
+        self.digest.is_some() || self.is_about_files()
+    }
+
+    /// Whether it is about what the file guard has refused, and not about a command.
+    pub fn is_about_files(&self) -> bool {
+        self.file.is_some() || self.grant.is_some()
+    }
+
+    /// Says what an answer has done, given this question as it was when it was answered.
+    pub fn outcome(&self, answer: &Answer) -> String {
+        let command = shorten(&command_line(&self.argv), 200);
+        let project = inert_path(&self.project);
+        let who = match answer {
+            Answer::Always => format!("all sessions in {project}"),
+            _ => format!("the running or else the next session in {project}"),
+        };
+        match (&self.grant, answer) {
+            (_, Answer::Rejected { .. }) => format!("rejected: {command}"),
+            (Some(Grant::Path(path)), _) => {
+                format!("approved: {who} may change {}", inert_path(path))
+            }
+            (Some(Grant::BulkDelete), Answer::Once) => {
+                format!("approved: {who} may make one bulk delete")
+            }
+            (Some(Grant::BulkDelete), _) => {
+                format!("approved: {who} may delete any number of files")
+            }
+            (None, Answer::Always) => format!("approved for {who}: {command}"),
+            (None, Answer::ForSession) if self.waiting => {
+                format!("approved for the rest of its session: {command}")
+            }
+            (None, Answer::ForSession) => {
+                format!("approved for the rest of the session that next tries it: {command}")
+            }
+            (None, _) if self.waiting => format!("approved: {command}"),
+            (None, _) => format!("approved for its next attempt: {command}"),
+        }
     }
 
     /// A question about a command, which has no id or rule yet.
@@ -101,6 +140,7 @@ impl Question {
             waiting: false,
             digest: None,
             file: None,
+            grant: None,
             no_undo: None,
             scope: None,
         }
@@ -115,6 +155,7 @@ impl Question {
     pub fn reads_like(&self, other: &Self) -> bool {
         self.outlives_wait()
             && (&self.digest, &self.file) == (&other.digest, &other.file)
+            && (&self.project, &self.grant) == (&other.project, &other.grant)
             && (&self.rule, &self.loss) == (&other.rule, &other.loss)
             && self.no_undo.is_some() == other.no_undo.is_some()
             && (self.scope.is_none() || self.scope == other.scope)
@@ -130,6 +171,10 @@ impl Question {
         let parents = (!self.parents.is_empty()).then(|| self.parents.join(" ← "));
         let state =
             if self.waiting { "waiting now" } else { "refused; an approval covers the next try" };
+        let opens = match &self.grant {
+            Some(Grant::Path(path)) => Some(inert_path(path)),
+            Some(Grant::BulkDelete) | None => None,
+        };
         let lines = [
             ("Command", Some(command_line(&self.argv))),
             ("Folder", Some(self.cwd.clone())),
@@ -137,6 +182,7 @@ impl Question {
             ("Rule", self.rule.clone()),
             ("Why", self.reason.clone()),
             ("Would lose", self.loss.clone()),
+            ("Would open", opens),
             ("No undo", self.no_undo.as_ref().map(|why| format!("This cannot be undone: {why}"))),
             ("State", Some(state.to_owned())),
         ];

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -187,6 +188,40 @@ impl Cgroup {
             // The write fails only when the cgroup has just gone.
             let _ = fs::write(self.folder.join("cgroup.freeze"), if frozen { "1" } else { "0" });
         }
+    }
+
+    /// How many processes and threads it may have. `u32::MAX` stands for any number.
+    pub fn process_limit(&self) -> u32 {
+        let text = fs::read_to_string(self.folder.join("pids.max")).unwrap_or_default();
+        text.trim().parse().unwrap_or(u32::MAX)
+    }
+
+    /// Sets what `process_limit` returns.
+    pub fn limit_processes(&self, limit: u32) -> Result<(), Error> {
+        let (root, file) = (root()?, self.folder.join("pids.max"));
+        if !self.exists() || limit == self.process_limit() {
+            return Ok(());
+        }
+        let above: Vec<&Path> =
+            self.folder.ancestors().skip(1).take_while(|above| above.starts_with(root)).collect();
+        for folder in above.into_iter().rev().filter(|_| !file.exists()) {
+            // In a cgroup with processes of its own, this would turn the children into groups of threads.
+            let is_possible = folder == root
+                || fs::read(folder.join("cgroup.procs")).is_ok_and(|pids| pids.is_empty());
+            if is_possible {
+                let control = folder.join("cgroup.subtree_control");
+                fs::write(&control, "+pids").map_err(Error::of_file("write", &control))?;
+            }
+        }
+        let text = if limit == u32::MAX { "max".to_owned() } else { limit.to_string() };
+        let write = || fs::File::options().write(true).open(&file)?.write_all(text.as_bytes());
+        write().map_err(Error::of_file("write", &file))
+    }
+
+    /// How many forks its limit on processes has refused.
+    pub fn refused_forks(&self) -> u64 {
+        let text = fs::read_to_string(self.folder.join("pids.events")).unwrap_or_default();
+        text.lines().find_map(|line| line.strip_prefix("max ")?.parse().ok()).unwrap_or(0)
     }
 
     /// Moves a process into it.

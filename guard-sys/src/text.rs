@@ -76,6 +76,26 @@ pub fn say(message: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+/// One line such as "deleted 7: a, b, c, d, e and 2 more". The names must be safe to show.
+pub fn counted_list(heading: &str, names: &[String]) -> String {
+    const MOST_NAMED: usize = 5;
+    const LONGEST_NAME: usize = 120;
+    /// No further name begins after this many characters.
+    const WIDTH: usize = 100;
+    let (mut line, mut named) = (format!("{heading} {}:", names.len()), 0);
+    for name in names.iter().take(MOST_NAMED) {
+        if line.chars().count() < WIDTH {
+            line += if named == 0 { " " } else { ", " };
+            line += &shorten(name, LONGEST_NAME);
+            named += 1;
+        }
+    }
+    if named < names.len() {
+        line += &format!(" and {} more", names.len() - named);
+    }
+    line
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

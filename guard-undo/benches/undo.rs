@@ -114,7 +114,7 @@ fn start(base: &Path) -> Result<()> {
     };
     let (store, limits) = (base.join("store"), Limits::default());
     let options = Options { projects: session.projects.clone(), ..Options::default() };
-    let person = Person { uid: session.account.uid, home: base.to_owned() };
+    let person = Person::new(session.account.uid, base.to_owned());
     let places = Workspace::new(&Policy::new(&Sources::built_in(&options, &person))?).places();
     let began = Instant::now();
     let history = History::start_in(

@@ -11,6 +11,7 @@ use crate::diff::{DiffSides, FileDiff};
 use crate::error::Result;
 use crate::path_state::{Nanos, PathState};
 use crate::report::git::{Push, pushes};
+use crate::report::summary::{self, ChangeGroup};
 use crate::report::{self, Line, Section};
 use crate::review::Review;
 use crate::timeline::{Difference, StepKind, Timeline};
@@ -140,6 +141,13 @@ impl Changes {
                 has_history: !self.timeline.paths.is_empty(),
                 last_step: self.timeline.steps.len(),
             }
+        })
+    }
+
+    /// Sums up what differs from the session's start.
+    pub fn groups(&self) -> Result<Vec<ChangeGroup>> {
+        self.as_owner(|| {
+            summary::groups(&self.review.zones(&self.timeline), self.session.main_project())
         })
     }
 

@@ -35,7 +35,7 @@ fn an_early_store_opens_whole() {
     }
 
     let timeline = Timeline::new(session.entries().unwrap());
-    let summary = report::summary(
+    let summary = report::summary::text(
         &Zones::new(known, &timeline, &tracker.objects),
         Path::new("/home/dev/project"),
     )

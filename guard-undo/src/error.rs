@@ -52,6 +52,9 @@ pub enum Error {
     /// No step has this id.
     #[error("there is no {0}; see `guard-ebpf changes --steps`")]
     NoSuchStep(String),
+    /// The step with this id cannot be taken back alone, because of later changes to these paths.
+    #[error("later changes conflict with {0}, so nothing was changed; `--to {0}` takes them back too:{list}", list = listed(.1))]
+    Conflict(String, Vec<PathBuf>),
     /// The undo would now do more than the preview that the person agreed to.
     #[error("the project changed while you were asked, so nothing was done; try again")]
     ChangedSincePreview,
@@ -78,4 +81,8 @@ pub enum Error {
     /// An operation on the store or on a project failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| format!("\n  {}", inert_path(path))).collect()
 }

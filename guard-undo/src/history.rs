@@ -151,20 +151,20 @@ impl History {
         self.coverage.lock().uncovered.clone()
     }
 
-    /// Says what has changed so far. The history goes on.
-    pub fn summary(&self) -> Option<String> {
-        self.ask(Request::Summary)
+    /// Returns when all that has been observed is in the journal. The history goes on.
+    pub fn catch_up(&self) {
+        self.ask(Request::CatchUp);
     }
 
     /// Ends the history, and returns a summary of what changed. Every event must have been observed.
     pub fn finish(&self) -> Option<String> {
-        self.ask(Request::Finish)
+        self.ask(Request::Finish).flatten()
     }
 
-    fn ask(&self, request: fn(mpsc::Sender<Option<String>>) -> Request) -> Option<String> {
-        let (reply, summary) = mpsc::channel();
+    fn ask<T>(&self, request: fn(mpsc::Sender<T>) -> Request) -> Option<T> {
+        let (reply, answer) = mpsc::channel();
         self.inbox.post(|mail| mail.requests.push(request(reply)));
-        summary.recv().ok().flatten()
+        answer.recv().ok()
     }
 }
 

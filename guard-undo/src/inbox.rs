@@ -53,7 +53,7 @@ pub enum Request {
     },
     /// Git is about to drop the objects that no reference reaches.
     Pin(Sender<Result<(), String>>),
-    Summary(Sender<Option<String>>),
+    CatchUp(Sender<()>),
     Finish(Sender<Option<String>>),
     Stop,
 }

@@ -69,6 +69,7 @@ pub use plan::LeftAlone;
 pub use preview::{FileAction, FileActionKind, PlannedAction, UndoPreview};
 pub use report::git::Push;
 pub use report::shown as shown_path;
+pub use report::summary::ChangeGroup;
 pub use restore::RestoreOutcome;
 pub use restore::git::BackupReference;
 pub use restore::holders::FileHolder;

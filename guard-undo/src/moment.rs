@@ -23,6 +23,14 @@ pub fn step_id(number: usize) -> String {
     format!("c{number}")
 }
 
+/// The reverse of `step_id`. The `c` may be left out.
+pub fn step_number(id: &str) -> Result<usize> {
+    id.strip_prefix('c')
+        .unwrap_or(id)
+        .parse()
+        .map_err(|_| Error::NoSuchStep(guard_sys::text::inert(id)))
+}
+
 impl Moment {
     /// A bare number is an event in this user's log. `now` is the wall clock. A time of day is the
     /// last one up to `highest`, which is later than `now` if the clock was set back.

@@ -18,6 +18,8 @@ pub struct UndoPreview {
     pub earlier_session: Option<String>,
     /// The undo goes back to this time. `None` is the session's start.
     pub goal: Option<Timestamp>,
+    /// It takes back only the step with this number.
+    pub step: Option<usize>,
     /// Part of the history is lost, so changes may be missing.
     pub is_damaged: bool,
     /// The session's agent may change the files again.

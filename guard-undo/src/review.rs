@@ -97,6 +97,12 @@ impl Review {
         self.tracker.objects.read(hash)
     }
 
+    /// Stores content that an undo is to write.
+    pub fn save_content(&mut self, content: &[u8]) -> std::io::Result<Hash> {
+        let hash = self.tracker.objects.save_bytes(content)?;
+        self.tracker.objects.flush().map(|()| hash)
+    }
+
     pub fn timeline(&self) -> Result<Timeline> {
         let mut entries = self.session.stored.entries()?;
         entries.extend(self.unwritten.iter().flatten().cloned());

@@ -8,9 +8,10 @@ use guard_sys::clock::timestamp;
 use crate::catalog::{Catalog, RecordedSession};
 use crate::error::{Error, Result};
 use crate::git::{is_setting, name_in};
-use crate::moment::Moment;
+use crate::moment::{Moment, step_number};
 use crate::path_state::Nanos;
-use crate::plan::{Action, UndoPlan, UndoScope};
+use crate::plan::step::StepReversal;
+use crate::plan::{Action, Planning, UndoPlan, UndoScope};
 use crate::preview::UndoPreview;
 use crate::report::git::pushes;
 use crate::restore::RestoreOutcome;
@@ -27,6 +28,8 @@ pub struct UndoOptions {
     pub paths: Vec<PathBuf>,
     /// The undo goes back to this time, step or event of the log, and not to the session's start.
     pub to: Option<String>,
+    /// Only the step with this id is taken back, and later ones are kept.
+    pub step: Option<String>,
     /// What was changed only from outside the session is taken back too.
     pub all: bool,
     /// `HEAD`, branches, tags, the index and the stash stay as they are.
@@ -60,6 +63,8 @@ struct Planner {
     session: RecordedSession,
     earlier_session: Option<String>,
     moment: Moment,
+    /// The number of the one step to take back.
+    step: Option<usize>,
     scope: UndoScope,
 }
 
@@ -67,17 +72,21 @@ impl Undo {
     /// Finds the session and the moment to go back to.
     pub fn open(catalog: &Catalog, options: &UndoOptions) -> Result<Self> {
         let (session, moment, later) = choose(catalog, options)?;
+        let step = options.step.as_deref().map(step_number).transpose()?;
+        let moment = step.map_or(moment, Moment::Step);
         let paths = options.paths.iter().map(|path| catalog.absolute(path)).collect();
         session.owner.act(|| {
             let scope = UndoScope {
                 moment: Nanos::MIN,
                 paths,
-                all: options.all,
+                // Whoever names a step means it, whoever made it.
+                all: options.all || step.is_some(),
                 files_only: options.files_only,
                 changed_later: changed_by(&later)?,
             };
             let earlier_session = catalog.earlier_id(session);
-            let planner = Planner { session: session.clone(), earlier_session, moment, scope };
+            let planner =
+                Planner { session: session.clone(), earlier_session, moment, step, scope };
             Ok(Self { planner, review: Review::open(session)? })
         })?
     }
@@ -86,8 +95,8 @@ impl Undo {
     pub fn preview(&mut self) -> Result<UndoPreview> {
         let owner = self.review.owner().clone();
         owner.act(|| {
-            self.review.catch_up()?;
-            self.planner.plan(&self.review)
+            let _turn = self.review.catch_up()?;
+            self.planner.plan(&mut self.review)
         })?
     }
 
@@ -106,7 +115,7 @@ impl Undo {
         let owner = self.review.owner().clone();
         owner.act(|| {
             let turn = self.review.catch_up()?;
-            let preview = self.planner.plan(&self.review)?;
+            let preview = self.planner.plan(&mut self.review)?;
             if agreed.is_some_and(|agreed| !preview.plan.is_within(&agreed.plan)) {
                 return Err(Error::ChangedSincePreview);
             }
@@ -125,20 +134,37 @@ impl Undo {
 }
 
 impl Planner {
-    fn plan(&mut self, review: &Review) -> Result<UndoPreview> {
+    fn plan(&mut self, review: &mut Review) -> Result<UndoPreview> {
         let timeline = review.timeline()?;
         review.check_paths(&self.scope.paths, &timeline)?;
         let moment = self.moment.resolve(&timeline, self.session.wall_time())?;
         self.scope.moment = moment;
+        let scope = &self.scope;
+        let is_wanted =
+            |path: &Path, is_gits: bool| scope.covers(path) && !(is_gits && scope.files_only);
+        let reversal = self
+            .step
+            .map(|step| StepReversal::new(step, is_wanted, &timeline, review))
+            .transpose()?;
         let (zones, clock) = (review.zones(&timeline), &timeline.clock);
+        let plan = match &reversal {
+            Some(step) => UndoPlan::of_differences(Planning {
+                scope,
+                zones: &zones,
+                differences: step.differences(),
+            }),
+            None => UndoPlan::new(&zones, scope),
+        };
+        let is_of_everything = scope.paths.is_empty() && self.step.is_none();
         Ok(UndoPreview {
             session: self.session.summary(),
             earlier_session: self.earlier_session.clone(),
             goal: (moment > clock.started()).then(|| timestamp(clock.wall(moment))),
             is_damaged: review.is_damaged(),
             is_running: review.is_running(),
-            pushes: if self.scope.paths.is_empty() { pushes(&zones, moment) } else { Vec::new() },
-            plan: UndoPlan::new(&zones, &self.scope),
+            pushes: if is_of_everything { pushes(&zones, moment) } else { Vec::new() },
+            step: self.step,
+            plan,
         })
     }
 }

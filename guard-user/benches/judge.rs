@@ -37,7 +37,7 @@ fn main() -> Result<()> {
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let (home, project) = (home.path(), &home.path().canonicalize()?.join("project"));
     fill(home, project)?;
-    let person = Person { uid: rustix::process::getuid().as_raw(), home: home.to_owned() };
+    let person = Person::new(rustix::process::getuid().as_raw(), home.to_owned());
     let options = Options { projects: vec![project.clone()], ..Options::default() };
     let policy = Policy::new(&Sources::built_in(&options, &person))?;
     let workspace = Workspace::new(&policy);

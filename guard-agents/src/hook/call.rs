@@ -14,7 +14,7 @@ pub struct Call {
     pub(super) moment: Moment,
     /// The agent stands in this folder, which names the project.
     pub folder: Option<PathBuf>,
-    /// An editor has these folders open.
+    /// An editor has these folders open, or the agent was started in this one.
     pub roots: Vec<PathBuf>,
 }
 
@@ -26,8 +26,8 @@ pub enum Moment {
     },
     /// Codex is about to ask the person by its own settings.
     Prompt(Tool),
-    /// A tool has ended. The reply must name the same event.
-    After(String),
+    /// A tool has ended. The reply must name this event, if there is one.
+    After(Option<String>),
     Other,
 }
 
@@ -48,9 +48,22 @@ impl Call {
                 _ => named_event(agent, &json)?,
             },
             folder: text(&json, "cwd")?.filter(|folder| !folder.is_empty()).map(PathBuf::from),
-            roots: roots.flatten().filter_map(Value::as_str).map(PathBuf::from).collect(),
+            roots: match agent {
+                Agent::Codex => Vec::from_iter(start_folder_of_codex(&json)),
+                _ => roots.flatten().filter_map(Value::as_str).map(PathBuf::from).collect(),
+            },
         })
     }
+}
+
+/// The call's own `cwd` is wherever the model wants its command to run. The first line of the
+/// transcript tells where the person started.
+fn start_folder_of_codex(json: &Value) -> Option<PathBuf> {
+    const LONGEST_LINE: u64 = 1 << 20;
+    let start =
+        guard_policy::read_start(json["transcript_path"].as_str()?.as_ref(), LONGEST_LINE).ok()?;
+    let first: Value = serde_json::Deserializer::from_slice(&start).into_iter().next()?.ok()?;
+    first["payload"]["cwd"].as_str().map(PathBuf::from)
 }
 
 fn tool(object: &Value, name_key: &'static str, input_key: &str) -> Result<Tool> {
@@ -65,11 +78,14 @@ fn named_event(agent: Agent, json: &Value) -> Result<Moment> {
         // Cursor also runs the hooks in Claude Code's settings, with its own spelling.
         None | Some("PreToolUse" | "preToolUse" | "BeforeTool") => Moment::Before {
             tool: tool()?,
-            can_ask: matches!(agent, Agent::Claude | Agent::Gemini),
+            // Gemini CLI hangs on a question when it is headless, and lets one overrule the person's
+            // own refusals. Claude Code passes over it when it skips permissions.
+            can_ask: agent == Agent::Claude && json["permission_mode"] != "bypassPermissions",
         },
         Some("PermissionRequest") => Moment::Prompt(tool()?),
         Some(event @ ("PostToolUse" | "PostToolUseFailure" | "AfterTool")) => {
-            Moment::After(event.to_owned())
+            // Only Copilot CLI sends a `tool_result`, and it reads a reply that names no event.
+            Moment::After(json.get("tool_result").is_none().then(|| event.to_owned()))
         }
         Some(event) => other(event, json)?,
     })
@@ -98,7 +114,7 @@ fn cursor(json: &Value) -> Result<Moment> {
         Some("preToolUse" | "beforeMCPExecution") => {
             Moment::Before { tool: tool(json, "tool_name", "tool_input")?, can_ask: false }
         }
-        Some(event @ ("postToolUse" | "postToolUseFailure")) => Moment::After(event.to_owned()),
+        Some("postToolUse" | "postToolUseFailure") => Moment::After(None),
         Some(event) => other(event, json)?,
     })
 }
@@ -106,7 +122,7 @@ fn cursor(json: &Value) -> Result<Moment> {
 /// Antigravity does not name the event. Only the one before a model call can add to the context.
 fn antigravity(json: &Value) -> Result<Moment> {
     if json["toolCall"].is_null() && json["invocationNum"].is_number() {
-        return Ok(Moment::After("PreInvocation".to_owned()));
+        return Ok(Moment::After(None));
     }
     let call = &json["toolCall"];
     let tool = match (call["name"].as_str(), call["args"]["ServerName"].as_str()) {

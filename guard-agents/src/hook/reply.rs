@@ -19,8 +19,8 @@ pub enum Answer {
     Deny(String),
     /// A tool has ended, and the model should be told something.
     Tell {
-        /// The reply must name this event.
-        event: String,
+        /// The reply must name this event, if there is one.
+        event: Option<String>,
         /// The model is told this.
         text: String,
     },
@@ -49,16 +49,15 @@ pub fn reply(agent: Agent, answer: &Answer) -> Option<Value> {
         (Claude, Ask(why)) => permission("ask", why),
         // Codex takes `ask` for a broken hook and runs the command.
         (Claude | Codex, Deny(why)) | (Codex, Ask(why)) => permission("deny", why),
+        (Claude, Tell { event: None, text }) => json!({"additionalContext": text}),
         (Claude | Codex | Gemini, Tell { event, text }) => {
             json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}})
         }
 
-        (Gemini, Trusted) => json!({"decision": "allow", "reason": TRUSTED}),
-        // Gemini CLI shows only `systemMessage` in its question.
-        (Gemini, Ask(why)) => json!({"decision": "ask", "reason": why, "systemMessage": why}),
-        (Antigravity, Trusted) => json!({"decision": "auto_approve", "reason": TRUSTED}),
-        (Antigravity, Ask(why)) => json!({"decision": "ask", "reason": why}),
-        (Gemini | Antigravity | Opencode, Deny(why)) | (Opencode, Ask(why)) => {
+        (Antigravity, Trusted) => json!({"decision": "allow", "reason": TRUSTED}),
+        // A plain `ask` yields to "Always Allow".
+        (Antigravity, Ask(why)) => json!({"decision": "force_ask", "reason": why}),
+        (Gemini | Antigravity | Opencode, Deny(why)) | (Gemini | Opencode, Ask(why)) => {
             json!({"decision": "deny", "reason": why})
         }
         (Antigravity, Tell { text, .. }) => json!({"injectSteps": [{"ephemeralMessage": text}]}),
@@ -69,7 +68,8 @@ pub fn reply(agent: Agent, answer: &Answer) -> Option<Value> {
         (Cursor, Deny(why)) => cursor("deny", why),
         (Cursor, Tell { text, .. }) => json!({"additional_context": text}),
 
-        (Cursor | Gemini | Opencode, NoObjection | TrustedAtPrompt) | (Opencode, Trusted) => {
+        (Cursor | Gemini | Opencode, NoObjection | TrustedAtPrompt)
+        | (Gemini | Opencode, Trusted) => {
             json!({})
         }
         // Antigravity reads `{}` as a refusal.

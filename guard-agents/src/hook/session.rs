@@ -63,7 +63,7 @@ impl GuardingSession<'_> {
             workspace: &workspace,
             caller: &Member,
             gated: true,
-            hook_files: &hook_files(policy.projects(), &policy.person().home),
+            hook_files: &hook_files(policy.projects(), policy.person()),
             weakens_hooks: &|path| weakens_hooks(path, &tool.input),
         };
         let mut finding = tools.judge(&tool.name, &tool.actions, self.cwd);
@@ -79,7 +79,11 @@ impl GuardingSession<'_> {
             Finding::Trusted => Answer::Trusted,
             Finding::Clear => Answer::NoObjection,
             Finding::Objection(_) if session.audit => Answer::NoObjection,
-            Finding::Objection(objection) if objection.decision.verdict == Verdict::Ask => {
+            // An answer in the agent would not open the path. The session keeps a question instead.
+            Finding::Objection(objection)
+                if objection.decision.verdict == Verdict::Ask
+                    && objection.decision.closed_path.is_none() =>
+            {
                 Answer::Ask(describe(&objection))
             }
             Finding::Objection(objection) => Answer::Deny(self.report(*objection)?),
@@ -95,7 +99,9 @@ impl GuardingSession<'_> {
             .iter()
             .take(MOST_WORDS)
             .map(|word| shorten(&word.to_string(), LONGEST_WORD).into());
-        let Decision { rule, reason, loss, instead, response, .. } = decision;
+        let Decision { rule, reason, loss, instead, closed_path, response, .. } = decision;
+        // The request is JSON.
+        let closed_path = closed_path.filter(|path| path.to_str().is_some());
         let (argv, cwd) = (argv.collect(), self.cwd.to_owned());
         match self.ask(HookQuery::Refused(HookRefusal {
             argv,
@@ -104,6 +110,7 @@ impl GuardingSession<'_> {
             reason,
             loss,
             instead,
+            closed_path,
             response,
         }))? {
             Reply::Told(message) => Ok(message),

@@ -21,12 +21,18 @@ pub struct Tool {
 }
 
 const NAMES: [(&str, &str); 14] = [
-    ("Bash", "bash Shell shell exec_command run_shell_command run_command run_in_terminal Monitor"),
-    ("Read", "read read_file read_many_files view_file view_file_outline view_image"),
-    ("Write", "write write_file write_to_file create_file"),
-    ("Edit", "edit replace StrReplace edit_file replace_file_content replace_string_in_file"),
-    ("MultiEdit", "multiedit multi_replace_file_content"),
-    ("NotebookEdit", "EditNotebook"),
+    (
+        "Bash",
+        "bash Shell shell exec_command run_shell_command run_command run_in_terminal create_and_run_task Monitor PowerShell",
+    ),
+    ("Read", "read read_file read_many_files view_file view_file_outline view_image view"),
+    ("Write", "write write_file write_to_file create_file create"),
+    (
+        "Edit",
+        "edit replace StrReplace edit_file replace_file_content replace_string_in_file insert_edit_into_file",
+    ),
+    ("MultiEdit", "multiedit multi_replace_file_content multi_replace_string_in_file"),
+    ("NotebookEdit", "EditNotebook edit_notebook_file"),
     ("Patch", "apply_patch ApplyPatch patch"),
     ("Delete", "delete_file"),
     ("Grep", "grep grep_search search_file_content codebase_search"),
@@ -40,9 +46,10 @@ const COMMAND_KEYS: &str = "command CommandLine cmd";
 const FOLDER_KEYS: &str = "Cwd cwd workdir working_directory dir_path directory";
 const PATH_KEYS: &str = "file_path filePath notebook_path target_notebook TargetFile AbsolutePath \
     absolute_path path dir_path SearchPath SearchDirectory DirectoryPath";
+/// These hold a path, or a list of paths.
+const PATH_LIST_KEYS: [&str; 2] = ["paths", "include"];
 const PATCH_KEYS: &str = "command patchText patch input";
-const NEW_TEXT_KEYS: &str =
-    "content contents CodeContent new_string newString new_source ReplacementContent";
+const NEW_TEXT_KEYS: &str = "content contents CodeContent new_string newString new_source ReplacementContent file_text new_str";
 
 impl Tool {
     pub fn read(own_name: &str, input: &Value) -> Result<Self> {
@@ -57,6 +64,18 @@ impl Tool {
         };
         let mut folder = None;
         let actions = match name {
+            // Its text is not a POSIX shell's, or it only listens. What it starts meets the gate.
+            "Bash"
+                if own_name == "PowerShell"
+                    || own_name == "Monitor" && input["command"].is_null() =>
+            {
+                Vec::new()
+            }
+            "Bash" if let Some(task) = input.get("task") => {
+                let command = text(task, "command")?.unwrap_or_default();
+                let arguments = joined(task["args"].as_array().map_or(&[], Vec::as_slice))?;
+                vec![Action::Shell(format!("{command} {arguments}"))]
+            }
             "Bash" => {
                 folder = first(input, FOLDER_KEYS)?
                     .filter(|folder| !folder.is_empty())
@@ -65,6 +84,12 @@ impl Tool {
                     Value::Array(words) => joined(words)?,
                     _ => required(COMMAND_KEYS)?.to_owned(),
                 })]
+            }
+            // Copilot CLI calls a patch an edit.
+            "Write" | "Edit" if let Some(patch) = input.as_str() => patch::actions(patch)?,
+            "MultiEdit" if let Some(edits) = input["replacements"].as_array() => {
+                let read = |edit| Self::read("Edit", edit).map(|tool| tool.actions);
+                edits.iter().map(read).collect::<Result<Vec<_>>>()?.concat()
             }
             "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => {
                 vec![Action::Write {
@@ -75,7 +100,13 @@ impl Tool {
             "Patch" => patch::actions(input.as_str().map_or_else(|| required(PATCH_KEYS), Ok)?)?,
             "Delete" => vec![Action::Delete(required(PATH_KEYS)?.into())],
             "Read" | "Grep" | "Glob" | "LS" => {
-                first(input, PATH_KEYS)?.map(|path| Action::Read(path.into())).into_iter().collect()
+                let lists = PATH_LIST_KEYS.iter().map(|key| &input[key]);
+                let listed = lists.flat_map(|list| {
+                    list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice)
+                });
+                let paths =
+                    first(input, PATH_KEYS)?.into_iter().chain(listed.filter_map(Value::as_str));
+                paths.map(|path| Action::Read(path.into())).collect()
             }
             _ => Vec::new(),
         };

@@ -20,7 +20,7 @@ pub fn rule_on(tool: &Tool, cwd: &Path, options: &Options, person: &Person) -> R
         workspace: &workspace,
         caller: &Terminal,
         gated: false,
-        hook_files: &hook_files(policy.projects(), &policy.person().home),
+        hook_files: &hook_files(policy.projects(), policy.person()),
         weakens_hooks: &|path| weakens_hooks(path, &tool.input),
     };
     Ok(match tools.judge(&tool.name, &tool.actions, cwd) {

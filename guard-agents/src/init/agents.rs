@@ -1,7 +1,8 @@
 //! Where each agent keeps its settings, and what `init` puts there.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use guard_policy::Person;
 use serde_json::{Value, json};
 
 use super::Part;
@@ -26,10 +27,11 @@ pub fn is_used_in(agent: Agent, project: &Path) -> bool {
     signs.split(' ').any(|sign| project.join(sign).exists())
 }
 
-/// Says whether the agent has a folder in this home folder, or a program on the `PATH`.
-pub fn is_installed(agent: Agent, home: &Path) -> bool {
+/// Says whether the agent has a folder of this person's, or a program on the `PATH`.
+pub fn is_installed(agent: Agent, person: &Person) -> bool {
     let (signs, programs) = match agent {
-        Agent::Claude => (".claude", "claude"),
+        // Copilot CLI takes its hooks from Claude Code's settings.
+        Agent::Claude => (".claude .copilot", "claude copilot"),
         Agent::Codex => (".codex", "codex"),
         // Antigravity has folders in ~/.gemini too.
         Agent::Gemini => (".gemini/settings.json .gemini/tmp", "gemini"),
@@ -37,7 +39,7 @@ pub fn is_installed(agent: Agent, home: &Path) -> bool {
         Agent::Antigravity => (".gemini/antigravity .gemini/antigravity-cli", "antigravity agy"),
         Agent::Opencode => (".config/opencode", "opencode"),
     };
-    signs.split(' ').any(|sign| home.join(sign).exists()) || programs.split(' ').any(is_on_path)
+    signs.split(' ').any(|sign| person.locate(sign).exists()) || programs.split(' ').any(is_on_path)
 }
 
 /// Says whether a folder on the `PATH` holds this program.
@@ -57,9 +59,18 @@ pub fn global_instructions(agent: Agent) -> Option<&'static str> {
     }
 }
 
-pub fn hooks(agent: Agent, program: &str) -> Result<Part> {
-    let plain = format!("{} hook {}", shlex::try_quote(program)?, agent.name());
-    // These agents run the tool after any failure but status 2: a missing program, a signal.
+/// A project's hooks are shared with people who may not have the guard, and must let them work.
+pub fn hooks(agent: Agent, program: &str, is_shared: bool) -> Result<Part> {
+    let quoted = shlex::try_quote(program)?;
+    let unless_missing = match agent {
+        _ if !is_shared => String::new(),
+        Agent::Cursor | Agent::Gemini => {
+            format!("command -v {quoted} >/dev/null || exec echo {{}}; ")
+        }
+        _ => format!("command -v {quoted} >/dev/null || exit 0; "),
+    };
+    let plain = format!("{unless_missing}{quoted} hook {}", agent.name());
+    // These agents run the tool after any failure but status 2, such as a signal.
     let closed = format!("{plain} || exit 2");
     let timeout = if agent == Agent::Gemini { TIMEOUT_SECONDS * 1000 } else { TIMEOUT_SECONDS };
     let handler =
@@ -97,14 +108,23 @@ pub fn hooks(agent: Agent, program: &str) -> Result<Part> {
     Ok(Part::Json { base, entries: events.into_iter().map(entry).collect() })
 }
 
-/// The registration of `guard-ebpf mcp`, and its file below `top`.
-pub fn server(agent: Agent, program: &str, top: &Path, global: bool) -> (String, Part) {
+/// The registration of `guard-ebpf mcp`, and its file. `locate` says where a file of some name lies.
+pub fn server(
+    agent: Agent,
+    program: &str,
+    locate: &dyn Fn(&str) -> PathBuf,
+    global: bool,
+) -> (String, Part) {
     let entry = |parent, value: Value| Part::Json {
         base: json!({}),
         entries: vec![SettingsEntry { parent, key: NAME, kind: SettingsKind::Server, value }],
     };
     let file = match (agent, global) {
         (Agent::Claude, false) => ".mcp.json",
+        // This file follows Claude Code's folder when a variable moves that.
+        (Agent::Claude, true) if locate(".claude") != locate("").join(".claude") => {
+            ".claude/.claude.json"
+        }
         (Agent::Claude, true) => ".claude.json",
         (Agent::Gemini, _) => ".gemini/settings.json",
         (Agent::Cursor, _) => ".cursor/mcp.json",
@@ -115,7 +135,7 @@ pub fn server(agent: Agent, program: &str, top: &Path, global: bool) -> (String,
         }
         (Agent::Opencode, _) => {
             let stem = if global { ".config/opencode/opencode" } else { "opencode" };
-            let file = Some(format!("{stem}.jsonc")).filter(|file| top.join(file).exists());
+            let file = Some(format!("{stem}.jsonc")).filter(|file| locate(file).exists());
             let value = json!({"type": "local", "command": [program, "mcp"]});
             return (file.unwrap_or(format!("{stem}.json")), entry("mcp", value));
         }

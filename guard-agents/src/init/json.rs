@@ -122,7 +122,9 @@ fn remove_our_hooks(element: CstNode) {
 
 fn calls_hook(command: &str) -> bool {
     let words = shlex::split(command).unwrap_or_default();
-    matches!(&words[..], [program, verb, ..] if verb == "hook" && program.rsplit('/').next() == Some("guard-ebpf"))
+    words
+        .array_windows()
+        .any(|[program, verb]| verb == "hook" && program.rsplit('/').next() == Some("guard-ebpf"))
 }
 
 fn input(value: &Value) -> CstInputValue {

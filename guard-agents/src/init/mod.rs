@@ -7,10 +7,10 @@ mod files;
 mod guidance;
 mod json;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use guard_policy::PROJECT_FILE;
+use guard_policy::{PROJECT_FILE, Person};
 use serde_json::Value;
 
 pub use self::agents::{is_installed, is_on_path, is_used_in};
@@ -39,6 +39,8 @@ enum Part {
 pub struct Setup<'a> {
     /// This folder is the project, or the home folder if `global`.
     pub top: &'a Path,
+    /// This person's variables can move the agents' folders out of the home folder.
+    pub person: &'a Person,
     /// The set-up is for every project of the person's.
     pub global: bool,
     /// These agents get hooks and an MCP server.
@@ -90,10 +92,24 @@ impl Setup<'_> {
             instructions.iter().map(|name| (name.to_string(), Part::Guidance(guidance.into()))),
         );
         for &agent in self.agents {
-            parts.push((agent.hook_file(self.global).into(), agents::hooks(agent, self.program)?));
-            parts.push(agents::server(agent, self.program, self.top, self.global));
+            parts.push((
+                agent.hook_file(self.global).into(),
+                agents::hooks(agent, self.program, !self.global)?,
+            ));
+            parts.push(agents::server(agent, self.program, &|name| self.locate(name), self.global));
+        }
+        // The guard's own folder is the one that no variable moves.
+        for (name, _) in &mut parts[1..] {
+            let path = self.locate(name);
+            *name = path.strip_prefix(self.top).unwrap_or(&path).display().to_string();
         }
         Ok(parts)
+    }
+
+    fn locate(&self, name: &str) -> PathBuf {
+        let moved = Some(self.person.locate(name))
+            .filter(|path| self.global && *path != self.person.home.join(name));
+        moved.unwrap_or_else(|| self.top.join(name))
     }
 }
 

@@ -7,9 +7,13 @@ export const GuardEbpf = async ({ directory }) => {
   const hook = (hook_event_name, tool_name, tool_input) =>
     new Promise((resolve, reject) => {
       const child = execFile(PROGRAM, ["hook", "opencode"], (error, stdout) => (error ? reject(error) : resolve(stdout)))
-      child.stdin.on("error", reject)
+      child.stdin.on("error", () => {})
       child.stdin.end(JSON.stringify({ hook_event_name, tool_name, tool_input, cwd: directory }))
-    }).then(JSON.parse)
+    }).then(JSON.parse, (error) => {
+      // A teammate may not have the guard.
+      if (error.code === "ENOENT") return {}
+      throw error
+    })
 
   return {
     // A thrown error stops the tool and reaches the model, so a hook that fails refuses too.

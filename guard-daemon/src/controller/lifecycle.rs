@@ -108,6 +108,9 @@ pub fn start(
             saved.clear_up();
         }
     })?;
+    if let Some(earlier) = &predecessor {
+        saved.earlier_process_limit = earlier.core.saved(|saved| saved.earlier_process_limit);
+    }
     let is_first = predecessor.is_none() && !resumed;
     // What is already running must change nothing before the baseline is taken. With a record,
     // `detach` and the next controller thaw it if this one dies.

@@ -12,6 +12,7 @@ use guard_protocol::{
     SessionPlan, Status, Wire, phase,
 };
 use guard_sys::process::{self, Handle};
+use guard_sys::rights::as_user;
 use guard_sys::state;
 use guard_sys::text::{count, inert_path};
 
@@ -189,6 +190,7 @@ impl Call<'_> {
             HookQuery::Refused(refusal) => Reply::Told(hook_calls::note_refusal(
                 &session.core,
                 &session.refusals,
+                &session.questions,
                 self.peer,
                 refusal,
             )),
@@ -207,25 +209,18 @@ impl Call<'_> {
             std::thread::sleep(STRAGGLERS / 40);
         }
         let left = core.cgroup.processes().len() as u64;
+        // `run` prints a summary of its own.
         if left == 0 {
-            self.end_session(&session);
+            lifecycle::end(self.controller, &session);
             return Ok(Reply::Done);
         }
         core.catch_up();
-        if let Some(summary) = session.flush() {
-            self.notice(summary);
-        }
+        session.flush();
         let (jobs, cgroup) = (count(left, "background job"), inert_path(&core.cgroup.folder));
         self.notice(format!(
             "the session stays guarded for {jobs}; `guard-ebpf detach --cgroup {cgroup}` ends that"
         ));
         Ok(Reply::Done)
-    }
-
-    fn end_session(&self, session: &Arc<Session>) {
-        if let Some(summary) = lifecycle::end(self.controller, session) {
-            self.notice(summary);
-        }
     }
 
     fn detach(&self, cgroup: Option<&Path>) -> Result<Reply, RequestError> {
@@ -252,7 +247,9 @@ impl Call<'_> {
             if session.core.origin == SessionOrigin::Configured && !self.peer.is_root() {
                 return Err(RequestError::Configured(folder.clone()));
             }
-            self.end_session(&session);
+            if let Some(summary) = lifecycle::end(self.controller, &session) {
+                self.notice(summary);
+            }
             self.notice(format!("{} is no longer guarded", inert_path(folder)));
         }
         Ok(Reply::Done)
@@ -267,8 +264,14 @@ impl Call<'_> {
             .controller
             .questions
             .answer(id, answer.clone(), by, |uid| self.peer.acts_for(uid))?;
-        for session in self.sessions().all() {
+        // An answer that is kept goes to the session that asked, if that still runs.
+        let mut sessions = self.sessions().all();
+        sessions.sort_by_key(|session| session.core.info.id != question.session);
+        for session in sessions {
             let info = &session.core.info;
+            if question.is_about_files() {
+                as_user(&info.account, |rights| session.questions.follow_answers(rights))?;
+            }
             if !question.waiting && info.id == question.session {
                 let (argv, answer) = (question.words(), answer.clone());
                 session.core.emit(What::Answered { question: id, argv, answer, by: Some(by) });

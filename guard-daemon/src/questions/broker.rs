@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use guard_policy::{Decision, Person, remember_approval};
+use guard_policy::{Decision, Person, remember_approval, remember_grant};
+use guard_protocol::Question;
 use guard_protocol::event::Answer;
-use guard_protocol::{Question, RefusedFile};
 use guard_sys::account::Account;
 use guard_sys::process::Handle;
 use guard_sys::rights::as_user;
@@ -104,10 +104,14 @@ impl QuestionBroker {
         self.change(|_| Some((question, settlement)))
     }
 
-    /// The files that a person has let this project's sessions change, after the asking one ended.
-    pub fn take_approved_files(&self, uid: u32, project: &Path) -> Vec<RefusedFile> {
-        let files = self.state.lock().store.take_approved_files(uid, project);
-        if files.is_empty() { files } else { self.change(|_| files) }
+    /// Uses up the answers about what the file guard has refused in this project.
+    pub fn take_answers_about_files(
+        &self,
+        uid: u32,
+        project: &Path,
+    ) -> Vec<(Question, Answer, u32)> {
+        let answers = self.state.lock().store.take_answers_about_files(uid, project);
+        if answers.is_empty() { answers } else { self.change(|_| answers) }
     }
 
     /// Returns the question. Unless that is `waiting`, the answer is kept for the next attempt.
@@ -155,14 +159,16 @@ impl QuestionBroker {
         }
     }
 
+    /// Ends a wait that needs no answer any more.
+    pub fn withdraw(&self, question: u32) {
+        self.end_wait(question, Answer::Withdrawn, None);
+    }
+
     /// Ends the waits of a session that is over.
     pub fn withdraw_all(&self, session: &str) {
         for question in self.open() {
             if question.session == session && question.waiting {
-                // An approval to change a file also serves a later session.
-                let answer =
-                    if question.file.is_some() { Answer::TimedOut } else { Answer::Withdrawn };
-                self.end_wait(question.id, answer, None);
+                self.withdraw(question.id);
             }
         }
     }
@@ -221,16 +227,19 @@ impl QuestionBroker {
     }
 }
 
-/// Adds the question's command to the standing approvals in its user's trust store.
+/// Adds the question's command or grant to its user's trust store.
 fn approve_for_good(question: &Question, home: &Path) -> Result<(), Error> {
+    let (person, project) = (Person::new(question.uid, home.to_owned()), &question.project);
+    let account = Account::with_uid(question.uid)?;
+    if let Some(grant) = question.grant.clone() {
+        return Ok(as_user(&account, |_| remember_grant(&person, project, grant))??);
+    }
     if question.digest.is_none() {
         return Err(Error::NotACommand);
     }
     if !question.exact {
         return Err(Error::NotStorable);
     }
-    let person = Person { uid: question.uid, home: home.to_owned() };
     let (words, scope) = (question.words(), question.scope.clone());
-    let account = Account::with_uid(question.uid)?;
-    Ok(as_user(&account, |_| remember_approval(&person, &question.project, &words, scope))??)
+    Ok(as_user(&account, |_| remember_approval(&person, project, &words, scope))??)
 }

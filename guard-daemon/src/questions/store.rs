@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use guard_policy::Decision;
+use guard_protocol::Question;
 use guard_protocol::event::Answer;
-use guard_protocol::{Question, RefusedFile};
 use guard_sys::state;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -137,17 +137,22 @@ impl QuestionStore {
         }
     }
 
-    /// Uses up the approvals to change files that were refused in this project.
-    pub(super) fn take_approved_files(&mut self, uid: u32, project: &Path) -> Vec<RefusedFile> {
-        let is_approved =
+    /// Uses up the answers about what the file guard has refused in this project. Returns each with
+    /// its question and who gave it.
+    pub(super) fn take_answers_about_files(
+        &mut self,
+        uid: u32,
+        project: &Path,
+    ) -> Vec<(Question, Answer, u32)> {
+        let is_answered =
             |_: &u32, StoredQuestion { question, answer, .. }: &mut StoredQuestion| {
                 (question.uid, question.project.as_path()) == (uid, project)
-                    && question.file.is_some()
-                    && answer.as_ref().is_some_and(|(answer, _)| answer.approves())
+                    && question.is_about_files()
+                    && answer.is_some()
             };
-        self.entries
-            .extract_if(.., is_approved)
-            .filter_map(|(_, entry)| entry.question.file)
+        let answered = self.entries.extract_if(.., is_answered);
+        answered
+            .filter_map(|(_, entry)| entry.answer.map(|(answer, by)| (entry.question, answer, by)))
             .collect()
     }
 

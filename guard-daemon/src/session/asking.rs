@@ -31,14 +31,21 @@ pub fn waiter(
     Waiter { process: process.map(Arc::new), deadline, then: Box::new(then) }
 }
 
-/// Logs the question, tells the person, and logs the answer before `waiter` gets it. Returns its id.
+/// Asks as `put_quietly` does, and notifies the person.
 pub fn put(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 {
-    let (argv, rule, loss) = (question.words(), question.rule.clone(), question.loss.clone());
-    let detail = loss.as_ref().or(question.reason.as_ref()).map(inert).unwrap_or_default();
-    let mut text = format!("{}\n{detail}", shorten(&command_line(&argv), 200));
+    let detail = question.loss.as_ref().or(question.reason.as_ref()).map(inert).unwrap_or_default();
+    let mut text = format!("{}\n{detail}", shorten(&command_line(&question.argv), 200));
     if question.no_undo.is_some() {
         text += "\nThis cannot be undone.";
     }
+    let id = put_quietly(core, question, waiter);
+    core.notify(format!("Question {id}: guard-ebpf approve {id}, or reject {id}"), text);
+    id
+}
+
+/// Logs the question, and logs the answer before `waiter` gets it. Returns its id.
+pub fn put_quietly(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 {
+    let (argv, rule, loss) = (question.words(), question.rule.clone(), question.loss.clone());
     let waiter = waiter.map(|waiter| {
         let (core, argv) = (core.clone(), argv.clone());
         let then = move |settlement: Settlement| {
@@ -49,7 +56,5 @@ pub fn put(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 
         Waiter { then: Box::new(then), ..waiter }
     });
     let asked = |question| core.emit(What::Asked { question, argv, rule, loss });
-    let id = core.host.questions().ask(question, &core.info.account.home, waiter, asked);
-    core.notify(format!("Question {id}: guard-ebpf approve {id}, or reject {id}"), text);
-    id
+    core.host.questions().ask(question, &core.info.account.home, waiter, asked)
 }

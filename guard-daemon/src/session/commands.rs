@@ -26,6 +26,10 @@ pub struct KnownCommand {
     pub pipes: [u64; 2],
     /// It is set when the command starts on a person's approval.
     pub approved: OnceLock<Approved>,
+    /// It is set when the command is judged, if it is a script.
+    pub interpreter: OnceLock<Command>,
+    /// It is set when the command has ended, to the status that `wait` gives.
+    pub status: OnceLock<i32>,
 }
 
 /// The approval that a command runs on, which its children may rely on.
@@ -66,7 +70,9 @@ impl Commands {
         parent: CommandId,
         pipes: [u64; 2],
     ) -> Arc<KnownCommand> {
-        let added = Arc::new(KnownCommand { command, parent, pipes, approved: OnceLock::new() });
+        let (approved, interpreter, status) = Default::default();
+        let added =
+            Arc::new(KnownCommand { command, parent, pipes, approved, interpreter, status });
         let recent = &mut *self.recent.lock();
         if recent.weight > GENERATION_BYTES {
             (recent.old, recent.weight) = (std::mem::take(&mut recent.young), 0);

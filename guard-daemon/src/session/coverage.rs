@@ -10,8 +10,8 @@ use guard_common::exec::FileId;
 use guard_common::fence::rights::KEPT;
 use guard_common::session::SessionFile;
 use guard_kernel::file_id;
+use guard_policy::Protection;
 use guard_policy::tools::{self, Kept};
-use guard_policy::{Protection, as_path};
 use guard_sys::rights::UserRights;
 use guard_undo::{Holdings, Unsaved};
 use parking_lot::Mutex;
@@ -146,26 +146,6 @@ impl CoverageMarks {
         marking
             .coverage
             .extend(folders.filter_map(|(path, inode)| Some((self.id_with(path, *inode)?, saved))));
-    }
-
-    /// Follows the approvals that were given after an earlier session had ended. A file that has
-    /// been replaced or has grown since is not what the person was shown.
-    pub fn release_approved_files(&self, rights: &UserRights) {
-        let Some(project) = self.core.info.projects.first().filter(|_| self.core.history.is_some())
-        else {
-            return;
-        };
-        for file in
-            self.core.host.questions().take_approved_files(self.core.info.account.uid, project)
-        {
-            let path = as_path(&file.path);
-            let is_as_shown = path
-                .symlink_metadata()
-                .is_ok_and(|now| now.ino() == file.inode && now.len() <= file.size);
-            if let Some(id) = self.id_of(path, rights).filter(|_| is_as_shown) {
-                self.release(id, path.is_dir());
-            }
-        }
     }
 
     /// An approval frees the one file or folder that its question named.

@@ -1,11 +1,13 @@
 //! The controller's side of the kernel's count of deletes, which stops a bulk delete.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use guard_common::session::{DeleteCounts, TALLY_BUCKETS, TALLY_SHIFT};
+use guard_policy::FEW_DELETES;
 use guard_protocol::event::What;
 use guard_sys::clock::since_boot;
+use guard_sys::text::inert_path;
 use parking_lot::Mutex;
 
 use super::core::Core;
@@ -17,6 +19,8 @@ pub struct DeleteCounter {
     turn: Mutex<()>,
     /// The deletes in disposable places that have been logged.
     logged_churn: AtomicU64,
+    /// Whether the person has been told of the deletes of the last minute.
+    has_told: AtomicBool,
 }
 
 fn counts(core: &Core) -> DeleteCounts {
@@ -32,7 +36,12 @@ pub fn recent(core: &Core) -> u32 {
 
 impl DeleteCounter {
     pub fn new(core: Arc<Core>) -> Self {
-        Self { logged_churn: counts(&core).churn.into(), turn: Mutex::default(), core }
+        Self {
+            logged_churn: counts(&core).churn.into(),
+            has_told: false.into(),
+            turn: Mutex::default(),
+            core,
+        }
     }
 
     /// Gives the kernel a place to count in. Counts from an earlier controller stay.
@@ -58,6 +67,25 @@ impl DeleteCounter {
         self.change(|counts| {
             *counts = DeleteCounts { churn: counts.churn, free_until, ..DeleteCounts::default() };
         });
+    }
+
+    /// Tells the person once when many of their files have gone within a minute.
+    pub fn tell_of_many(&self) {
+        let deletes = recent(&self.core);
+        let are_many = deletes >= FEW_DELETES;
+        if !self.has_told.swap(are_many, Ordering::Relaxed) && are_many {
+            let project = self
+                .core
+                .info
+                .projects
+                .first()
+                .map(|project| inert_path(project))
+                .unwrap_or_default();
+            let text = format!(
+                "In {project}, `guard-ebpf changes` lists them, and `guard-ebpf undo` brings them back."
+            );
+            self.core.notify(format!("An agent has deleted {deletes} of your files"), text);
+        }
     }
 
     /// Logs the deletes in disposable places since the last call.

@@ -41,6 +41,7 @@ use super::deletes::DeleteCounter;
 use super::fence::SessionFence;
 use super::hook_watch::HookWatch;
 use super::judged::JudgedExec;
+use super::kernel_questions::{KernelQuestions, RefusedChange, retry_line};
 use super::phases::Phases;
 use super::refusals::Refusals;
 use super::rules::Rules;
@@ -55,6 +56,7 @@ pub struct Execs {
     pub core: Arc<Core>,
     pub commands: Arc<Commands>,
     pub refusals: Arc<Refusals>,
+    pub questions: Arc<KernelQuestions>,
     pub phases: Option<Arc<Phases>>,
     pub fence: Arc<SessionFence>,
     pub deletes: Arc<DeleteCounter>,
@@ -103,6 +105,7 @@ impl Execs {
             // The script has met the default verdict already.
             process.trust = InheritedTrust::Covered;
             decision = decision.combine(rules.policy.judge(&interpreter, &process, workspace));
+            known.interpreter.get_or_init(|| interpreter);
         }
         let mut exec = JudgedExec { attempt, invocation, known, decision };
         // Nobody is asked about what the phase would refuse after all.
@@ -123,8 +126,20 @@ impl Execs {
                 let approval = approvals::find(&self.core, &self.commands, &mut exec);
                 self.follow(exec, approval, rights);
             }
-            Verdict::Deny => self.refuse(exec, None),
+            Verdict::Deny => {
+                let question = self.ask_about_closed_path(&exec, rights);
+                self.refuse(exec, question.map(retry_line));
+            }
         }
+    }
+
+    /// Leaves a question if the command is refused for writing where a person could allow that.
+    fn ask_about_closed_path(&self, exec: &JudgedExec, rights: &UserRights) -> Option<u32> {
+        let path = exec.decision.closed_path.as_ref()?;
+        let mut chain = self.commands.parents_of(&self.core, &exec.attempt.subject);
+        chain.insert(0, exec.known.command.clone());
+        let refused = RefusedChange { decision: &exec.decision, chain: &chain, is_pressing: true };
+        self.questions.ask_about_path(path, &refused, rights)
     }
 
     fn follow(self: &Arc<Self>, exec: JudgedExec, approval: Approval, rights: &UserRights) {
@@ -250,7 +265,9 @@ impl Execs {
                     history.expect_push(after.command);
                 }
                 Effect::AddsProject(root) if is_git => self.fence.add_new_worktree(root, rights),
+                Effect::ReceivesPush(path) if is_git => opened.push(path.clone()),
                 Effect::Ledger(_)
+                | Effect::ReceivesPush(_)
                 | Effect::IsGit
                 | Effect::Pushes
                 | Effect::DropsObjects
@@ -261,7 +278,7 @@ impl Execs {
                         self.deletes.add(*deletes);
                     }
                 }
-                Effect::Opens(path) => opened.push(path.clone()),
+                Effect::Opens(path) | Effect::OpensOwnHistory(path) => opened.push(path.clone()),
                 Effect::OpensMachine => after.flags |= Process::UNFENCED,
             }
         }

@@ -220,7 +220,7 @@ impl SessionFence {
             signal_group: self.core.signal_group,
             quota,
             flags,
-            bulk_limit: settings.bulk_delete,
+            bulk_limit: self.core.workspace.bulk_limit(settings),
             shapes: marks.shapes,
         }
     }

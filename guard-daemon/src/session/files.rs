@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use guard_common::fence::rights::{COUNTED, REPORT_CHANGES, REPORT_DELETES};
+use guard_common::fence::rights::{COUNTED, NEW_FOLDER, REPORT_CHANGES, REPORT_DELETES};
 use guard_kernel::events::{FileAccess, FileCall, Subject, wall_time};
 use guard_policy::{Class, class_of, folder_proven_by};
 use guard_protocol::event::{Actor, FileEvent, FileOperation, What};
@@ -18,6 +18,7 @@ use super::hook_watch::HookWatch;
 use super::kernel_refusals::KernelRefusals;
 use super::ledger::LedgerKeeper;
 use super::phases::Phases;
+use super::tool_folders;
 
 const MOST_REPOSITORIES: usize = 1024;
 
@@ -72,6 +73,9 @@ impl FileTracker {
         self.hook_watch.note_change(&event);
         self.ledger.note(&event, access.replaced, time);
         self.look_for_output(access.call, &event);
+        if access.call == FileCall::Mkdir && access.rights & NEW_FOLDER != 0 {
+            tool_folders::receive(core, &self.fence, event.path.clone());
+        }
 
         let is_delete = matches!(access.call, FileCall::Unlink | FileCall::Rmdir);
         let reported = if is_delete { REPORT_DELETES } else { REPORT_CHANGES };

@@ -1,13 +1,15 @@
 //! What a session does for agents' hooks.
 
 use bstr::BString;
-use guard_policy::{Response, Verdict};
+use guard_policy::{Command, Decision, Response, Verdict};
 use guard_protocol::event::{Actor, CommandId, Ruling, What};
 use guard_protocol::{HookRefusal, Peer};
 use guard_sys::process;
+use guard_sys::rights::as_user;
 use guard_sys::text::{command_line, shorten};
 
 use super::core::Core;
+use super::kernel_questions::{KernelQuestions, RefusedChange, retry_line};
 use super::refusals::Refusals;
 
 /// In the log, this stands where an exec has its program.
@@ -24,15 +26,36 @@ pub fn holds_terminal(core: &Core, marker: &str) -> bool {
 }
 
 /// Logs and counts what a hook has refused, and returns the message for the agent. An agent that
-/// invents such a report can only freeze itself.
-pub fn note_refusal(core: &Core, refusals: &Refusals, peer: &Peer, refusal: HookRefusal) -> String {
-    let HookRefusal { argv, cwd, rule, reason, loss, instead, response } = refusal;
+/// invents such a report can only freeze itself, or leave a question that shows what it would open.
+pub fn note_refusal(
+    core: &Core,
+    refusals: &Refusals,
+    questions: &KernelQuestions,
+    peer: &Peer,
+    refusal: HookRefusal,
+) -> String {
+    let HookRefusal { argv, cwd, rule, reason, loss, instead, closed_path, response } = refusal;
     let brief = |text: Option<String>, most| text.map(|text| shorten(&text, most));
     let (rule, reason, instead) = (brief(rule, 200), brief(reason, 1000), brief(instead, 1000));
     let mut ruling =
         Ruling { verdict: Verdict::Deny, went_ahead: false, rule, reason, instead, response };
     let shown = format!("refused `{}`", shorten(&command_line(&argv), 200));
-    let text = ruling.explain(&shown, loss.as_deref());
+    let mut text = ruling.explain(&shown, loss.as_deref());
+    if let Some(path) = closed_path.filter(|path| path.is_absolute()) {
+        let decision = Decision {
+            rule: ruling.rule.clone(),
+            reason: ruling.reason.clone(),
+            ..Decision::plain(Verdict::Deny)
+        };
+        let chain = [Command::typed(argv.clone(), &cwd)];
+        let refused = RefusedChange { decision: &decision, chain: &chain, is_pressing: true };
+        let ask = |rights: &_| {
+            questions.ask_about_path(&guard_policy::real_path(&path, true), &refused, rights)
+        };
+        if let Ok(Some(question)) = as_user(&core.info.account, ask) {
+            text += &format!("\n  {}", retry_line(question));
+        }
+    }
     let (message, response) = refusals.announce(ruling.rule.as_deref(), text, response);
     let message = format!("guard-ebpf: {message}");
     refusals.mark_seen(&message);

@@ -62,7 +62,8 @@ impl HookWatch {
 
     /// Accepts the files as they are now.
     pub fn accept_all(&self, _: &UserRights) {
-        let paths = settings::locations(&self.core.info.projects, &self.core.info.account.home);
+        let paths =
+            settings::locations(&self.core.info.projects, self.core.rules().policy.person());
         let mut files = self.files.lock();
         let writers =
             |path: &PathBuf| Writers { paths: [path.clone(), real_path(path, true)], last: None };

@@ -128,15 +128,15 @@ impl Housekeeping {
 
     /// Does the chores of one turn.
     pub fn do_chores(&self, rights: &UserRights) {
-        self.kernel_refusals.end_turn();
+        self.kernel_refusals.end_turn(rights);
         if let Some(phases) = &self.phases {
             phases.tend(rights);
         }
         self.coverage.follow_undo(rights);
-        self.coverage.release_approved_files(rights);
         self.hook_watch.restore(false, rights);
         self.core.log_dropped();
         self.deletes.log_churn();
+        self.deletes.tell_of_many();
         self.core.workspace.settle_with(|| self.core.host.collect_events());
     }
 }

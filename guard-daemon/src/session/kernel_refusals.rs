@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use guard_common::fence::MAX_DEPTH;
 use guard_kernel::events::{FileAccess, FileCall, RefusalCause, Subject};
+use guard_policy::grant::{is_index_lock, is_optional_cache};
 use guard_policy::process_refusal::{ProcessRefusal, Target};
 use guard_policy::{Class, Decision, FileRefusal, Response};
-use guard_protocol::event::{FileEvent, FileOperation, Ruling, What};
+use guard_protocol::event::{CommandId, FileEvent, FileOperation, Ruling, What};
 use guard_sys::process::{self, Handle};
 use guard_sys::rights::UserRights;
 use guard_sys::text::{inert_path, shorten};
@@ -18,11 +19,12 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 use rustix::process::Signal;
 
-use super::commands::actor;
+use super::commands::{Commands, KnownCommand, actor};
 use super::core::Core;
-use super::delete_questions::DeleteQuestions;
+use super::kernel_questions::{KernelQuestions, RefusedChange, retry_line};
 use super::phases::Phases;
 use super::refusals::Refusals;
+use super::shrugs::Undecided;
 use super::throttle::{Admission, Likeness, RefusalThrottle};
 
 /// In each turn of the housekeeping, a process is told of this many refusals.
@@ -30,20 +32,53 @@ const MOST_TOLD: u32 = 3;
 
 pub struct KernelRefusals {
     core: Arc<Core>,
+    commands: Arc<Commands>,
     refusals: Arc<Refusals>,
-    questions: Arc<DeleteQuestions>,
+    questions: Arc<KernelQuestions>,
     phases: Option<Arc<Phases>>,
     throttle: Mutex<RefusalThrottle>,
+    undecided: Mutex<Undecided<RefusedFile>>,
+}
+
+/// A refused file operation, with the stderr of its process.
+struct RefusedFile {
+    subject: Subject,
+    time: Timestamp,
+    access: FileAccess,
+    event: FileEvent,
+    stderr: Option<OwnedFd>,
+}
+
+impl RefusedFile {
+    fn likeness(&self) -> Likeness {
+        Likeness::File(self.access.call, self.event.path.clone())
+    }
+
+    fn at_fault(&self) -> &Path {
+        self.event
+            .to
+            .as_ref()
+            .filter(|_| self.access.is_target_at_fault)
+            .unwrap_or(&self.event.path)
+    }
+
+    fn is_addition_outside(&self) -> bool {
+        self.access.refusal == Some(RefusalCause::Place)
+            && self.event.class == Class::Outside
+            && matches!(self.event.operation, FileOperation::Create | FileOperation::Link)
+    }
 }
 
 impl KernelRefusals {
     pub fn new(
         core: Arc<Core>,
+        commands: Arc<Commands>,
         refusals: Arc<Refusals>,
-        questions: Arc<DeleteQuestions>,
+        questions: Arc<KernelQuestions>,
         phases: Option<Arc<Phases>>,
     ) -> Arc<Self> {
-        Arc::new(Self { core, refusals, questions, phases, throttle: Mutex::default() })
+        let (throttle, undecided) = Default::default();
+        Arc::new(Self { core, commands, refusals, questions, phases, throttle, undecided })
     }
 
     /// Takes a refused file operation. It does no I/O.
@@ -52,7 +87,7 @@ impl KernelRefusals {
         subject: Subject,
         time: Timestamp,
         access: FileAccess,
-        mut event: FileEvent,
+        event: FileEvent,
     ) {
         let is_incidental = |phases: &Arc<Phases>| phases.is_incidental(&subject, &event.path);
         if access.refusal == Some(RefusalCause::Phase)
@@ -60,40 +95,78 @@ impl KernelRefusals {
         {
             return;
         }
-        let likeness = Likeness::File(access.call, event.path.clone());
-        if !self.is_news(&likeness, subject.pid) {
+        let mut refused = RefusedFile { subject, time, access, event, stderr: None };
+        if !self.is_news(&refused.likeness(), subject.pid) {
             return;
         }
-        let (this, stderr) = (self.clone(), self.refusals.stderr_of(&subject));
-        self.core.post_in_order(move |rights| {
-            if let Some((decision, last_line)) =
-                this.explain_file(&subject, &access, &event, rights)
-            {
-                event.refusal = Some(this.follow_up(
-                    subject.pid,
-                    stderr,
-                    &describe(&event),
-                    decision,
-                    &last_line,
-                ));
-                this.throttle.lock().keep_for_repeats(&likeness, &event);
-                this.core.emit_at(time, What::File(event));
-            }
-        });
+        if refused.is_addition_outside() && is_optional_cache(&refused.event.path) {
+            return self.follow_up_file(refused, true);
+        }
+        refused.stderr = self.refusals.stderr_of(&subject);
+        let only_blocks = self.core.rules().on_deny == Response::Block && !self.core.info.audit;
+        let may_shrug = |known: &Arc<KnownCommand>| {
+            only_blocks
+                && refused.is_addition_outside()
+                && !known.interpreter.get().unwrap_or(&known.command).is_shell()
+        };
+        let Some(known) = self.commands.get(subject.process.command).filter(may_shrug) else {
+            return self.follow_up_file(refused, false);
+        };
+        if let Some(status) = known.status.get() {
+            return self.follow_up_file(refused, *status == 0);
+        }
+        self.core.alarm.ring_if_asleep();
+        let displaced = self.undecided.lock().add(subject.process.command, refused);
+        if let Some(oldest) = displaced {
+            self.follow_up_file(oldest, false);
+        }
     }
 
-    /// Returns the reason, with a last line that names the question if there is one. Returns `None`
-    /// if the refusal made no difference.
+    /// Takes the end of a command, which tells whether its refusals have stopped it.
+    pub fn receive_exit(self: &Arc<Self>, command: CommandId, status: i32) {
+        if let Some(known) = self.commands.get(command) {
+            known.status.get_or_init(|| status);
+        }
+        let decided = self.undecided.lock().take_of(command);
+        for refused in decided {
+            self.follow_up_file(refused, status == 0);
+        }
+    }
+
+    fn follow_up_file(self: &Arc<Self>, refused: RefusedFile, is_shrugged_off: bool) {
+        let this = self.clone();
+        self.core.post_in_order(move |rights| this.report_file(refused, is_shrugged_off, rights));
+    }
+
+    /// Leaves a question, tells the process unless it has shrugged the refusal off, and logs it.
+    fn report_file(&self, refused: RefusedFile, is_shrugged_off: bool, rights: &UserRights) {
+        let Some((decision, question)) = self.explain_file(&refused, is_shrugged_off, rights)
+        else {
+            return;
+        };
+        let likeness = refused.likeness();
+        let RefusedFile { subject, time, mut event, stderr, .. } = refused;
+        event.refusal = Some(if is_shrugged_off {
+            Ruling { response: None, ..Ruling::of(decision, self.core.info.audit) }
+        } else {
+            let last_line =
+                question.map(|id| format!("\n  {}", retry_line(id))).unwrap_or_default();
+            self.follow_up(subject.pid, stderr, &describe(&event), decision, &last_line)
+        });
+        self.throttle.lock().keep_for_repeats(&likeness, &event);
+        self.core.emit_at(time, What::File(event));
+    }
+
+    /// Returns the reason, with the question if there is one. Returns `None` if the refusal made no
+    /// difference.
     fn explain_file(
         &self,
-        subject: &Subject,
-        access: &FileAccess,
-        event: &FileEvent,
+        refused: &RefusedFile,
+        is_shrugged_off: bool,
         rights: &UserRights,
-    ) -> Option<(Decision, String)> {
-        let (info, cause) = (&self.core.info, access.refusal?);
-        let at_fault =
-            event.to.as_ref().filter(|_| access.is_target_at_fault).unwrap_or(&event.path);
+    ) -> Option<(Decision, Option<u32>)> {
+        let RefusedFile { subject, access, event, .. } = refused;
+        let (info, cause, at_fault) = (&self.core.info, access.refusal?, refused.at_fault());
         // `O_CREAT` is refused before the kernel knows that the file is there, to no effect.
         let was_there = || access.call == FileCall::Create && at_fault.symlink_metadata().is_ok();
         if subject.uid == info.account.uid && would_fail_anyway(event, at_fault)
@@ -101,36 +174,47 @@ impl KernelRefusals {
         {
             return None;
         }
-        let decision = self.file_decision(cause, event.class, at_fault);
+        let chain = self.commands.parents_of(&self.core, subject);
+        let to_grant = self.questions.path_to_grant(at_fault, &chain, rights);
+        let decision = self.file_decision(cause, event.class, at_fault, &to_grant);
+        let change =
+            RefusedChange { decision: &decision, chain: &chain, is_pressing: !is_shrugged_off };
+        // A program that cannot link a file copies it.
+        let is_needless = event.operation == FileOperation::Link
+            || is_optional_cache(at_fault)
+            || is_index_lock(at_fault);
         let question = match cause {
             _ if info.audit => None,
-            RefusalCause::Bulk => self.questions.ask_about_bulk(subject, &decision),
-            RefusalCause::Uncovered => {
-                self.questions.ask_about_file(at_fault, subject, &decision, rights)
+            _ if is_shrugged_off && is_needless => None,
+            RefusalCause::Bulk => self.questions.ask_about_bulk(&change),
+            RefusalCause::Uncovered => self.questions.ask_about_path(at_fault, &change, rights),
+            RefusalCause::Place if event.class == Class::Outside => {
+                self.questions.ask_about_path(at_fault, &change, rights)
             }
             _ => None,
         };
-        let retry =
-            |id| format!("\n  After the user runs `guard-ebpf approve {id}`, try it again.");
-        Some((decision, question.map(retry).unwrap_or_default()))
+        Some((decision, question))
     }
 
-    fn file_decision(&self, cause: RefusalCause, class: Class, path: &Path) -> Decision {
+    fn file_decision(
+        &self,
+        cause: RefusalCause,
+        class: Class,
+        path: &Path,
+        to_grant: &Path,
+    ) -> Decision {
+        let workspace = &self.core.workspace;
         let refusal = match (cause, &self.phases) {
             (RefusalCause::Phase, Some(phases)) => return phases.run().refusal_of_change(path),
             (RefusalCause::Quota, Some(phases)) => return phases.run().refusal_of_further_file(),
             (RefusalCause::TooDeep, _) => FileRefusal::TooDeep { deepest: MAX_DEPTH },
-            (RefusalCause::Bulk, _) => {
-                FileRefusal::Bulk { limit: self.core.rules().policy.settings().bulk_delete }
-            }
-            (RefusalCause::Uncovered, _) => FileRefusal::Uncovered(self.core.workspace.class(path)),
+            (RefusalCause::Bulk, _) => FileRefusal::Bulk {
+                limit: workspace.bulk_limit(self.core.rules().policy.settings()),
+            },
+            (RefusalCause::Uncovered, _) => FileRefusal::Uncovered(workspace.class(path)),
             _ => FileRefusal::Place(class),
         };
-        let is_grantable =
-            |folder: &&Path| !path.is_dir() && !self.core.info.account.home.starts_with(folder);
-        let to_grant =
-            shorten(&inert_path(path.parent().filter(is_grantable).unwrap_or(path)), 200);
-        refusal.decision(&inert_path(path), &to_grant)
+        refusal.decision(path, to_grant)
     }
 
     /// Takes a refusal that concerns the process `target_pid`. It does no I/O.
@@ -221,7 +305,11 @@ impl KernelRefusals {
     }
 
     /// Logs the repeats of this turn, and begins the next.
-    pub fn end_turn(&self) {
+    pub fn end_turn(&self, rights: &UserRights) {
+        let shrugged_off = self.undecided.lock().take_expired(self.core.has_ended());
+        for refused in shrugged_off {
+            self.report_file(refused, true, rights);
+        }
         let repeated = self.throttle.lock().end_turn();
         for event in repeated {
             self.core.emit(What::File(event));

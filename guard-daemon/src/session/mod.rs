@@ -13,8 +13,8 @@ mod change_journal;
 mod commands;
 mod core;
 mod coverage;
-mod delete_questions;
 mod deletes;
+mod disk_watch;
 mod exec;
 mod fence;
 mod files;
@@ -23,20 +23,25 @@ mod hook_watch;
 mod housekeeping;
 mod judged;
 mod judges;
+mod kernel_questions;
 mod kernel_refusals;
 mod ledger;
+mod limits;
 mod phases;
 mod policy_changes;
+mod process_limit;
 mod refusals;
 mod rules;
+mod setup;
+mod shrugs;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod tool_folders;
 mod transitions;
 mod trust;
 mod workers;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,8 +49,8 @@ use guard_common::session::Process;
 use guard_kernel::events::{EventKind, KernelEvent, wall_time};
 use guard_kernel::gate::Lane;
 use guard_policy::program::{InstalledGit, Program};
-use guard_policy::{Place, PlaceKind, Protection, Workspace};
-use guard_protocol::event::{SessionInfo, What};
+use guard_policy::{Place, PlaceKind, Workspace};
+use guard_protocol::event::What;
 use guard_protocol::{Question, SessionContext, SessionStatus, phase};
 use guard_sys::clock::{nanoseconds, since_boot};
 use guard_sys::rights::{UserRights, as_user};
@@ -57,7 +62,6 @@ use self::attempt::Attempt;
 use self::commands::Commands;
 use self::core::Core;
 use self::coverage::CoverageMarks;
-use self::delete_questions::DeleteQuestions;
 use self::deletes::DeleteCounter;
 use self::exec::Execs;
 use self::fence::SessionFence;
@@ -65,6 +69,7 @@ use self::files::FileTracker;
 use self::hook_watch::HookWatch;
 use self::housekeeping::Housekeeping;
 use self::judges::Judges;
+use self::kernel_questions::KernelQuestions;
 use self::kernel_refusals::KernelRefusals;
 use self::ledger::LedgerKeeper;
 use self::phases::Phases;
@@ -84,7 +89,8 @@ const LAST_VERDICTS: Duration = Duration::from_secs(2);
 pub struct Session {
     pub core: Arc<Core>,
     pub refusals: Arc<Refusals>,
-    pub policy: PolicyChanges,
+    pub policy: Arc<PolicyChanges>,
+    pub questions: Arc<KernelQuestions>,
     execs: Arc<Execs>,
     files: Arc<FileTracker>,
     housekeeping: Arc<Housekeeping>,
@@ -107,7 +113,7 @@ impl Session {
         undo: Option<Limits>,
     ) -> Result<Arc<Self>, Error> {
         let (info, rules) = (Arc::new(saved.info()), Rules::new(&saved.plan)?);
-        check_projects(host, &info.projects)?;
+        setup::check_projects(host, &info.projects)?;
         let workspace = Arc::new(Workspace::new(&rules.policy));
         if let Some(program) = std::env::current_exe().ok().filter(|path| path.exists()) {
             workspace.add_place(Place::new(program, PlaceKind::Protected));
@@ -116,7 +122,7 @@ impl Session {
             workspace.add_place(Place::new(path.clone(), PlaceKind::Writable));
         }
         let history =
-            undo.map(|limits| start_history(host, info, &workspace, limits)).transpose()?;
+            undo.map(|limits| setup::start_history(host, info, &workspace, limits)).transpose()?;
         Self::assemble(Arc::new(Core::new(host, saved, rules, workspace, history)?)).map(Arc::new)
     }
 
@@ -130,11 +136,21 @@ impl Session {
         let coverage = Arc::new(CoverageMarks::new(core.clone(), fence.clone()));
         let hook_watch = Arc::new(HookWatch::new(core.clone(), commands.clone()));
         let phases = Phases::new(core.clone(), commands.clone(), fence.clone())?;
-        let questions =
-            DeleteQuestions::new(core.clone(), commands.clone(), deletes.clone(), coverage.clone());
-        let kernel_refusals =
-            KernelRefusals::new(core.clone(), refusals.clone(), questions, phases.clone());
-        let policy = PolicyChanges::new(core.clone(), fence.clone(), hook_watch.clone());
+        let policy = Arc::new(PolicyChanges::new(core.clone(), fence.clone(), hook_watch.clone()));
+        let questions = Arc::new(KernelQuestions {
+            core: core.clone(),
+            deletes: deletes.clone(),
+            coverage: coverage.clone(),
+            policy: policy.clone(),
+            asking: Mutex::default(),
+        });
+        let kernel_refusals = KernelRefusals::new(
+            core.clone(),
+            commands.clone(),
+            refusals.clone(),
+            questions.clone(),
+            phases.clone(),
+        );
         let files = Arc::new(FileTracker {
             core: core.clone(),
             fence: fence.clone(),
@@ -147,6 +163,7 @@ impl Session {
         let execs = Arc::new(Execs {
             core: core.clone(),
             commands,
+            questions: questions.clone(),
             refusals: refusals.clone(),
             phases: phases.clone(),
             fence,
@@ -164,7 +181,7 @@ impl Session {
             ledger,
         };
         let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
-        Ok(Self { core, refusals, policy, execs, files, housekeeping, serving })
+        Ok(Self { core, refusals, policy, questions, execs, files, housekeeping, serving })
     }
 
     /// Saves and logs the session, and reads what it must know before the kernel guards it.
@@ -182,7 +199,7 @@ impl Session {
             chores.ledger.load(rights);
             chores.hook_watch.accept_all(rights);
             chores.coverage.follow_undo(rights);
-            chores.coverage.release_approved_files(rights);
+            self.questions.follow_answers(rights);
             self.execs.fence.find_output(rights);
             chores.phases.as_ref().map_or(Ok(()), |phases| phases.begin(resumed, rights))
         })?
@@ -205,6 +222,9 @@ impl Session {
             });
         }
         self.housekeeping.start()?;
+        if self.core.history.is_some() && !self.core.info.audit {
+            limits::start(self.core.clone(), self.refusals.clone())?;
+        }
         Ok(armed)
     }
 
@@ -256,6 +276,7 @@ impl Session {
                 if let Some(phases) = &self.execs.phases {
                     phases.run().exited(id, status, nanoseconds(time));
                 }
+                self.files.refusals.receive_exit(id, status);
                 self.core.emit_at(time, What::Exit { id, status });
             }
             EventKind::Process(refusal, target) => {
@@ -369,11 +390,13 @@ impl Session {
         true
     }
 
-    /// Brings the log and the history up to date. Returns a summary of what has changed so far.
-    pub fn flush(&self) -> Option<String> {
+    /// Brings the log and the history up to date.
+    pub fn flush(&self) {
         self.finish_chores();
         self.core.host.flush_log();
-        self.core.history.as_ref().and_then(History::summary)
+        if let Some(history) = &self.core.history {
+            history.catch_up();
+        }
     }
 
     /// After `halt`, completes the log and the history. Returns a summary of what changed.
@@ -396,30 +419,4 @@ impl Session {
             log::warn!("session {}: {error}", self.core.info.id);
         }
     }
-}
-
-fn check_projects(host: &dyn Host, projects: &[PathBuf]) -> Result<(), Error> {
-    // NFS names its files from a root that is not the filesystem's, so no mark would be found.
-    let mounts = host.mounts();
-    let is_on_nfs =
-        |path: &&PathBuf| mounts.holding(path).is_some_and(|mount| mount.kind.starts_with("nfs"));
-    match projects.iter().find(is_on_nfs) {
-        Some(project) => Err(Error::ProjectOnNfs(project.clone())),
-        None if projects.is_empty() => Err(Error::NoProject),
-        None => Ok(()),
-    }
-}
-
-fn start_history(
-    host: &'static dyn Host,
-    info: Arc<SessionInfo>,
-    workspace: &Arc<Workspace>,
-    limits: Limits,
-) -> Result<History, Error> {
-    let (workspace, id) = (workspace.clone(), info.id.clone());
-    let places = as_user(&info.account, |_| workspace.places())?;
-    let is_disposable =
-        Arc::new(move |path: &Path| workspace.protection(path) == Protection::Regenerable);
-    let tell = Arc::new(move |text| host.notice(&id, text));
-    Ok(History::start(info, &places, limits, is_disposable, tell)?)
 }

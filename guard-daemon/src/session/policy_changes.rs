@@ -6,7 +6,7 @@ use std::sync::Arc;
 use guard_policy::{Class, Place, PlaceKind};
 use guard_protocol::SessionPlan;
 use guard_protocol::event::What;
-use guard_sys::rights::as_user;
+use guard_sys::rights::{UserRights, as_user};
 use guard_sys::text::inert_path;
 use parking_lot::Mutex;
 
@@ -107,21 +107,29 @@ impl PolicyChanges {
         Ok(as_user(&self.core.info.account, |_| work())??)
     }
 
-    /// Opens a path for the rest of the session. Returns its real path.
+    /// Opens what a path leads to for the rest of the session. Returns its real path.
     pub fn grant(&self, path: &Path, by: u32) -> Result<PathBuf, Error> {
+        as_user(&self.core.info.account, |rights| {
+            let path = self
+                .core
+                .view_of(std::process::id())
+                .on_host(path, true)
+                .unwrap_or(path.to_owned());
+            self.open_path(&path, by, rights).map(|()| path)
+        })?
+    }
+
+    /// Opens this very path for the rest of the session.
+    pub(super) fn open_path(&self, path: &Path, by: u32, rights: &UserRights) -> Result<(), Error> {
         let core = &self.core;
-        let path = as_user(&core.info.account, |rights| {
-            let path =
-                core.view_of(std::process::id()).on_host(path, true).unwrap_or(path.to_owned());
-            if matches!(core.workspace.class(&path), Class::Protected | Class::Hidden) {
-                return Err(Error::Sealed(path));
-            }
-            core.workspace.add_place(Place::new(path.clone(), PlaceKind::Writable));
-            self.fence.replace(rights).map(|()| path)
-        })??;
-        core.amend(|saved| saved.grants.push(path.clone()));
-        let description = format!("granted {}", inert_path(&path));
+        if matches!(core.workspace.class(path), Class::Protected | Class::Hidden) {
+            return Err(Error::Sealed(path.to_owned()));
+        }
+        core.workspace.add_place(Place::new(path.to_owned(), PlaceKind::Writable));
+        self.fence.replace(rights)?;
+        core.amend(|saved| saved.grants.push(path.to_owned()));
+        let description = format!("granted {}", inert_path(path));
         core.emit(What::PolicyChanged { description, by: Some(by) });
-        Ok(path)
+        Ok(())
     }
 }

@@ -159,14 +159,20 @@ impl Refusals {
         let core = &self.core;
         match response {
             Response::Kill if let Some(process) = core.member(pid) => process.signal(Signal::KILL),
-            Response::Freeze if !core.has_ended() => {
-                core.amend(|saved| saved.frozen = true);
-                as_root(|| core.cgroup.set_frozen(true));
-                let description = "frozen after a refusal, until `guard-ebpf thaw`".to_owned();
-                core.notice(format!("session {} is {description}", core.info.id));
-                core.emit(What::PolicyChanged { description, by: None });
-            }
-            Response::Block | Response::Kill | Response::Freeze => {}
+            Response::Freeze => self.freeze("after a refusal"),
+            Response::Block | Response::Kill => {}
+        }
+    }
+
+    /// `why` completes "frozen".
+    pub(super) fn freeze(&self, why: &str) {
+        let core = &self.core;
+        if !core.has_ended() {
+            core.amend(|saved| saved.frozen = true);
+            as_root(|| core.cgroup.set_frozen(true));
+            let description = format!("frozen {why}, until `guard-ebpf thaw`");
+            core.notice(format!("session {} is {description}", core.info.id));
+            core.emit(What::PolicyChanged { description, by: None });
         }
     }
 

@@ -42,15 +42,16 @@ fn remove(input: &RuleInput, recursive: bool) -> Vec<Loss> {
     estimate.finish_deleting()
 }
 
-/// `rm -r ~/.claude/*` is as bad as removing the folder.
+/// `rm -r ~/.claude/*` is as bad as removing the folder. A single name is no such sweep.
 fn emptied_tool_folder<'a>(input: &RuleInput, removed: &'a BTreeSet<PathBuf>) -> Option<&'a Path> {
     let folder = removed.last()?.parent()?;
-    if input.workspace.map().area(folder) != Area::ToolState(folder) {
+    let map = input.workspace.map();
+    if map.area(folder) != Area::ToolState(folder) || map.is_new_tool_folder(folder) {
         return None;
     }
     let entries = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
     let visible: Vec<_> = entries.filter(|path| !file_name(path).starts_with(b".")).collect();
-    (!visible.is_empty() && visible.iter().all(|path| removed.contains(path))).then_some(folder)
+    (visible.len() > 1 && visible.iter().all(|path| removed.contains(path))).then_some(folder)
 }
 
 pub fn wipes(input: &RuleInput) -> Vec<Loss> {

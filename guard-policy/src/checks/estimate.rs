@@ -19,6 +19,8 @@ use crate::{Effect, LedgerUpdate, LossKind, Place, PlaceKind, Protection, Worksp
 /// A delete of more entries than this, outside disposable places, is not examined further.
 pub const MOST_VISITED: usize = 300_000;
 
+const STASH: &str = "`git stash -u` takes these files away and keeps them.";
+
 pub struct LossEstimate<'a> {
     input: &'a RuleInput<'a>,
     workspace: &'a Workspace,
@@ -102,11 +104,20 @@ impl<'a> LossEstimate<'a> {
         } else if !self.input.context.foresee || is_stream {
             return;
         }
-        let leads_to_place = || self.map.places.iter().any(|place| place.path.starts_with(path));
+        let leads_to_place = || {
+            self.map
+                .places
+                .iter()
+                .any(|place| place.kind != PlaceKind::RunsAtLogin && place.path.starts_with(path))
+        };
         let is_new = self.input.forecast.borrow().is_in_new_worktree(path);
         match self.map.area(path) {
             Area::Protected | Area::Hidden => self.add(LossKind::Protected, path),
-            Area::Outside if !is_new && !leads_to_place() => self.add(LossKind::Outside, path),
+            Area::Outside
+                if !is_new && !leads_to_place() && !self.map.is_in_future_tool_folder(path) =>
+            {
+                self.add(LossKind::Outside, path)
+            }
             Area::ToolState(_) if self.workspace.is_unwritable(path) => {
                 self.ask_to_open(LossKind::Work, path)
             }
@@ -121,6 +132,9 @@ impl<'a> LossEstimate<'a> {
             return self.remove_entry(path, &metadata);
         }
         let map = self.map.clone();
+        if self.workspace.is_own_history(path) {
+            return self.input.effect(Effect::OpensOwnHistory(path.to_owned()));
+        }
         if self.is_fixed(path) {
             return;
         }
@@ -148,6 +162,7 @@ impl<'a> LossEstimate<'a> {
         });
         let holds_repository = |place: &&Place| map.nested_repository(&place.path).is_some();
         let own = match map.area(path) {
+            Area::Protected if path.is_file() && self.workspace.is_own_history(path) => None,
             Area::Protected if map.nested_repository(path).is_some() => {
                 self.ask_to_open(LossKind::History, path);
                 return true;
@@ -159,7 +174,11 @@ impl<'a> LossEstimate<'a> {
             }
             Area::Protected | Area::Hidden => Some(LossKind::Protected),
             Area::Outside => Some(LossKind::Outside),
-            Area::ToolState(root) if root == path && path.is_dir() => Some(LossKind::ToolState),
+            Area::ToolState(root)
+                if root == path && path.is_dir() && !map.is_new_tool_folder(path) =>
+            {
+                Some(LossKind::ToolState)
+            }
             _ => None,
         };
         let holds_home = map.home.starts_with(path).then_some(LossKind::Outside);
@@ -173,6 +192,9 @@ impl<'a> LossEstimate<'a> {
     pub fn remove_entry(&mut self, path: &Path, metadata: &Metadata) {
         let map = self.map.clone();
         match map.area(path) {
+            Area::Protected if self.workspace.is_own_history(path) => {
+                self.input.effect(Effect::OpensOwnHistory(path.to_owned()));
+            }
             Area::Protected | Area::Hidden => self.add(LossKind::Protected, path),
             Area::Outside => self.add(LossKind::Outside, path),
             _ if metadata.is_dir() => {}
@@ -383,13 +405,17 @@ impl<'a> LossEstimate<'a> {
     pub fn finish(mut self) -> Vec<Loss> {
         self.exempt_system_files();
         let mut losses = Vec::new();
-        let limit = self.input.policy.settings().bulk_delete;
         if self.deleted > 0 {
             let earlier =
                 [self.input.context.caller.recent_deletes(), self.input.forecast.borrow().deleted];
             let total = earlier.into_iter().fold(self.deleted, u32::saturating_add);
-            if total > limit {
-                let text = format!("{total} project files within a minute; bulk_delete is {limit}");
+            let settings = self.input.policy.settings();
+            // The least limit is known without reading the index.
+            if total > settings.bulk_limit(|| 0)
+                && let limit = self.workspace.bulk_limit(settings)
+                && total > limit
+            {
+                let text = format!("{total} project files within a minute; the limit is {limit}");
                 losses.push(Loss::counted(LossKind::Bulk, total as usize, &text));
             }
         }
@@ -399,14 +425,6 @@ impl<'a> LossEstimate<'a> {
         let here =
             self.input.context.caller.resolve(self.input.context.cwd, true).unwrap_or_default();
         for (kind, paths) in &self.lost {
-            let noun = match kind {
-                LossKind::Protected => "protected path{s}",
-                LossKind::Outside => "path{s} outside the project",
-                LossKind::ToolState => "folder{s} of a tool's state",
-                LossKind::Unknown => "path{s} that cannot be examined",
-                LossKind::History => "git folder{s} with its history",
-                _ => "file{s} with work that git does not hold",
-            };
             if matches!(kind, LossKind::Outside | LossKind::ToolState) {
                 for path in paths {
                     self.input.effect(Effect::Opens(path.clone()));
@@ -416,7 +434,19 @@ impl<'a> LossEstimate<'a> {
                 let inside = path.strip_prefix(&here).ok().filter(|_| *kind == LossKind::Work);
                 inside.unwrap_or(path).display().to_string().replace('\0', "…")
             };
-            losses.extend(Loss::listing(*kind, noun, &paths.iter().map(short).collect::<Vec<_>>()));
+            let is_stashable = |path: &PathBuf| {
+                let is_taken =
+                    |repo: &Repo| !repo.ignores(path, false) && repo.commit_of(b"HEAD").is_some();
+                self.workspace.is_in_project(path) && self.repos.around(path).is_some_and(is_taken)
+            };
+            let advice =
+                (*kind == LossKind::Work && paths.iter().all(is_stashable)).then_some(STASH);
+            let listed = Loss::listing(
+                *kind,
+                kind.noun_for_paths(),
+                &paths.iter().map(short).collect::<Vec<_>>(),
+            );
+            losses.extend(listed.into_iter().map(|loss| Loss { advice, ..loss }));
         }
         losses
     }

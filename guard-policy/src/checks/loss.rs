@@ -13,6 +13,8 @@ pub struct Loss {
     pub extent: Extent,
     /// Fingerprints of what causes it, where that is not among the command's words.
     pub inputs: Vec<String>,
+    /// A way to avoid it that works for these very things. It follows the rule's own advice.
+    pub advice: Option<&'static str>,
 }
 
 /// A check stops counting here: the verdict is certain by then.
@@ -34,7 +36,7 @@ impl Loss {
 
     fn new(kind: LossKind, text: &str, extent: Extent) -> Self {
         let text = text.chars().take(4 * LONGEST_NAME).collect();
-        Self { kind, text, extent, inputs: Vec::new() }
+        Self { kind, text, extent, inputs: Vec::new(), advice: None }
     }
 
     pub fn when(lost: bool, kind: LossKind, text: impl Display) -> Vec<Self> {
@@ -60,5 +62,19 @@ impl Loss {
             false => Extent::named(names.iter().map(ToString::to_string)),
         };
         vec![Self::new(kind, &text, extent)]
+    }
+}
+
+impl LossKind {
+    /// What lost paths of this kind are called in a [`Loss::listing`].
+    pub(crate) fn noun_for_paths(self) -> &'static str {
+        match self {
+            Self::Protected => "protected path{s}",
+            Self::Outside => "path{s} outside the project",
+            Self::ToolState => "folder{s} of a tool's state",
+            Self::Unknown => "path{s} that cannot be examined",
+            Self::History => "git folder{s} with its history",
+            Self::Work | Self::Bulk => "file{s} with work that git does not hold",
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! it finds a loss.
 
 mod access;
+mod agents;
 mod client_input;
 mod containers;
 mod copies;
@@ -63,6 +64,8 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::GitRefs => git::refs::moves(input),
         CheckKind::GitHistory => git::refs::history(input),
         CheckKind::GitElsewhere => git::refs::elsewhere(input),
+        CheckKind::GitPushForces => git::remote_branches::forces(input),
+        CheckKind::GitPushDeletes => git::remote_branches::deletes(input),
         CheckKind::GitPushConfig => git::push::configured(input),
         CheckKind::GitLease => git::push::lease(input),
         CheckKind::Sql => databases::statements(input),
@@ -82,5 +85,6 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::Confirms => pipes::confirms(input),
         CheckKind::OnlyReads => reading::only_reads(input),
         CheckKind::SystemPython => installs::system_python(input),
+        CheckKind::StartsAgent => agents::starts_agent(input),
     }
 }

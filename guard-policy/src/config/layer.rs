@@ -29,6 +29,10 @@ pub struct LayerFile {
     pub ask_timeout: Option<u64>,
     /// This many project files may be deleted within a minute unasked.
     pub bulk_delete: Option<u32>,
+    /// A session may have this many processes and threads. Zero means any number.
+    pub max_processes: Option<u32>,
+    /// A session is frozen when it leaves fewer megabytes free on a disk. Zero means never.
+    pub min_free_mb: Option<u32>,
     /// This says what happens in the session when the controller dies.
     pub on_guard_loss: Option<GuardLoss>,
     /// This program, with its arguments, is run for each question. A project's file cannot set it.

@@ -12,6 +12,9 @@ use super::layer::{GuardLoss, LayerFile};
 use crate::phase::CommandPattern;
 use crate::{Profile, Response, Verdict};
 
+/// Deleting no more than this many files is never a bulk delete, unless a policy says so.
+pub const FEW_DELETES: u32 = 20;
+
 /// These are the single values of a policy, with every layer applied.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -23,8 +26,12 @@ pub struct Settings {
     pub on_deny: Option<Response>,
     /// An unanswered question becomes a refusal after this many seconds.
     pub ask_timeout: Option<u64>,
-    /// This many project files may be deleted within a minute unasked.
-    pub bulk_delete: u32,
+    /// This many project files may be deleted within a minute unasked, if a file says so.
+    pub bulk_delete: Option<u32>,
+    /// The session may have this many processes and threads. Zero means any number.
+    pub max_processes: u32,
+    /// The session is frozen when it leaves fewer megabytes free on a disk. Zero means never.
+    pub min_free_mb: u32,
     /// If this is set, commands run unjudged when the controller has died.
     pub open_on_guard_loss: bool,
     /// This program is run for each question. It never comes from a project's file, because it is
@@ -43,7 +50,9 @@ impl Default for Settings {
             default: None,
             on_deny: None,
             ask_timeout: None,
-            bulk_delete: 20,
+            bulk_delete: None,
+            max_processes: 16_384,
+            min_free_mb: 1024,
             open_on_guard_loss: false,
             notify: None,
             freeze_after_repeats: None,
@@ -61,12 +70,22 @@ impl Settings {
         })
     }
 
+    /// Returns how many project files may be deleted within a minute unasked.
+    pub(crate) fn bulk_limit(&self, tracked_files: impl FnOnce() -> usize) -> u32 {
+        self.bulk_delete.unwrap_or_else(|| match self.profile {
+            Profile::Standard => FEW_DELETES.max((tracked_files() / 2) as u32),
+            Profile::Strict => FEW_DELETES,
+        })
+    }
+
     pub(crate) fn replace(&mut self, layer: &LayerFile) {
         self.profile = layer.profile.unwrap_or(self.profile);
         self.default = layer.default.or(self.default);
         self.on_deny = layer.on_deny.or(self.on_deny);
         self.ask_timeout = layer.ask_timeout.or(self.ask_timeout);
-        self.bulk_delete = layer.bulk_delete.unwrap_or(self.bulk_delete);
+        self.bulk_delete = layer.bulk_delete.or(self.bulk_delete);
+        self.max_processes = layer.max_processes.unwrap_or(self.max_processes);
+        self.min_free_mb = layer.min_free_mb.unwrap_or(self.min_free_mb);
         self.freeze_after_repeats = layer.freeze_after_repeats.or(self.freeze_after_repeats);
         self.notify = layer.notify.clone().or(self.notify.take());
         self.test_command = layer.test_command.clone().or(self.test_command.take());
@@ -88,7 +107,20 @@ impl Settings {
             ("test_command", layer.test_command.take_if(|_| self.test_command.is_some()).is_some()),
             ("on_deny", layer.on_deny.take_if(|response| severity(*response) < on_deny).is_some()),
             ("approved", layer.approved.drain(..).count() > 0),
-            ("bulk_delete", layer.bulk_delete.take_if(|limit| *limit > self.bulk_delete).is_some()),
+            (
+                "bulk_delete",
+                layer.bulk_delete.take_if(|limit| *limit > self.bulk_limit(|| 0)).is_some(),
+            ),
+            (
+                "max_processes",
+                layer
+                    .max_processes
+                    .take_if(|limit| {
+                        self.max_processes != 0 && !(1..=self.max_processes).contains(limit)
+                    })
+                    .is_some(),
+            ),
+            ("min_free_mb", layer.min_free_mb.take_if(|limit| *limit < self.min_free_mb).is_some()),
             (
                 "on_guard_loss",
                 layer.on_guard_loss.take_if(|choice| *choice == GuardLoss::Open).is_some(),

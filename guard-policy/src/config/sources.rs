@@ -10,7 +10,7 @@ use super::rights::{OwnRights, Rights};
 use super::trust::{Approval, TrustStore, Untrusted};
 use crate::digest::digest;
 use crate::text::Text;
-use crate::{Error, Options, Person, Verdict, WorkflowFile, workflow_paths};
+use crate::{Error, Grant, Options, Person, Verdict, WorkflowFile, workflow_paths};
 
 /// A project keeps its policy under this name, in its root.
 pub const PROJECT_FILE: &str = ".guard-ebpf.toml";
@@ -94,6 +94,8 @@ pub struct Sources {
     person: Person,
     pub(crate) layers: Vec<Layer>,
     pub(crate) approvals: Vec<Approval>,
+    #[serde(default)]
+    pub(crate) grants: Vec<Grant>,
     pub(crate) workflows: Vec<WorkflowFile>,
 }
 
@@ -101,7 +103,14 @@ impl Sources {
     /// Returns the built-in packs alone.
     pub fn built_in(options: &Options, person: &Person) -> Self {
         let (options, person) = (options.clone(), person.clone());
-        Self { options, person, layers: Vec::new(), approvals: Vec::new(), workflows: Vec::new() }
+        Self {
+            options,
+            person,
+            layers: Vec::new(),
+            approvals: Vec::new(),
+            grants: Vec::new(),
+            workflows: Vec::new(),
+        }
     }
 
     /// Reads every file with the caller's own rights, which must be no more than the person's.
@@ -158,6 +167,7 @@ impl Sources {
             fresh.layers.extend(self.project_layers(&loader, project, &store, versions)?);
         }
         fresh.layers.extend(loader.flags(options)?);
+        fresh.grants = store.grants_for(&options.projects);
         fresh.approvals = store.approvals_for(&options.projects);
         Ok(fresh)
     }

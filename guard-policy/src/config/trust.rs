@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{lock, replace};
 use crate::bytes::{path_bytes, read_start};
-use crate::{Error, Person, Scope};
+use crate::{Error, Grant, Person, Scope};
 
 const VERSION: u32 = 1;
 const LARGEST_STORE: u64 = 64 << 20;
@@ -90,6 +90,9 @@ pub struct TrustStore {
     pins: BTreeMap<String, String>,
     #[serde(default)]
     approvals: Vec<Approval>,
+    /// What the file guard lets the sessions of each project do.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    grants: BTreeMap<String, Vec<Grant>>,
 }
 
 impl TrustStore {
@@ -177,11 +180,17 @@ impl TrustStore {
         self.pins.insert(stored(path_bytes(file)), digest.to_owned());
     }
 
-    /// Drops the pins and standing approvals of a project.
+    /// Drops the pins, standing approvals and grants of a project.
     pub fn forget(&mut self, project: &Path) {
         let project = stored(path_bytes(project));
         self.pins.retain(|file, _| !Path::new(file).starts_with(&project));
         self.approvals.retain(|approval| approval.project != project);
+        self.grants.remove(&project);
+    }
+
+    pub(crate) fn grants_for(&self, projects: &[PathBuf]) -> Vec<Grant> {
+        let of_project = |project: &PathBuf| self.grants.get(&stored(path_bytes(project)));
+        projects.iter().filter_map(of_project).flatten().cloned().collect()
     }
 
     pub(crate) fn approvals_for(mut self, projects: &[PathBuf]) -> Vec<Approval> {
@@ -205,6 +214,16 @@ pub fn remember_approval(
     TrustStore::update(person, |store| {
         if !store.approvals.contains(&approval) {
             store.approvals.push(approval);
+        }
+    })
+}
+
+/// Stores a grant for all sessions of this project.
+pub fn remember_grant(person: &Person, project: &Path, grant: Grant) -> Result<(), Error> {
+    TrustStore::update(person, |store| {
+        let grants = store.grants.entry(stored(path_bytes(project))).or_default();
+        if !grants.contains(&grant) {
+            grants.push(grant);
         }
     })
 }

@@ -55,18 +55,22 @@ impl Policy {
             && !path.starts_with("/dev/shm")
             && !is_disk
             && !real.is_file();
-        let (rule, what, setting) = match workspace.map().area(&real) {
+        let closed = |refusal: FileRefusal| Decision {
+            closed_path: Some(real.clone()),
+            ..refusal.decision(&real, &real)
+        };
+        let map = workspace.map();
+        let (rule, what, setting) = match map.area(&real) {
             _ if is_stream => return Decision::plain(Verdict::Allow),
             Area::Hidden => ("files.hidden", "is hidden", "readable"),
             Area::Protected if access == Access::Write => {
                 ("files.protected", "is protected", "writable")
             }
-            Area::Outside if access == Access::Write => {
-                ("files.outside", "is outside the project", "writable")
+            Area::Outside if access == Access::Write && !map.is_in_future_tool_folder(&real) => {
+                return closed(FileRefusal::Place(Class::Outside));
             }
             Area::ToolState(_) if access == Access::Write && workspace.is_unwritable(&real) => {
-                let shown = real.display().to_string();
-                return FileRefusal::Uncovered(Class::ToolState).decision(&shown, &shown);
+                return closed(FileRefusal::Uncovered(Class::ToolState));
             }
             _ => return Decision::plain(Verdict::Allow),
         };

@@ -1,13 +1,18 @@
 //! What the judge does for git besides applying rules: aliases, effects and the ledger.
 
+use std::path::PathBuf;
+
 use bstr::{BString, ByteSlice};
 
 use super::{Findings, Judge};
 use crate::bytes::among;
 use crate::checks::RuleInput;
+use crate::checks::git::edits::parent_verb;
 use crate::checks::git::refs::{named_stash, persons_files};
 use crate::checks::git::{Git, locate, setting};
 use crate::context::{ExecContext, Site};
+use crate::repo::folders;
+use crate::workspace::Area;
 use crate::{Effect, LedgerUpdate};
 
 /// Git ignores an alias with one of these names, so no configuration need be read for them.
@@ -33,6 +38,7 @@ impl Judge<'_> {
         match verb {
             _ if input.arguments.has("dry-run") || input.arguments.has("help") => {}
             b"push" => input.effect(Effect::Pushes),
+            b"receive-pack" => self.receive_push(input),
             // `git gc` and `git maintenance` start these.
             b"repack" | b"prune" => input.effect(Effect::DropsObjects),
             _ => {}
@@ -51,10 +57,24 @@ impl Judge<'_> {
             (b"stash", Some(b"pop" | b"apply"), word) if !input.context.foresee => {
                 self.expect_stash(input, word)
             }
+            (b"stash", Some(b"store"), Some(word)) => self.remember_backup(input, word),
             (b"stash", Some(b"branch"), _) if !input.context.foresee => {
                 self.expect_stash(input, input.arguments.word(3))
             }
             _ => {}
+        }
+    }
+
+    /// A bare repository on this machine is a remote like any other. The push itself has been judged.
+    fn receive_push(&self, input: &RuleInput) {
+        let Some(word) = input.arguments.word(1) else { return };
+        let named = [word.to_vec(), [word, b".git"].concat()].map(|word| locate(input, &word));
+        let is_bare =
+            |folder: &PathBuf| folders::is_git_folder(folder) && !folder.ends_with(".git");
+        if let Some(folder) = named.into_iter().flatten().find(is_bare)
+            && self.workspace.map().area(&folder) == Area::Outside
+        {
+            input.effect(Effect::ReceivesPush(folder));
         }
     }
 
@@ -68,10 +88,7 @@ impl Judge<'_> {
             place.kind == crate::PlaceKind::GitFolder
                 && git.repo.folders.git.starts_with(&place.path)
         };
-        let is_closed = matches!(
-            map.area(&path),
-            crate::workspace::Area::Protected | crate::workspace::Area::Hidden
-        );
+        let is_closed = matches!(map.area(&path), Area::Protected | Area::Hidden);
         if is_empty
             && !is_closed
             && map.places.iter().any(is_git_folder)
@@ -87,6 +104,15 @@ impl Judge<'_> {
         let files = named_stash(&git, word).and_then(|stash| persons_files(&git, stash).ok());
         let paths = files.unwrap_or_default().iter().map(|(name, _)| git.repo.path(name)).collect();
         self.ledger.plan(LedgerUpdate::ExpectPersonsWork(paths));
+    }
+
+    /// lint-staged backs the working tree up so. Git itself stores work that it has taken away.
+    fn remember_backup(&self, input: &RuleInput, word: &[u8]) {
+        if parent_verb(input.policy, input.context).is_none()
+            && let Some(stash) = Git::open(input).ok().and_then(|git| git.repo.commit_of(word))
+        {
+            self.ledger.plan(LedgerUpdate::RememberBackup(stash));
+        }
     }
 
     /// The commands that `rebase --exec` and `bisect run` start.

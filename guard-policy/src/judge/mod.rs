@@ -181,6 +181,13 @@ impl<'a> Judge<'a> {
             self.launched_questions.borrow_mut().push(decision.clone());
         }
         effects.append(&mut decision.effects);
+        // Nobody is invited to open what an agent wants to delete.
+        if decision.verdict == Verdict::Deny
+            && !effects.iter().any(|effect| matches!(effect, Effect::DeletesJudged(_)))
+        {
+            decision.closed_path =
+                decision.closed_path.or_else(|| effects.iter().find_map(Effect::opened_path));
+        }
         let may_open = decision.verdict == Verdict::Ask || decision.covers_children;
         effects.retain(|effect| may_open || !effect.needs_approval());
         (Decision { effects, ..decision }, is_wrapper)
@@ -296,6 +303,7 @@ impl<'a> Judge<'a> {
         let in_force = |action| overrides.apply(&rule.pack, &rule.id, action);
         let usual = in_force(entry.action)?;
         let mut scope = Scope::default();
+        let mut instead = entry.instead.clone();
         let (verdict, loss) = match rule.check {
             None => (usual, None),
             Some(check) => {
@@ -313,6 +321,9 @@ impl<'a> Judge<'a> {
                     scope.add_loss(loss.kind, &loss.extent);
                     scope.add_inputs(&loss.inputs);
                 }
+                if let Some((usual, advice)) = instead.as_mut().zip(losses.first()?.advice) {
+                    *usual = format!("{usual} {advice}");
+                }
                 let texts: Vec<&str> = losses.iter().map(|loss| loss.text.as_str()).collect();
                 (verdict(losses.first()?), Some(texts.join("; ")))
             }
@@ -329,7 +340,7 @@ impl<'a> Judge<'a> {
         Some(Decision {
             scope,
             source: Some(rule.source.clone()),
-            instead: entry.instead.clone().filter(|_| verdict != Verdict::Allow),
+            instead: instead.filter(|_| verdict != Verdict::Allow),
             loss: loss.filter(|_| verdict != Verdict::Allow),
             response: overrides.response(&rule.pack, &rule.id).or(entry.response),
             ..Decision::by(&rule.id, verdict, &entry.reason)

@@ -36,6 +36,8 @@ pub enum CheckKind {
     GitRefs,
     GitHistory,
     GitElsewhere,
+    GitPushForces,
+    GitPushDeletes,
     GitPushConfig,
     GitLease,
     Sql,
@@ -55,6 +57,7 @@ pub enum CheckKind {
     Confirms,
     OnlyReads,
     SystemPython,
+    StartsAgent,
 }
 
 /// A question beyond a command's words, on which a rule can depend.
@@ -111,6 +114,8 @@ static CHECKS: &[Check] = &[
     state("git-refs", CheckKind::GitRefs, "no other reference holds the person's commits"),
     state("git-history", CheckKind::GitHistory, "the repository is not a disposable one"),
     state("git-elsewhere", CheckKind::GitElsewhere, "the repository is outside the project"),
+    state("git-push-forces", CheckKind::GitPushForces, "the remote branch is not one that sessions made and alone pushed to"),
+    state("git-push-deletes", CheckKind::GitPushDeletes, "it deletes anything but a merged branch, or one that sessions made"),
     state("git-push-config", CheckKind::GitPushConfig, "the remote is configured to mirror or to force"),
     state("git-lease", CheckKind::GitLease, "the branch is a main branch or somebody else's"),
     words("sql", CheckKind::Sql, "a statement drops, truncates, or deletes or updates every row"),
@@ -130,6 +135,7 @@ static CHECKS: &[Check] = &[
     words("confirms", CheckKind::Confirms, "its input answers yes"),
     words("only-reads", CheckKind::OnlyReads, "no option makes it write a file or run a program"),
     state("system-python", CheckKind::SystemPython, "it does not run in a virtual environment"),
+    words("starts-agent", CheckKind::StartsAgent, "it is the agent itself, and not a helper that shares its program file"),
 ];
 
 pub fn named(name: &str) -> Result<&'static Check, String> {

@@ -18,6 +18,8 @@ const MOST_RUNNERS: usize = 4;
 #[serde(try_from = "String", into = "String")]
 pub struct CommandPattern {
     text: String,
+    /// It begins with `!`, and takes what it matches out of its list.
+    is_exception: bool,
     program: String,
     arguments: Vec<String>,
 }
@@ -28,6 +30,8 @@ impl TryFrom<String> for CommandPattern {
     fn try_from(text: String) -> Result<Self, String> {
         // Claude Code writes a prefix as `git push:*`, and npm has scripts such as `test:*`.
         let words = text.strip_suffix(":*").filter(|_| !text.contains(" run ")).unwrap_or(&text);
+        let (is_exception, words) =
+            words.strip_prefix('!').map_or((false, words), |rest| (true, rest));
         let mut arguments = shlex::split(words).ok_or(format!("`{text}` has an open quote"))?;
         if arguments.is_empty() || arguments.len() > MOST_WORDS {
             return Err(format!("the command `{text}` must have 1 to {MOST_WORDS} words"));
@@ -38,7 +42,7 @@ impl TryFrom<String> for CommandPattern {
             return Err(format!("`{text}` is shell text, not one command: put it in a script"));
         }
         let program = base_name(program.as_bytes()).to_str_lossy().into_owned();
-        Ok(Self { text, program, arguments })
+        Ok(Self { text, is_exception, program, arguments })
     }
 }
 
@@ -106,6 +110,10 @@ impl<'a> Reading<'a> {
 }
 
 impl CommandPattern {
+    pub(crate) fn is_exception(&self) -> bool {
+        self.is_exception
+    }
+
     /// Whether the command starts with these words. Options between them are passed over.
     pub(crate) fn matches(&self, readings: &[Reading]) -> bool {
         readings.iter().any(|reading| {
@@ -169,5 +177,6 @@ fn tidy_path(word: &[u8]) -> &[u8] {
 }
 
 pub fn any_matches(patterns: &[CommandPattern], readings: &[Reading]) -> bool {
-    patterns.iter().any(|pattern| pattern.matches(readings))
+    let mut matching = patterns.iter().filter(|pattern| pattern.matches(readings)).peekable();
+    matching.peek().is_some() && matching.all(|pattern| !pattern.is_exception)
 }

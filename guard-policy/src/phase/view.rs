@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{CommandSet, Transition};
+use super::pattern::CommandPattern;
 use super::run::Run;
 
 /// A view describes the current phase for agents and people.
@@ -119,8 +120,22 @@ impl Run {
     fn describe(&self, set: &CommandSet) -> String {
         let example = self.test_commands().first().map(|command| format!(" (`{command}`)"));
         let tests = set.tests.then(|| format!("test runs{}", example.unwrap_or_default()));
-        let patterns = set.patterns.iter().map(|pattern| format!("`{pattern}`"));
-        tests.into_iter().chain(patterns).collect::<Vec<_>>().join(", ")
+        let (exceptions, patterns): (Vec<_>, Vec<_>) =
+            set.patterns.iter().partition(|pattern| pattern.is_exception());
+        let quoted =
+            |pattern: &CommandPattern| format!("`{}`", pattern.to_string().trim_start_matches('!'));
+        let list = tests
+            .into_iter()
+            .chain(patterns.into_iter().map(quoted))
+            .collect::<Vec<_>>()
+            .join(", ");
+        if exceptions.is_empty() {
+            return list;
+        }
+        format!(
+            "{list} (other than {})",
+            exceptions.into_iter().map(quoted).collect::<Vec<_>>().join(", ")
+        )
     }
 
     /// A sentence on the events that lead on.

@@ -151,6 +151,14 @@ impl Repo {
         })
     }
 
+    /// How many files the index has below a folder.
+    pub fn count_tracked(&self, folder: &Path) -> usize {
+        let (Some(name), Ok(index)) = (self.name(folder), self.index()) else { return 0 };
+        let is_below =
+            |entry: &&gix::index::Entry| as_path(entry.path(index)).starts_with(as_path(name));
+        index.entries().iter().filter(is_below).count()
+    }
+
     pub fn is_merging(&self) -> bool {
         let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "SQUASH_MSG"];
         marks

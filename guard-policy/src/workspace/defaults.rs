@@ -1,6 +1,6 @@
 //! The default places and the well-known names of build output, from `defaults.toml`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -8,10 +8,8 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Place, PlaceKind};
-use crate::bytes::{base_name, file_name, real_path, wildcard};
-use crate::options::expand;
-use crate::{Person, Profile};
+use crate::bytes::{base_name, file_name, wildcard};
+use crate::{PlaceKind, Profile};
 
 /// Names that may begin or end with a `*`, separated by white space.
 #[derive(Deserialize)]
@@ -25,6 +23,10 @@ impl From<String> for Names {
 }
 
 impl Names {
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
     pub fn has(&self, name: &[u8]) -> bool {
         self.0.iter().map(String::as_bytes).any(|own| match own {
             [b'*', middle @ .., b'*'] => name.contains_str(middle),
@@ -51,8 +53,13 @@ pub struct Defaults {
     runtime: Names,
     toolchains: Names,
     agents: Names,
+    signs_of_agents: Names,
     editors: Names,
     tool_state: Names,
+    tool_parents: Names,
+    runs_at_login: Names,
+    pub drafts: Names,
+    pub moved_by: BTreeMap<String, String>,
     agent_settings: Names,
     pub secrets: Names,
     pub logins: Names,
@@ -95,15 +102,16 @@ impl Defaults {
         self.evidence_inside.has(name)
     }
 
-    /// Whether a tool's folder is an agent's. One that a symlink has moved may lack the dot.
+    /// Whether a tool's folder is an agent's, also where it has been moved to another name.
     pub fn is_agents(&self, folder: &Path) -> bool {
-        let undotted = |name: &[u8]| name.strip_prefix(b".").unwrap_or(name).to_vec();
         let is_named =
-            |agent: &String| undotted(base_name(agent.as_bytes())) == undotted(file_name(folder));
-        self.agents.0.iter().any(is_named)
+            |agent: &str| undotted(base_name(agent.as_bytes())) == undotted(file_name(folder));
+        self.agents.iter().any(is_named)
+            || self.signs_of_agents.iter().any(|sign| folder.join(sign).exists())
     }
 
-    pub fn places(&self, person: &Person, profile: Profile) -> Vec<Place> {
+    /// Each list of places, with its kind.
+    pub fn groups(&self, profile: Profile) -> Vec<(&Names, PlaceKind)> {
         let mut groups = vec![
             (&self.disposable, PlaceKind::Disposable),
             (&self.runtime, PlaceKind::Writable),
@@ -115,47 +123,20 @@ impl Defaults {
             (&self.protected, PlaceKind::Protected),
             (&self.hidden, PlaceKind::Hidden),
         ];
-        if profile == Profile::Strict {
-            groups.push((&self.strict_readable, PlaceKind::Readable));
-            groups.push((&self.strict_hidden, PlaceKind::Hidden));
-        }
-        let person = Person { home: real_path(&person.home, true), ..person.clone() };
-        let named =
-            groups.iter().flat_map(|(names, kind)| names.0.iter().map(|name| (name, *kind)));
-        let mut known = RealPaths::default();
-        named.filter_map(|(name, kind)| place(name, kind, &person, &mut known)).collect()
-    }
-}
-
-/// `real_path` for many paths that share folders. Every hook call resolves all the defaults.
-#[derive(Default)]
-struct RealPaths(HashMap<PathBuf, PathBuf>);
-
-impl RealPaths {
-    fn of(&mut self, path: &Path, follow: bool) -> PathBuf {
-        let Some((folder, name)) = path.parent().zip(path.file_name()) else {
-            return real_path(path, follow);
-        };
-        let real_folder = self.0.get(folder).cloned().unwrap_or_else(|| {
-            let real = self.of(folder, true);
-            self.0.insert(folder.to_owned(), real.clone());
-            real
+        groups.extend(match profile {
+            Profile::Standard => [
+                (&self.tool_parents, PlaceKind::ToolParent),
+                (&self.runs_at_login, PlaceKind::RunsAtLogin),
+            ],
+            Profile::Strict => [
+                (&self.strict_readable, PlaceKind::Readable),
+                (&self.strict_hidden, PlaceKind::Hidden),
+            ],
         });
-        let path = real_folder.join(name);
-        if follow && path.is_symlink() { real_path(&path, true) } else { path }
+        groups
     }
 }
 
-fn place(name: &str, kind: PlaceKind, person: &Person, known: &mut RealPaths) -> Option<Place> {
-    let stem = name.strip_suffix('*').unwrap_or(name);
-    let prefix = stem.len() < name.len();
-    let written = expand(stem, Path::new("/"), person);
-    let path = known.of(&written, !prefix);
-    // An agent may create a missing cache. As a symlink, that must not open the person's folders.
-    let visible = match path.strip_prefix(&person.home) {
-        Ok(rest) => !rest.as_os_str().as_encoded_bytes().starts_with(b"."),
-        Err(_) => person.home.starts_with(&path),
-    };
-    let opens = !matches!(kind, PlaceKind::Protected | PlaceKind::Hidden);
-    (!(opens && visible && path != written)).then_some(Place { path, kind, prefix })
+pub fn undotted(name: &[u8]) -> &[u8] {
+    name.strip_prefix(b".").unwrap_or(name)
 }

@@ -1,6 +1,7 @@
 //! The files around a session: which place a path lies in, and whose work a file is.
 
-mod defaults;
+mod default_places;
+pub(crate) mod defaults;
 mod ledger;
 pub mod output;
 mod places;
@@ -13,16 +14,19 @@ use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use self::ledger::{Ledger, LedgerEntry};
 use self::places::PlaceSettings;
 pub use self::places::{Area, GIT_HISTORY, Map};
 pub use self::protection::Protection;
 pub use self::view::LedgerView;
-use crate::bytes::is_in_temp;
-use crate::repo::Repos;
-use crate::{Change, Class, Person, Place, PlaceKind, Policy, Stamp};
+use crate::bytes::{among, file_name, is_in_temp};
+use crate::repo::{Repos, folders};
+use crate::{Change, Class, Person, Place, PlaceKind, Policy, Settings, Stamp};
+
+/// Without these files in its folder, git loses a worktree.
+const WORKTREE_FILES: &str = "HEAD index gitdir commondir";
 
 /// A workspace knows the places around a session, and which files are the sessions' work.
 /// Everything that reads the disk is to be called with the user's credentials. No lock is held
@@ -31,6 +35,8 @@ pub struct Workspace {
     layout: Mutex<Layout>,
     ledger: Mutex<Ledger>,
     uncovered: Mutex<BTreeSet<PathBuf>>,
+    /// How many files git tracked in the projects when that was first needed.
+    tracked_files: OnceLock<usize>,
 }
 
 struct Layout {
@@ -50,7 +56,12 @@ impl Workspace {
     pub fn new(policy: &Policy) -> Self {
         let settings = Arc::new(PlaceSettings::of(policy));
         let layout = Layout { settings, added: Vec::new(), nested: Vec::new(), map: None };
-        Self { layout: Mutex::new(layout), ledger: Mutex::default(), uncovered: Mutex::default() }
+        Self {
+            layout: Mutex::new(layout),
+            ledger: Mutex::default(),
+            uncovered: Mutex::default(),
+            tracked_files: OnceLock::new(),
+        }
     }
 
     /// Takes the places of a policy that was reloaded. Keeps the ledger and what was added.
@@ -102,6 +113,33 @@ impl Workspace {
         self.was_made(git) && storage.iter().flat_map(walkdir::WalkDir::new).flatten().all(is_own)
     }
 
+    /// Whether a path in a git folder is all the sessions' work: a submodule that they added, or a
+    /// note of theirs about a worktree.
+    pub(crate) fn is_own_history(&self, path: &Path) -> bool {
+        let map = self.map();
+        let is_in = |part: &str| map.own_git.iter().any(|git| path.starts_with(git.join(part)));
+        if is_in("worktrees") {
+            let is_note = path.ancestors().nth(2).is_some_and(|above| above.ends_with("worktrees"));
+            return is_note
+                && path.is_file()
+                && self.was_made(path)
+                && !among(file_name(path), WORKTREE_FILES);
+        }
+        let mut repositories = walkdir::WalkDir::new(path)
+            .into_iter()
+            .flatten()
+            .filter(|entry| folders::is_git_folder(entry.path()));
+        is_in("modules")
+            && path.is_dir()
+            && !path
+                .ancestors()
+                .skip(1)
+                .take_while(|above| !map.own_git.iter().any(|git| git == above))
+                .any(folders::is_git_folder)
+            && self.was_made(path)
+            && repositories.all(|git| self.is_own_repository(git.path()))
+    }
+
     /// Returns the places that `add_place` was given.
     pub fn added_places(&self) -> Vec<Place> {
         lock(&self.layout).added.clone()
@@ -141,6 +179,23 @@ impl Workspace {
             Area::Writable | Area::ToolState(_) => Class::ToolState,
             Area::Outside => Class::Outside,
         }
+    }
+
+    /// Returns how many of the person's project files may go within a minute.
+    pub fn bulk_limit(&self, settings: &Settings) -> u32 {
+        let count_tracked = || {
+            let settings = lock(&self.layout).settings.clone();
+            let mut repos = self.repos();
+            let count =
+                |root: &PathBuf| Some(repos.around(&root.join(".git"))?.count_tracked(root));
+            settings.projects.iter().filter_map(count).sum()
+        };
+        settings.bulk_limit(|| *self.tracked_files.get_or_init(count_tracked))
+    }
+
+    /// Returns whether a new tool may make its own folder at this path.
+    pub fn is_free_for_a_tool(&self, folder: &Path) -> bool {
+        self.map().is_free_for_a_tool(folder)
     }
 
     /// Does no I/O, and returns at once.

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::defaults::DEFAULTS;
+use super::default_places::default_places;
 use crate::bytes::{among, file_name, is_in_temp, real_path};
+use crate::grant::draft_prefixes;
 use crate::repo::folders;
 use crate::{Person, Place, PlaceKind, Policy, Profile};
 
@@ -33,6 +34,7 @@ pub struct PlaceSettings {
     pub projects: Vec<PathBuf>,
     profile: Profile,
     configured: Vec<Place>,
+    granted: Vec<PathBuf>,
 }
 
 impl PlaceSettings {
@@ -42,11 +44,12 @@ impl PlaceSettings {
             projects: policy.projects.clone(),
             profile: policy.settings().profile,
             configured: policy.places.clone(),
+            granted: policy.granted_paths.clone(),
         }
     }
 
     pub fn resolve(&self, added: &[Place]) -> Map {
-        let mut places = DEFAULTS.places(&self.person, self.profile);
+        let mut places = default_places(&self.person, &self.projects, self.profile);
         for project in &self.projects {
             places.push(Place::new(project.clone(), PlaceKind::Project));
             let Some(found) = folders::above(project) else { continue };
@@ -64,12 +67,22 @@ impl PlaceSettings {
             }
             places.extend([common, found.git].map(|git| Place::new(git, PlaceKind::GitFolder)));
         }
+        // A session may have put a symlink in the place of a granted file, so none is followed.
+        places
+            .extend(self.granted.iter().map(|path| Place::new(path.clone(), PlaceKind::Writable)));
         let real =
             |place: &Place| Place { path: real_path(&place.path, !place.prefix), ..place.clone() };
         places.extend(self.configured.iter().map(real));
         let is_git = |place: &&Place| place.kind == PlaceKind::GitFolder;
         let own_git = places.iter().filter(is_git).map(|place| place.path.clone()).collect();
         places.extend_from_slice(added);
+        let is_open_file = |place: &&Place| {
+            place.kind == PlaceKind::Writable && !place.prefix && !place.path.is_dir()
+        };
+        let drafts = places.iter().filter(is_open_file).flat_map(|file| draft_prefixes(&file.path));
+        let drafts: Vec<_> =
+            drafts.map(|path| Place { path, kind: PlaceKind::Draft, prefix: true }).collect();
+        places.extend(drafts);
         places.dedup();
         let home = real_path(&self.person.home, true);
         Map { places, projects: self.projects.clone(), own_git, home }
@@ -97,7 +110,11 @@ impl Map {
                     continue;
                 }
                 PlaceKind::Hidden if readable => continue,
-                PlaceKind::Scratch | PlaceKind::Unsaved => continue,
+                PlaceKind::Scratch
+                | PlaceKind::Unsaved
+                | PlaceKind::ToolParent
+                | PlaceKind::RunsAtLogin
+                | PlaceKind::Draft => continue,
                 PlaceKind::Hidden => Area::Hidden,
                 PlaceKind::Protected => Area::Protected,
                 PlaceKind::Project if self.projects.iter().any(|root| root == path) => {
@@ -110,10 +127,38 @@ impl Map {
                 PlaceKind::Disposable if self.is_home_in(&place.path, path) => Area::Outside,
                 PlaceKind::Disposable => Area::Disposable,
                 PlaceKind::Writable => Area::Writable,
-                PlaceKind::ToolState | PlaceKind::AgentSettings => Area::ToolState(&place.path),
+                PlaceKind::ToolState | PlaceKind::NewToolState | PlaceKind::AgentSettings => {
+                    Area::ToolState(&place.path)
+                }
             };
         }
         Area::Outside
+    }
+
+    /// Whether a new tool may make its own folder at this path.
+    pub fn is_free_for_a_tool(&self, folder: &Path) -> bool {
+        let is_parent = |place: &Place| {
+            place.kind == PlaceKind::ToolParent && folder.parent() == Some(&place.path)
+        };
+        let is_taken =
+            |place: &Place| place.kind != PlaceKind::Draft && place.path.starts_with(folder);
+        self.places.iter().any(is_parent)
+            && !self.places.iter().any(is_taken)
+            && self.area(folder) == Area::Outside
+    }
+
+    /// Whether the path would lie in a folder that a new tool has yet to make.
+    pub fn is_in_future_tool_folder(&self, path: &Path) -> bool {
+        let mut missing =
+            path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
+        missing.any(|folder| self.is_free_for_a_tool(folder))
+    }
+
+    /// Whether the session has made this folder for a tool.
+    pub fn is_new_tool_folder(&self, folder: &Path) -> bool {
+        self.places
+            .iter()
+            .any(|place| place.kind == PlaceKind::NewToolState && place.path == folder)
     }
 
     fn is_home_in(&self, place: &Path, path: &Path) -> bool {

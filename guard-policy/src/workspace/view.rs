@@ -22,6 +22,7 @@ impl Workspace {
                 LedgerUpdate::SettleOrigins => self.settle_origins(),
                 LedgerUpdate::RememberOwnContent => self.remember_own_content(),
                 LedgerUpdate::ExpectPersonsWork(files) => self.expect_persons_work(files),
+                LedgerUpdate::RememberBackup(stash) => _ = self.lock_ledger().blobs.insert(*stash),
             }
         }
     }

@@ -87,7 +87,7 @@ impl Home {
     }
 
     pub fn person(&self) -> Person {
-        Person { uid: 4242, home: self.path.clone() }
+        Person::new(4242, self.path.clone())
     }
 
     pub fn options(&self) -> Options {

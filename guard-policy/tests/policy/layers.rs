@@ -40,6 +40,7 @@ fn a_projects_file_only_tightens_until_it_is_trusted() {
     let home = Home::bare();
     home.write(USER_FILE, "default = 'ask'");
     home.write("project/allow.txt", "^make");
+    home.write("notes/b", "");
     let policy = "default = 'allow'
         lists = { deny = ['^deploy'], allow = ['^npm test'], allow_files = ['allow.txt'] }
         files = { writable = ['~/notes'], protected = ['LICENSE'] }

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod commands;
+mod daily_work;
 mod home;
 mod kept;
 mod layers;

@@ -250,3 +250,15 @@ fn only_a_stash_that_is_applied_makes_the_next_write_the_persons() {
         assert_eq!(guard.decide("git restore README.md").verdict, verdict);
     }
 }
+
+#[test]
+fn a_backup_stash_may_go_while_its_work_lives_on_in_the_working_tree() {
+    let home = Home::dirty();
+    let guard = home.guard();
+    let backup = String::from_utf8(home.shell(&home.project, "git stash create").stdout).unwrap();
+    guard.git(&format!("stash store -m backup {}", backup.trim()));
+    guard.append("app.py", "formatted");
+    guard.expect("allow git stash drop\nask git stash drop 1");
+    home.run("git checkout -q app.py");
+    guard.expect("ask git stash drop");
+}

@@ -1,6 +1,7 @@
 //! What an undo will do, and what it will not.
 
 mod git;
+pub mod step;
 mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -112,7 +113,11 @@ impl UndoPlan {
         } else {
             timeline.news_since(scope.moment).map(by_path).collect()
         };
-        let planning = Planning { scope, zones, differences };
+        Self::of_differences(Planning { scope, zones, differences })
+    }
+
+    pub fn of_differences(planning: Planning) -> Self {
+        let (scope, zones, timeline) = (planning.scope, planning.zones, planning.zones.timeline);
         let moved_on = git::trees_moved_on(&planning);
         let (mut plan, mut strays) = (Self::default(), strays(&planning.differences));
         for difference in planning
@@ -285,7 +290,7 @@ impl Action {
 }
 
 impl UndoScope {
-    fn covers(&self, path: &Path) -> bool {
+    pub fn covers(&self, path: &Path) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|given| path.starts_with(given))
     }
 

@@ -169,9 +169,9 @@ impl Recorder {
                         self.attempt(|recorder| recorder.look(true));
                         answer(&reply, self.pin().map_err(|error| error.to_string()));
                     }
-                    Request::Summary(reply) => {
+                    Request::CatchUp(reply) => {
                         self.attempt(Self::look_closely);
-                        answer(&reply, self.summary().ok().flatten());
+                        answer(&reply, ());
                     }
                     Request::Finish(reply) => {
                         let summary = self.finish();
@@ -229,7 +229,12 @@ impl Recorder {
     fn summary(&self) -> Result<Option<String>> {
         let timeline = Timeline::new(self.tracker.session.entries()?);
         let zones = Zones::new(&self.tracker.known, &timeline, &self.tracker.objects);
-        Ok(self.setup.header.projects.first().and_then(|root| report::summary(&zones, &root.0)))
+        Ok(self
+            .setup
+            .header
+            .projects
+            .first()
+            .and_then(|root| report::summary::text(&zones, &root.0)))
     }
 
     fn pin(&mut self) -> Result<()> {

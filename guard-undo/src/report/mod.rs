@@ -1,6 +1,7 @@
 //! Differences in the words of `changes`: deleted, changed, moved and added.
 
 pub mod git;
+pub mod summary;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::path::Path;
 use guard_sys::text;
 
 use self::git::Label;
-use crate::path_state::{Body, Nanos, PathState};
+use crate::path_state::{Body, PathState};
 use crate::timeline::Difference;
 use crate::tools;
 use crate::zones::{Zone, Zones};
@@ -247,55 +248,4 @@ impl Line<'_> {
         let note = self.note(root).map(|note| format!(" ({note})"));
         self.name(root) + &note.unwrap_or_default()
     }
-}
-
-/// A few lines for the end of `run`. Of the changes from outside, only deletions are news.
-pub fn summary(zones: &Zones, root: &Path) -> Option<String> {
-    const NAMED: usize = 5;
-    let mut lines = lines(zones.timeline.news_since(Nanos::MIN), zones, true);
-    lines.retain(|line| match line.section {
-        // Every agent adds a transcript.
-        Section::Tools => line.kind != Kind::Added,
-        section => {
-            line.difference.is_ours() || (section, line.kind) == (Section::Files, Kind::Deleted)
-        }
-    });
-    let heading = |line: &Line| match line.section {
-        Section::RunsLater => "will run as you".to_owned(),
-        Section::Files => line.word().to_owned(),
-        Section::Git => format!("git {}", line.word()),
-        Section::Tools => format!("{} in tools' folders", line.word()),
-    };
-    // What cannot be brought back must not hide behind "and 20 more".
-    lines.sort_by_key(|line| {
-        let kind = matches!(line.section, Section::Files | Section::Tools).then_some(line.kind);
-        (
-            line.section,
-            kind,
-            heading(line),
-            line.difference.then.and_then(PathState::uncovered).is_none(),
-        )
-    });
-    let name = |line: &Line| {
-        if line.section == Section::RunsLater { line.name(root) } else { line.name_and_note(root) }
-    };
-    let groups = lines.chunk_by(|one, other| heading(one) == heading(other));
-    let mut groups: Vec<_> =
-        groups.map(|group| (heading(&group[0]), group.iter().map(name).collect())).collect();
-    let pushes: Vec<String> =
-        git::pushes(zones, Nanos::MIN).into_iter().map(|push| push.text).collect();
-    if !pushes.is_empty() {
-        groups.push(("pushed".to_owned(), pushes));
-    }
-
-    let mut summary = String::from("changes in this session:\n");
-    for (heading, names) in &groups {
-        let named: Vec<String> =
-            names.iter().take(NAMED).map(|name| text::shorten(name, 120)).collect();
-        let more = names.len().saturating_sub(NAMED);
-        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-        summary += &format!("  {heading} {}: {}{more}\n", names.len(), named.join(", "));
-    }
-    summary += "`guard-ebpf changes` lists them, and `guard-ebpf undo` takes them back.";
-    (!groups.is_empty()).then_some(summary)
 }

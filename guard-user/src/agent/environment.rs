@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use guard_policy::Person;
 use guard_sys::account::Account;
 use guard_sys::process::{self, launch::runtime_folder};
 
@@ -74,6 +75,11 @@ impl Environment {
         if let Ok(path) = std::env::join_paths(path.iter().chain(&missing)) {
             self.0.insert("PATH".into(), path);
         }
+    }
+
+    /// The person whose tools have their folders where these variables say.
+    pub fn person(&self, account: &Account) -> Person {
+        Person::of(account).with_environment(|name| self.0.get(OsStr::new(name)).cloned())
     }
 
     pub fn program_folders(&self) -> Vec<PathBuf> {

@@ -152,7 +152,7 @@ fn canary_plan(project: &Path) -> Result<SessionPlan> {
     Ok(SessionPlan {
         origin: SessionOrigin::Canary,
         cgroup: None,
-        sources: Sources::read(&options, &Person { uid, home: home.clone() })?,
+        sources: Sources::read(&options, &Person::new(uid, home.clone()))?,
         account: Account { home, ..Account::with_uid(uid)? },
         invoker: None,
         mode: Mode::Enforce,

@@ -14,6 +14,7 @@ use guard_sys::state::refuse_if_guarded;
 use guard_sys::text::{inert, say};
 
 use super::policy_args::PolicyArgs;
+use crate::agent::environment::Environment;
 
 /// Set a project up: a policy file, instructions for agents, and their hooks
 #[derive(clap::Args)]
@@ -42,7 +43,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         refuse_if_guarded("change the agents' hooks")?;
     }
     let account = Account::invoking()?;
-    let status = account.act(|| args.set_up(&guard_policy::Person::of(&account)))??;
+    let person = Environment::of(&account).person(&account);
+    let status = account.act(|| args.set_up(&person))??;
     // A running session would otherwise put its agent's hooks back.
     if args.remove
         && !args.dry_run
@@ -72,12 +74,12 @@ impl Args {
     }
 
     fn set_up_folder(&self, top: &Path, options: &Options, person: &Person) -> Result<ExitCode> {
-        let agents = self.agents(top, &person.home);
+        let agents = self.agents(top, person);
         // The bare name also works in a colleague's checkout.
         let own_path = std::env::current_exe()?;
         let own_path = own_path.to_str().context("this program's path is not UTF-8")?;
         let program = if init::is_on_path("guard-ebpf") { "guard-ebpf" } else { own_path };
-        let setup = Setup { top, global: self.global, agents: &agents, program };
+        let setup = Setup { top, person, global: self.global, agents: &agents, program };
         if self.remove {
             self.carry_out(&setup.remove(self.agents.is_empty())?)?;
             return Ok(ExitCode::SUCCESS);
@@ -93,12 +95,14 @@ impl Args {
         }
         self.carry_out(&plan)?;
         let is_news = !self.dry_run && plan.changes().next().is_some();
-        for (agent, file) in [(Agent::Claude, "CLAUDE.md"), (Agent::Gemini, "GEMINI.md")] {
-            if is_news && !self.global && agents.contains(&agent) && !top.join(file).exists() {
-                say(&format!(
-                    "an agent that reads only {file} misses the instructions: create that file, and run init again"
-                ));
-            }
+        if is_news
+            && !self.global
+            && agents.contains(&Agent::Gemini)
+            && !top.join("GEMINI.md").exists()
+        {
+            say(
+                "Gemini CLI reads only GEMINI.md, and so misses the instructions: create that file, and run init again",
+            );
         }
         if agents.is_empty() {
             say("found no agent, so no hook is set: name one with --agent");
@@ -108,13 +112,13 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn agents(&self, top: &Path, home: &Path) -> Vec<Agent> {
+    fn agents(&self, top: &Path, person: &Person) -> Vec<Agent> {
         let found = |agent: &Agent| match (self.global, self.check) {
             _ if self.remove => true,
-            (true, _) => init::is_installed(*agent, home),
+            (true, _) => init::is_installed(*agent, person),
             // What a CI machine has installed says nothing about the project.
             (false, true) => init::is_used_in(*agent, top),
-            (false, false) => init::is_used_in(*agent, top) || init::is_installed(*agent, home),
+            (false, false) => init::is_used_in(*agent, top) || init::is_installed(*agent, person),
         };
         if self.agents.is_empty() {
             Agent::ALL.into_iter().filter(found).collect()

@@ -21,6 +21,7 @@ mod run;
 mod session_args;
 mod status;
 mod steer;
+pub mod summary;
 mod trust;
 mod trust_workflows;
 pub mod undo;
@@ -79,6 +80,7 @@ enum Command {
     Log(Box<log::Args>),
     Init(init::Args),
     Hook(hook::Args),
+    Summary(summary::Args),
     Changes(changes::Args),
     Undo(undo::Args),
     /// Write a session as one web page
@@ -115,6 +117,7 @@ impl Command {
             Self::Log(args) => log::run(*args),
             Self::Init(args) => init::run(args),
             Self::Hook(args) => hook::run(args),
+            Self::Summary(args) => summary::run(args),
             Self::Changes(args) => changes::run(args),
             Self::Undo(args) => undo::run(args),
             Self::Report(args) => report::run(args),

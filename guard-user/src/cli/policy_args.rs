@@ -9,7 +9,7 @@ use guard_policy::{Options, Person, Profile, Verdict, find_project, projects_aro
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
-    /// A folder that the agent works in; repeatable [default: the nearest with .git or AGENTS.md]
+    /// A folder that the agent works in; repeatable [default: the repository, else the nearest with AGENTS.md]
     #[arg(long, value_name = "DIR")]
     project: Vec<PathBuf>,
     /// A policy file, a TOML or YAML pack, or an agent's JSON permissions; repeatable

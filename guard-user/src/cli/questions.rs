@@ -9,7 +9,7 @@ use guard_protocol::Question;
 use guard_protocol::event::Answer;
 use guard_protocol::{Client, Reply, Request, ask_or_act_alone};
 use guard_sys::state::refuse_if_guarded;
-use guard_sys::text::{command_line, say, shorten};
+use guard_sys::text::{say, shorten};
 
 /// List the questions that wait for you
 #[derive(clap::Args)]
@@ -19,11 +19,21 @@ pub struct PendingArgs {
     json: bool,
 }
 
-/// Let a command run: the one that waits, or else its next identical attempt
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Which {
+    /// From `pending`
+    id: Option<u32>,
+    /// Every question that `pending` lists
+    #[arg(long)]
+    all: bool,
+}
+
+/// Allow what a question is about: the command that waits, its next attempt, or a refused change
 #[derive(clap::Args)]
 pub struct ApproveArgs {
-    /// From `pending`
-    id: u32,
+    #[command(flatten)]
+    which: Which,
     /// Only this once, which is the default
     #[arg(long, group = "scope")]
     once: bool,
@@ -35,11 +45,11 @@ pub struct ApproveArgs {
     always: bool,
 }
 
-/// Refuse a command that asked
+/// Refuse what a question is about
 #[derive(clap::Args)]
 pub struct RejectArgs {
-    /// From `pending`
-    id: u32,
+    #[command(flatten)]
+    which: Which,
     /// What to tell the agent
     #[arg(conflicts_with = "message")]
     words: Vec<String>,
@@ -49,7 +59,7 @@ pub struct RejectArgs {
 }
 
 pub fn pending(args: PendingArgs) -> Result<ExitCode> {
-    let questions = exchange(&Request::Pending, offline::questions)?;
+    let questions = open()?;
     let mut out = std::io::stdout().lock();
     for question in &questions {
         if args.json {
@@ -77,26 +87,46 @@ pub fn approve(args: ApproveArgs) -> Result<ExitCode> {
     } else {
         Answer::Once
     };
-    give(args.id, answer)
+    give(&args.which, &answer)
 }
 
 pub fn reject(args: RejectArgs) -> Result<ExitCode> {
     const LONGEST_MESSAGE: usize = 2000;
     let message = args.message.or(Some(args.words.join(" "))).filter(|text| !text.is_empty());
-    give(args.id, Answer::Rejected { message: message.map(|text| shorten(&text, LONGEST_MESSAGE)) })
+    give(
+        &args.which,
+        &Answer::Rejected { message: message.map(|text| shorten(&text, LONGEST_MESSAGE)) },
+    )
 }
 
-fn give(id: u32, answer: Answer) -> Result<ExitCode> {
+/// The caller's questions that have no answer.
+pub fn open() -> Result<Vec<Question>> {
+    exchange(&Request::Pending, offline::questions)
+}
+
+fn give(which: &Which, answer: &Answer) -> Result<ExitCode> {
+    if let Some(id) = which.id {
+        return give_one(id, answer).map(|()| ExitCode::SUCCESS);
+    }
+    let (questions, mut status) = (open()?, ExitCode::SUCCESS);
+    if questions.is_empty() {
+        say("there are no open questions");
+    }
+    for question in questions {
+        if let Err(error) = give_one(question.id, answer) {
+            say(&format!("question {}: {error:#}", question.id));
+            status = ExitCode::from(super::FAILED);
+        }
+    }
+    Ok(status)
+}
+
+fn give_one(id: u32, answer: &Answer) -> Result<()> {
     let request = Request::Answer { question: id, answer: answer.clone() };
     for question in exchange(&request, || Ok(vec![offline::answer(id, answer.clone())?]))? {
-        let outcome = match (answer.approves(), question.waiting) {
-            (true, true) => "approved",
-            (true, false) => "approved for its next attempt",
-            (false, _) => "rejected",
-        };
-        say(&format!("{outcome}: {}", shorten(&command_line(&question.argv), 200)));
+        say(&question.outcome(answer));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn exchange(

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use guard_agents::daemons;
 use guard_protocol::{SessionOrigin, SessionPlan};
 use guard_sys::account::Account;
 use guard_sys::text::say;
@@ -32,8 +33,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if plan.account.uid == 0 {
         say("the agent will run as root, which can switch the guard off: add --user NAME");
     }
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env_clear().envs(environment.0);
+    let started = daemons::without_daemon(args.command.clone());
+    let mut command = Command::new(&started[0]);
+    command.args(&started[1..]).env_clear().envs(environment.0).envs(daemons::VARIABLES);
     let words = args.command.iter().map(|word| word.as_bytes().into()).collect();
     agent::run(SessionPlan { command: words, ..plan }, command).map(ExitCode::from)
 }

@@ -43,7 +43,7 @@ impl SessionArgs {
     ) -> Result<SessionPlan> {
         guard_sys::state::refuse_if_guarded("start a session")?;
         guard_sys::cgroup::root()?;
-        let person = guard_policy::Person::of(&account);
+        let person = environment.person(&account);
         let mut options = self.policy.options(&std::env::current_dir()?, &person)?;
         for project in &options.projects {
             ensure!(

@@ -101,6 +101,8 @@ impl View {
     }
 
     fn refresh(&mut self) {
+        let waited: Vec<u32> =
+            self.questions().iter().filter(|known| known.waiting).map(|known| known.id).collect();
         self.questions =
             match Client::connect().and_then(|mut client| client.call(&Request::Pending)) {
                 Ok(Reply::Questions(mut questions)) => {
@@ -112,8 +114,16 @@ impl View {
                 }
                 _ => None,
             };
-        if self.position().is_none() {
-            self.show(0);
+        // The next key is meant for a command that has just begun to wait, and not for an old question.
+        let shows_old = self.position().is_some_and(|at| !self.questions()[at].waiting);
+        let new = self
+            .questions()
+            .iter()
+            .position(|question| question.waiting && !waited.contains(&question.id));
+        match new.filter(|_| shows_old && self.message.is_none()) {
+            Some(at) => self.show(at),
+            None if self.position().is_none() => self.show(0),
+            None => {}
         }
     }
 
@@ -166,17 +176,20 @@ impl View {
     }
 
     fn answer(&mut self, answer: Answer) {
+        // A command may have begun to wait since the last look.
+        self.refresh();
         let Some((question, _)) = self.shown.filter(|shown| shown.1.elapsed() >= READING_TIME)
         else {
             return;
         };
-        let verb = if answer.approves() { "approved" } else { "rejected" };
-        let sent = Client::connect()
-            .and_then(|mut client| client.call(&Request::Answer { question, answer }));
-        self.outcome = sent.map_or_else(
-            |error| guard_sys::text::inert(format!("{error:#}")),
-            |_| format!("Question {question} is {verb}."),
-        );
+        let request = Request::Answer { question, answer: answer.clone() };
+        self.outcome = match Client::connect().and_then(|mut client| client.call(&request)) {
+            Ok(Reply::Questions(ref answered)) if let [answered] = &answered[..] => {
+                format!("Question {question} is {}", answered.outcome(&answer))
+            }
+            Ok(_) => String::new(),
+            Err(error) => guard_sys::text::inert(format!("{error:#}")),
+        };
         self.refresh();
     }
 }

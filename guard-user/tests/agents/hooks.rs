@@ -48,12 +48,50 @@ fn an_agent_that_cannot_ask_is_refused() {
     let rig = Rig::new();
     for agent in AGENTS {
         let reply = rig.shell(agent, "git reset --hard");
-        assert_eq!(
-            decision(&reply),
-            if matches!(agent, "codex" | "opencode") { "deny" } else { "ask" }
-        );
+        let expected = match agent {
+            "codex" | "gemini" | "opencode" => "deny",
+            "antigravity" => "force_ask",
+            _ => "ask",
+        };
+        assert_eq!(decision(&reply), expected);
         assert!(reply.to_string().contains("app.py"), "{reply}");
     }
+    let skipping = json!({"permission_mode": "bypassPermissions", "cwd": rig.project,
+        "tool_name": "Bash", "tool_input": {"command": "git reset --hard"}});
+    assert_eq!(decision(&rig.hook("claude", &skipping)), "deny");
+}
+
+#[test]
+fn the_tools_of_programs_that_share_claude_codes_settings_are_read() {
+    let rig = Rig::new();
+    rig.write(".guard-ebpf.toml", "[files]\nhidden = ['secrets']\n");
+    for (path, expected) in [("new.txt", "none"), ("secrets/key", "deny")] {
+        let patch = format!("*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch");
+        for (tool, input) in [
+            ("Edit", json!(patch)),
+            ("Grep", json!({"pattern": "a", "paths": ["app.py", path]})),
+            ("insert_edit_into_file", json!({"filePath": path})),
+            (
+                "multi_replace_string_in_file",
+                json!({"replacements": [{"filePath": "app.py"}, {"filePath": path}]}),
+            ),
+            ("create_and_run_task", json!({"task": {"command": "touch", "args": [path]}})),
+        ] {
+            assert_eq!(decision(&rig.tool("claude", tool, input)), expected, "{tool} {path}");
+        }
+    }
+    assert_eq!(decision(&rig.tool("claude", "Monitor", json!({"ws": "ws://localhost:1"}))), "none");
+}
+
+#[test]
+fn the_project_of_codex_is_where_it_was_started() {
+    let rig = Rig::new();
+    let transcript = rig.home.join("rollout.jsonl");
+    std::fs::write(&transcript, format!("{}\n{{", json!({"payload": {"cwd": rig.project}})))
+        .unwrap();
+    let call = json!({"transcript_path": transcript, "cwd": rig.home.join("Documents"),
+        "tool_name": "Bash", "tool_input": {"command": "echo x >new.txt"}});
+    assert_eq!(decision(&rig.hook("codex", &call)), "deny");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::rig::{AGENTS, Rig};
+use crate::rig::{AGENTS, PROGRAM, Rig};
 
 const SETTINGS: &str = "{\n\t// mine\n\t\"z\": 1,\n\t\"hooks\": {\n\t\t\"PreToolUse\": [\n\t\t\t\
     {\"matcher\": \"Bash\", \"hooks\": [{\"type\": \"command\", \"command\": \"lint\"}]}\n\t\t]\n\t}\n}\n";
@@ -61,17 +61,18 @@ fn only_the_agents_that_are_found_get_hooks() {
 }
 
 #[test]
-fn the_installed_hook_refuses_also_when_the_program_is_gone() {
+fn without_the_program_a_teammate_works_on_and_the_persons_own_hook_refuses() {
     let rig = Rig::new();
-    rig.ok("init --agent claude");
-    let settings: Value = serde_json::from_str(&rig.read(".claude/settings.json")).unwrap();
-    let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    let input = json!({"tool_name": "Bash", "tool_input": {"command": "rm -rf ~"}}).to_string();
-    assert!(rig.start("sh", &["-c", command], input.as_bytes()).stdout.contains("\"deny\""));
-    assert_eq!(
-        rig.start("sh", &["-c", &command.replace("guard-ebpf hook", "gone hook")], b"").status,
-        2
-    );
+    for (flags, folder, status) in [("", ".", 0), (" --global", "..", 2)] {
+        rig.ok(&format!("init --agent claude{flags}"));
+        let settings = rig.read(&format!("{folder}/.claude/settings.json"));
+        let settings: Value = serde_json::from_str(&settings).unwrap();
+        let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+        let input = json!({"tool_name": "Bash", "tool_input": {"command": "rm -rf ~"}}).to_string();
+        assert!(rig.start("sh", &["-c", command], input.as_bytes()).stdout.contains("\"deny\""));
+        let gone = rig.start("sh", &["-c", &command.replace(PROGRAM, "/gone")], b"");
+        assert_eq!((gone.status, gone.stdout.as_str()), (status, ""));
+    }
     assert!(rig.read(".mcp.json").contains("\"mcp\""));
 }
 
@@ -162,4 +163,24 @@ fn links_stay_links_and_do_not_lead_out() {
     link("../Documents/thesis.txt", "GEMINI.md");
     assert_eq!(rig.run("init").status, 2);
     assert_eq!(rig.read("../Documents/thesis.txt"), "thesis");
+}
+
+#[test]
+fn a_global_set_up_goes_where_variables_have_moved_the_agents() {
+    let rig = Rig::new();
+    let moved = ["CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"];
+    let mut words = moved.map(|name| format!("{name}={}/{name}", rig.home.display())).to_vec();
+    words.extend(format!("{PROGRAM} init --global {}", every_agent()).split(' ').map(String::from));
+    let ran = rig.start("env", &words.iter().map(String::as_str).collect::<Vec<_>>(), b"");
+    assert_eq!(ran.status, 0, "{}", ran.said);
+    for file in [
+        "CODEX_HOME/hooks.json",
+        "CLAUDE_CONFIG_DIR/settings.json",
+        "CLAUDE_CONFIG_DIR/.claude.json",
+        "GEMINI_CLI_HOME/.gemini/settings.json",
+        "XDG_CONFIG_HOME/opencode/plugins/guard-ebpf.js",
+    ] {
+        assert!(rig.read(&format!("../{file}")).contains("guard-ebpf"), "{file}");
+    }
+    assert!(!rig.home.join(".codex").exists() && !rig.home.join(".claude").exists());
 }

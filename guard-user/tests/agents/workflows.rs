@@ -93,7 +93,7 @@ fn hooks_skip_the_agents_question_for_trusted_steps_alone() {
         AGENTS.map(|agent| rig.shell(agent, "cd . && git add . && git commit -m 'Say hello'"));
     assert_eq!(
         replies.each_ref().map(decision),
-        ["allow", "none", "allow", "allow", "auto_approve", "none"]
+        ["allow", "none", "none", "allow", "allow", "none"]
     );
     let prompt = |text: &str| {
         let input = json!({"hook_event_name": "PermissionRequest", "tool_name": "Bash", "tool_input": {"command": text}});

@@ -92,12 +92,12 @@ fn a_command_is_named_without_its_secrets() {
 }
 
 #[test]
-fn a_summary_on_the_way_leaves_the_history_running() {
+fn catching_up_on_the_way_leaves_the_history_running() {
     let world = World::with(&["a", "b"]);
     let agent = world.start();
-    assert_eq!(agent.history.summary(), None);
     agent.remove("a");
-    assert!(agent.history.summary().unwrap().contains("deleted 1: a\n"));
+    agent.history.catch_up();
+    assert_eq!(world.listed("").len(), 1);
     agent.remove("b");
     assert!(agent.finish().unwrap().contains("deleted 2: a, b\n"));
 }

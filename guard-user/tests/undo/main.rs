@@ -11,6 +11,7 @@ mod git;
 mod interrupted;
 mod killed;
 mod machine;
+mod one_step;
 mod random;
 mod restoring;
 mod shell;

@@ -18,8 +18,7 @@ fn home() -> World {
     let mut world = World::with(&["a"]);
     world.shell(FURNISH);
     let options = Options { projects: vec![world.project.clone()], ..Options::default() };
-    let sources =
-        Sources::built_in(&options, &Person { uid: world.owner.uid, home: world.base.clone() });
+    let sources = Sources::built_in(&options, &Person::new(world.owner.uid, world.base.clone()));
     world.places = Workspace::new(&Policy::new(&sources).unwrap()).places();
     world
 }

@@ -136,6 +136,8 @@ fn a_bulk_delete_raises_one_question_whose_approval_opens_the_latch() {
     }
     rig.session.core.catch_up();
     answer(&rig, Answer::ForSession);
+    let follow = |rights: &_| rig.session.questions.follow_answers(rights);
+    guard_sys::rights::as_user(&rig.session.core.info.account, follow).unwrap();
     let counts = deletes.get(cgroup).unwrap();
     assert_eq!((counts.latched, counts.churn, counts.free_until), (0, 5, u64::MAX));
     assert!(rig.host.notifications.lock()[0].starts_with("Question 1"));

@@ -29,6 +29,8 @@ pub struct Earlier {
     pub kept: Vec<BString>,
     /// The branch that was switched to.
     pub branch: Option<BString>,
+    /// That branch has no commit yet.
+    pub is_orphan: bool,
     /// The latest stash was applied, and is still there.
     pub applied_stash: bool,
     /// The latest stash is one that holds today's edits.
@@ -114,9 +116,10 @@ impl Earlier {
             [b"switch" | b"checkout", rest @ ..]
                 if rest.len() < 2 && arguments.separator.is_none() =>
             {
-                let new = ["b", "B", "create", "force-create"]
+                let new = ["b", "B", "create", "force-create", "orphan"]
                     .iter()
                     .find_map(|option| arguments.value(option));
+                self.is_orphan = has("orphan");
                 let name = new.or(rest.first().copied());
                 self.branch = name
                     .filter(|name| !among(name, "- .") && !name.contains(&UNKNOWN))

@@ -259,7 +259,7 @@ pub fn is_step_of_git(policy: &Policy, context: &ExecContext) -> bool {
 }
 
 /// The subcommand of the git that started this command.
-fn parent_verb(policy: &Policy, context: &ExecContext) -> Option<BString> {
+pub fn parent_verb(policy: &Policy, context: &ExecContext) -> Option<BString> {
     let parent = context.caller.parents().into_iter().next()?;
     let is_git = parent.names.iter().any(|name| base_name(name) == b"git");
     let tool = policy.catalog.tool(b"git").filter(|_| is_git)?;

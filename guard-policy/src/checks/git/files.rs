@@ -97,11 +97,23 @@ pub fn remove(input: &RuleInput) -> Vec<Loss> {
         for (name, _) in git.repo.tracked(&mut paths)? {
             estimate.remove(&git.repo.path(name));
         }
-        let (mut losses, forced) = (estimate.finish(), input.arguments.has("force"));
+        // An orphan branch begins with another branch's files, which stay there.
+        let is_orphan = git.repo.commit_of(b"HEAD").is_none() && !git.repo.references()?.is_empty();
+        let mut losses = if is_orphan || git.earlier.is_orphan {
+            estimate.finish_uncounted()
+        } else {
+            estimate.finish()
+        };
+        let forced = input.arguments.has("force");
         losses.retain(|loss| forced || loss.kind != LossKind::Work);
         if forced && git.repo.folders.root.as_ref().is_some_and(|root| !git.is_free(root)) {
             let mut staged = git.repo.staged(&mut paths)?;
-            staged.retain(|(_, id)| !id.is_empty_blob() && !input.ledger.wrote_blob(id));
+            let is_kept = |name: &bstr::BString, id| {
+                git.repo.kept_versions(name.as_ref()).any(|kept| kept == id)
+            };
+            staged.retain(|(name, id)| {
+                !id.is_empty_blob() && !input.ledger.wrote_blob(id) && !is_kept(name, *id)
+            });
             let names: Vec<_> = staged.into_iter().map(|(name, _)| name).collect();
             losses.extend(Loss::listing(LossKind::Work, "staged file{s}", &names));
         }

@@ -5,6 +5,7 @@ pub mod edits;
 pub mod files;
 pub mod push;
 pub mod refs;
+pub mod remote_branches;
 
 use std::path::{Path, PathBuf};
 

@@ -22,7 +22,12 @@ pub fn configured(input: &RuleInput) -> Vec<Loss> {
     Loss::when(forces, LossKind::History, format!("commits that only {remote} has"))
 }
 
-fn short(name: &[u8]) -> &[u8] {
+/// Whether others are likely to build on a branch of this name.
+pub fn is_main(name: &[u8]) -> bool {
+    among(name, MAIN_BRANCHES) || wildcard(b"release[-/]*", name) || name.contains(&b'*')
+}
+
+pub fn short(name: &[u8]) -> &[u8] {
     name.strip_prefix(b"refs/heads/").unwrap_or(name)
 }
 
@@ -42,14 +47,12 @@ pub fn lease(input: &RuleInput) -> Vec<Loss> {
         let (from, to) = refspec.split_once_str(":").unwrap_or((refspec, refspec));
         let [from, to] =
             [from, to].map(|side| short(if among(side, "HEAD @") { &current } else { side }));
-        let is_main =
-            among(to, MAIN_BRANCHES) || wildcard(b"release[-/]*", to) || to.contains(&b'*');
         let is_own = from == to || upstream(from).is_some_and(|merged| short(&merged) == to);
         let remote = input.arguments.word(1).unwrap_or(b"origin");
         let exists = |git: &Git| {
             git.repo.commit_of(&[b"refs/remotes/", remote, b"/", to].concat()).is_some()
         };
-        (is_main || !is_own && git.as_ref().is_none_or(exists)).then(|| BString::from(to))
+        (is_main(to) || !is_own && git.as_ref().is_none_or(exists)).then(|| BString::from(to))
     };
     let branches: Vec<BString> = refspecs.into_iter().filter_map(shared).collect();
     Loss::listing(LossKind::History, "shared branch tip{s}", &branches)

@@ -188,10 +188,15 @@ pub fn persons_files(git: &Git, stash: ObjectId) -> Reading<Vec<(BString, Object
 fn drop_stashes(git: &Git, dropped: &[ObjectId]) -> Reading<Vec<Loss>> {
     let (repo, mut lost) = (&git.repo, Vec::new());
     for stash in dropped.iter().filter(|_| !git.is_disposable()) {
+        let is_backup = git.input.ledger.wrote_blob(stash);
+        let base = repo.tree_of(format!("{stash}^").as_bytes());
         for (name, id) in persons_files(git, *stash)? {
             let path = repo.path(&name);
-            let applied =
-                path.symlink_metadata().is_ok_and(|now| blob_ids(&path, &now).contains(&id));
+            let present = path.symlink_metadata().map(|now| blob_ids(&path, &now).to_vec()).ok();
+            // The work that a session backed up has since been edited, unless it was discarded.
+            let discarded = base.and_then(|tree| repo.blob_at(tree, name.as_ref()));
+            let is_edited = |ids: &[ObjectId]| is_backup && discarded.is_none_or(|id| !ids.contains(&id));
+            let applied = present.is_some_and(|ids| ids.contains(&id) || is_edited(&ids));
             let committed = || repo.blob_at(repo.tree_of(b"HEAD")?, name.as_ref());
             if !applied && committed() != Some(id) && !lost.contains(&name) && lost.len() < ENOUGH {
                 lost.push(name);

@@ -31,7 +31,7 @@ fn check(rig: &Rig, open: &str, locked: &str) {
 
 #[test]
 fn plan_opens_the_plan_and_what_tools_make() {
-    let rig = Rig::with("bugfix", &[("src/a.py", ""), ("Cargo.toml", ""), ("targets.txt", "")]);
+    let rig = Rig::with("feature", &[("src/a.py", ""), ("Cargo.toml", ""), ("targets.txt", "")]);
     let open = "implementation_plan.md docs/plan.md plan.md.tmp.1 src/__pycache__/a.pyc target/debug/a .pytest_cache";
     check(&rig, open, "src/a.py src/new README.md targets.txt build");
     assert!(locks(&rig).git && locks(&rig).free_prefixes.contains(&rig.root.join("target")));

@@ -8,7 +8,7 @@ fn policy(rig: &Rig, flag: Option<&str>) -> Result<Policy, String> {
     if settings.exists() {
         std::fs::rename(settings, &home).unwrap();
     }
-    let person = Person { uid: 4242, home: home.path().to_owned() };
+    let person = Person::new(4242, home.path().to_owned());
     let sources = Sources::read(&Options { projects, phases, ..Options::default() }, &person);
     sources.and_then(|sources| Policy::new(&sources)).map_err(|error| error.to_string())
 }
@@ -97,5 +97,5 @@ fn phases_that_are_off_refuse_nothing_until_a_jump() {
     rig.run.enter(&rig.run.switch_off().unwrap());
     assert!(rig.allows("make test") && !rig.run.locks_file(&rig.root.join("a")));
     fails_with(rig.send("READY"), "switched phases off");
-    assert!(!rig.at("plan").allows("make test"));
+    assert!(!rig.at("implement").allows("make test"));
 }

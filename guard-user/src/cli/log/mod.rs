@@ -39,7 +39,7 @@ pub struct Args {
     /// Show the commands that led to each record
     #[arg(long)]
     chain: bool,
-    /// Do not shorten long commands on a terminal
+    /// On a terminal, do not shorten long commands or fold the agent's own helpers
     #[arg(long)]
     full: bool,
     /// Keep printing new records, of every session unless --session names one

@@ -9,9 +9,9 @@ use guard_log::describe::{self, Wording};
 use guard_log::record::{Bytes, Kind};
 use guard_log::{
     Criteria, Cursor, CursorFile, LONGEST_CHAIN, LinkedRecord, LogFollower, LoggedSession,
-    Selection, SessionChoice, WaitEnd, json,
+    Selection, SessionChoice, WaitEnd, is_helpers_work, json,
 };
-use guard_sys::text::say;
+use guard_sys::text::{count, say};
 
 use super::Args;
 use super::table::{Style, Table};
@@ -54,7 +54,7 @@ fn print(args: &Args, mut selection: Selection) -> Result<u64> {
     let with_exits = (args.json || args.ecs) && args.is_a_feed();
     selection.narrow(&Criteria { with_exits, ..args.filters.criteria() })?;
     let mut printer = Printer::new(args, selection.only_session());
-    let depth = if printer.with_chain || args.tree { LONGEST_CHAIN } else { 1 };
+    let depth = if printer.with_chain || printer.folds || args.tree { LONGEST_CHAIN } else { 1 };
     let start = match &printer.cursor_file {
         Some(file) => file.read()?,
         None => start(args, &selection)?,
@@ -70,6 +70,12 @@ fn print(args: &Args, mut selection: Selection) -> Result<u64> {
         if follower.wait(&mut stream, io::stdout().as_fd())? == WaitEnd::OutputClosed {
             break;
         }
+    }
+    if printer.folded > 0 {
+        let records = count(printer.folded, "record");
+        say(&format!(
+            "{records} of the agent's own helpers and hooks are folded; --full shows them"
+        ));
     }
     Ok(printer.matched)
 }
@@ -95,6 +101,9 @@ struct Printer<'a> {
     cursor_file: Option<CursorFile>,
     out: BufWriter<StdoutLock<'static>>,
     matched: u64,
+    /// Whether the work of an agent's helpers is only counted.
+    folds: bool,
+    folded: u64,
 }
 
 impl<'a> Printer<'a> {
@@ -102,9 +111,10 @@ impl<'a> Printer<'a> {
         let stdout = io::stdout();
         let with_chain = args.chain || args.filters.path.is_some();
         let project = session.and_then(|session| session.projects.first()).map(Bytes::as_path);
+        let is_for_a_person = stdout.is_terminal() && !args.full;
         let style = Style {
             wording: Wording { project, user_name: describe::user_name },
-            longest: if stdout.is_terminal() && !args.full { LONGEST_SHOWN } else { usize::MAX },
+            longest: if is_for_a_person { LONGEST_SHOWN } else { usize::MAX },
             colour: AutoStream::choice(&stdout) != ColorChoice::Never,
         };
         Self {
@@ -117,6 +127,8 @@ impl<'a> Printer<'a> {
             cursor_file: args.cursor_file.clone().map(CursorFile::new),
             out: BufWriter::with_capacity(1 << 16, stdout.lock()),
             matched: 0,
+            folds: is_for_a_person && args.filters.is_empty(),
+            folded: 0,
         }
     }
 
@@ -136,6 +148,8 @@ impl<'a> Printer<'a> {
             let mut object = json::native(entry, self.with_chain);
             object.add("cursor", cursor.to_string());
             json::write_line(out, &object)?;
+        } else if self.folds && is_helpers_work(entry) {
+            self.folded += 1;
         } else if args.tree {
             self.tree.add(entry);
         } else if entry.record.kind != Kind::Churn || !args.filters.kind.is_empty() {

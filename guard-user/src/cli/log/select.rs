@@ -80,6 +80,13 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    /// Whether every record matches.
+    pub fn is_empty(&self) -> bool {
+        let Self { verdict, refused, rule, path, grep, kind } = self;
+        let has_text = rule.is_some() || path.is_some() || grep.is_some();
+        verdict.is_empty() && kind.is_empty() && !refused && !has_text
+    }
+
     pub fn criteria(&self) -> Criteria {
         Criteria {
             kinds: self.kind.clone(),

@@ -21,6 +21,13 @@ pub fn write_preview(preview: &UndoPreview, out: &mut dyn Write) -> Result<()> {
     }
     if preview.is_empty() && preview.has_losses() {
         writeln!(out, "Nothing can be put back as it was at {moment}.")?;
+    } else if let Some(step) = preview.step.map(step_id) {
+        let outcome = if preview.is_empty() {
+            "has left nothing to undo."
+        } else {
+            "is taken back, and later steps are kept:"
+        };
+        writeln!(out, "Step {step} {outcome}")?;
     } else if preview.is_empty() {
         writeln!(out, "Nothing to undo since {moment}.")?;
         write_hint(preview.earlier_session.as_deref(), out)?;
