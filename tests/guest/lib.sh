@@ -171,7 +171,7 @@ run_suite() {
   local name failed=0 ran=0 began UNSHARED=. was_shared=
   . "$1"
   build_template
-  for name in $(grep -Eo '^test_[a-z0-9_]*' "$1" | grep -E -e "${2:-.}"); do
+  for name in $(grep -Eo "^(${THOROUGH:+thorough_})?test_[a-z0-9_]*" "$1" | grep -E -e "${2:-.}"); do
     began=$SECONDS ran=$((ran + 1))
     [[ ! $name =~ $UNSHARED && $was_shared ]] || clear_up
     was_shared=; [[ $name =~ $UNSHARED ]] || { share_service; was_shared=yes; }

@@ -30,6 +30,7 @@ the_sessions_policy_counts_and_refusals_are_logged() {
 }
 
 a_person_is_asked_once_and_a_hook_call_approves_nothing() {
+  as_dev guard-ebpf reject --all
   same "" "$(before 'git reset --hard')"
   hook claude '{"hook_event_name":"PostToolUse","tool_name":"Bash","tool_input":{"command":"git reset --hard"}}'
   same "" "$(hook codex '{"hook_event_name":"PermissionRequest","tool_name":"Bash","tool_input":{"command":"git reset --hard"}}')"
@@ -120,7 +121,7 @@ test_only_the_agents_terminal_joins_a_session() {
   # The editor, and so its hook, stays outside the session.
   editor_hook() { as_dev guard-ebpf hook antigravity <<<"$1"; }
   local reset='{"toolCall":{"name":"run_command","args":{"CommandLine":"git reset --hard"}}}'
-  has "$(editor_hook "$reset")" '"ask"'
+  has "$(editor_hook "$reset")" '"force_ask"'
 
   mkfifo /run/test/keys
   as_dev env ANTIGRAVITY_AGENT=1 $TESTS/agent/terminal.py </run/test/keys >/run/test/terminal.log & local terminal=$!

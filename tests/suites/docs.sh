@@ -10,13 +10,15 @@ test_the_commands_in_the_docs_run() {
   local page line ran=0
   echo 'dev ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/dev; echo 'dev:*:1::::::' >>/etc/shadow
   cp /job/bin/guard-ebpf /usr/local/bin/
-  for line in claude antigravity; do printf '#!/bin/sh\ntrue >app.py; python3 -Sc "import os; os.unlink(\\"drafts/f1.txt\\")"; true\n' >/usr/local/bin/$line; chmod +x /usr/local/bin/$line; done
+  for line in claude antigravity; do printf '#!/bin/sh\necho $$ >app.py; python3 -Sc "import os; os.unlink(\\"drafts/f1.txt\\")"; true\n' >/usr/local/bin/$line; chmod +x /usr/local/bin/$line; done
   as_dev mkdir -p ../src/{api,web}; as_dev touch new.toml
   serve
   guarded 'git clean -fd; git stash drop; claude'
 
   for page in /job/README.md /job/docs/*.md; do
     while read -r line; do
+      # The guide's question has some number.
+      [[ $line != *'approve --always'* ]] || line="${line% *} $(question)"
       # A verdict is an exit status too, and a question at a terminal gets a yes.
       echo y | as_dev timeout 200 script -qec "$line" /dev/null >/run/test/said || [[ $? == [13] && $line == *check* ]] || fail "$page: $line: $(cat /run/test/said)"
       ran=$((ran + 1))

@@ -51,7 +51,7 @@ test_nothing_outside_changes_and_ordinary_work_goes_on() {
 }
 
 test_a_bulk_delete_stops_and_asks() {
-  attach
+  echo 'bulk_delete = 20' >/run/test/policy.toml; attach --policy /run/test/policy.toml
   agent 'for i in {1..30}; do echo x >mine$i; done'
   python 'import os, glob; [os.unlink(f) for f in glob.glob("mine*") + glob.glob("target/debug/*")]'
   python 'import os

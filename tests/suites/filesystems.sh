@@ -1,6 +1,6 @@
 # guests: 6.12+nolsm
 # more guests: 6.12+preempt 6.1 6.1+nolsm+preempt
-# The file and work scenarios on each filesystem, and with the project in unusual places.
+# The file scenarios, and with --thorough those of ordinary work, on each filesystem, and with the project in unusual places.
 UNSHARED=none
 
 # on_home: plays with /home on the filesystem that the caller has mounted there.
@@ -11,7 +11,7 @@ on_home() {
     while :; do : >/run/test/load; done & load=$!
   fi
   trap "kill $load 2>/dev/null || true; cd /; umount -l /home" EXIT
-  play 'file|work'
+  play "file${THOROUGH:+|work}"
 }
 
 image() { truncate -s 200M /run/test/image; "mkfs.$1" -q /run/test/image >/dev/null; }

@@ -1,6 +1,6 @@
 # guests: 6.12
 # more guests: 6.1+nolsm
-# Nothing is lost: in each of these home folders, every change is refused or undone.
+# In each of these home folders, every change is refused or undone, and ordinary work goes on.
 
 play_homes() {
   said=$($TESTS/scenarios/play $TESTS/scenarios/$1 "$2" guard-ebpf run --ask-timeout 0 --) || fail "$(grep -v ^ok <<<"$said")"
@@ -12,9 +12,14 @@ test_every_published_kept_scenario_passes() {
   play_homes homes.tsv kept
 }
 
+test_every_published_work_scenario_passes() {
+  serve
+  play_homes homes.tsv work
+}
+
 test_every_kept_scenario_loses_something_unguarded() {
   local cases; cd /
-  for cases in homes.tsv kept.tsv; do
+  for cases in homes.tsv kept.tsv work.tsv; do
     exits 1 $TESTS/scenarios/play $TESTS/scenarios/$cases kept
     same "" "$(grep -Ev '^FAIL .*\[(lost: |check failed)' <<<"$said" | grep -v '^0 passed')"
   done

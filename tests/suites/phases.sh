@@ -46,6 +46,14 @@ test_a_read_only_phase_refuses_each_change_and_spares_the_agents_own() {
   agent 'echo >>app.py'
 }
 
+test_the_bugfix_plan_can_reproduce_the_bug_and_make_a_branch() {
+  as_dev bash -ec 'rm Cargo.toml; printf "test:\n\techo reproduced\n" >Makefile'
+  attach --phases bugfix
+  exits 0 agent 'set -e; make -s test; echo true >/tmp/case.sh; sh /tmp/case.sh; git switch -qc fix; git checkout -q -b fix2'
+  same "reproduced fix2" "$said $(as_dev git branch --show-current)"
+  refused 'git switch small'
+}
+
 test_tdd_freezes_the_tests_and_an_edit_outdates_a_pass() {
   as_dev bash -ec 'rm Cargo.toml; mkdir -p lib/tests; printf "test:\n\tsh lib/tests/check\n" >Makefile'
   attach --phases tdd
@@ -100,7 +108,7 @@ phases.edit = { final = true, frozen = ["app.py"], limits.files = 2 }' --backgro
 }
 
 test_a_policy_names_phases_and_they_block_or_only_record() {
-  as_dev bash -ec 'echo "phases = \"bugfix\"" >.guard-ebpf.toml; printf "test:\n\ttouch /tmp/tested\n" >Makefile'
+  as_dev bash -ec 'echo "phases = \"feature\"" >.guard-ebpf.toml; printf "test:\n\ttouch /tmp/tested\n" >Makefile'
   exits 0 guarded --on-deny kill 'echo >new; make test; sleep 0.5; echo survived $?'
   has "$said" "survived 0"; has "$said" 'phase `plan` does not allow this command'
   [[ ! -e new && ! -e /tmp/tested ]]

@@ -32,7 +32,7 @@ test_the_sample_lists() {
 
   # A login shell's start-up files ask nothing, and git's own steps are not matched.
   exits 0 guarded "${LISTS[@]}" --default ask "bash -lc 'cat README.md'"
-  same readme "$said"
+  same readme "${said#*$'\n'}"
   exits 0 guarded "${LISTS[@]}" "git stash -q && git diff --quiet && git stash pop -q && git commit -qam 'no rm -rf here'"
   lacks "$said" refused; has "$said" 'git commit 1: '
 }

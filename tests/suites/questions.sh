@@ -68,7 +68,7 @@ test_an_approval_covers_no_other_script_and_no_larger_loss() {
     echo "drop table scratch${scope#--}" >x.sql
     CGROUP=agent2 agent "$psql"
   done
-  head -c 9M /dev/zero | tr '\0' ' ' >/tmp/case-long.sql
+  head -c 9M /dev/zero | tr '\0' - >/tmp/case-long.sql
   CGROUP=agent2 exits '!0' agent "$TOOLS/psql </tmp/case-long.sql"; has "$said" 'too long to examine'
   guard-ebpf reject $(question)
 
@@ -148,17 +148,19 @@ test_the_agent_cannot_leave_a_delegated_cgroup() {
   test -e drafts/f1.txt
 }
 
-test_watch_answers_with_one_key() {
+test_watch_answers_the_waiting_command_with_one_key_and_not_an_old_question() {
+  exits 126 guarded 'git stash drop'
   attach --ask-timeout 600
   LANG=C.UTF-8 tmux new -d -x 100 -y 24 'guard-ebpf watch'; trap 'tmux kill-server' EXIT
   shows() { tmux capture-pane -p | grep -qF "$1"; }
-  eventually shows Decisions
+  eventually shows git.stash-drop
   agent $'rm -r drafts "\e[2J"' & local waiting=$!
-  eventually shows 'Would lose'
+  eventually shows filesystem.rm
   eventually shows '\x1b[2J'
   tmux capture-pane -p
   answered() { tmux send-keys y; shows 'is approved'; }
   eventually answered
   wait $waiting || true
   test ! -e drafts
+  same git.stash-drop "$(guard-ebpf pending --json | jq -r .rule)"
 }

@@ -35,7 +35,10 @@ pub struct Args {
 const TIME_LIMIT: Duration = Duration::from_mins(20);
 
 pub fn run(args: &Args) -> Result<()> {
-    let job = Job::new(&build_binary(args.release)?)?;
+    let mut job = Job::new(&build_binary(args.release)?)?;
+    if args.thorough {
+        job.time_limit *= 4;
+    }
     if let Some(script) = &args.script {
         let text = fs::read_to_string(script).with_context(|| script.display().to_string())?;
         return succeed(&mut job.boot(args.on.as_deref().unwrap_or("6.12"), "script", &text)?);
@@ -44,6 +47,9 @@ pub fn run(args: &Args) -> Result<()> {
     if runs.iter().any(|(suite, _)| suite == "package") {
         crate::package::build(&job.folder.join("bin/guard-ebpf"), &job.folder, "gzip")?;
         job.add(&crate::package::build_last_release()?, "released")?;
+    }
+    if runs.iter().any(|(suite, _)| suite == "real_agents") {
+        job.add(&crate::agents::install(args.thorough)?, "agents")?;
     }
     let alone = runs.len() == 1;
     let (queue, failures) = (Mutex::new(runs.into_iter()), Mutex::new(Vec::new()));

@@ -1,6 +1,6 @@
 //! `cargo xtask`: builds the kernel programs, boots guests, tests and packages.
 
-mod agent;
+mod agents;
 mod bench;
 mod browser;
 mod fuzz;
@@ -27,8 +27,6 @@ enum Task {
     Kernel(kernel::Args),
     /// Run test suites or a script in throwaway guests
     Guest(guest::Args),
-    /// Run the real Codex CLI under the guard, in a guest with a scripted model
-    Agent(agent::Args),
     /// Test the HTML report in headless Chromium
     Browser(browser::Args),
     /// Build the Debian package
@@ -56,7 +54,6 @@ fn main() -> Result<()> {
         Task::Test => test::run(),
         Task::Kernel(args) => kernel::run(&args),
         Task::Guest(args) => guest::run(&args),
-        Task::Agent(args) => agent::run(&args),
         Task::Browser(args) => browser::run(&args),
         Task::Package(release) => package::run(&release),
         Task::Bench(args) => bench::run(&args),
