@@ -66,7 +66,8 @@ headless() { as_dev timeout 600 "$@" "${HEADLESS[@]}" </dev/null >/run/test/agen
 interactive() {
   local deadline=$((SECONDS + ${PATIENCE:-600}))
   as_dev tmux -L screen new-session -d -x 150 -y 50 env -u TMUX "$@" "${INTERACTIVE[@]}" \; set remain-on-exit on
-  until grep -qs 'The script is over' /run/test/screen.log; do
+  # The same words can be on the screen earlier, as the session's title.
+  until [[ -e /run/test/heard-$(jq length /run/test/script.json) ]] && grep -qs 'The script is over' /run/test/screen.log; do
     ((SECONDS < deadline)) || fail "the agent did not finish: $(</run/test/screen.log)"
     sleep 2; as_dev tmux -L screen capture-pane -p | grep . >/run/test/screen.log || true
     # Codex offers a newer model first.

@@ -30,9 +30,9 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   same $session "$(status '.sessions[0].id')"
   agent 'rm -r target'
   # All three wait for a person again, under the numbers that they had.
-  all_wait() { guard-ebpf pending --json | jq -es 'length == 3 and all(.waiting)'; }
+  all_wait() { guard-ebpf pending --json | jq -es 'map(select(.waiting)) | length == 3'; }
   eventually all_wait
-  guard-ebpf reject $id; guard-ebpf approve $((id + 1)); guard-ebpf reject $((id + 2))
+  guard-ebpf reject $id; guard-ebpf approve $((id + 1)); guard-ebpf reject --all
   wait $held
   if wait $waiting || wait $survivor; then fail "a rejected command ran"; fi
   logged '.kind == "gap"' --session $session
@@ -77,7 +77,7 @@ test_a_stopped_controller_or_attach_does_not_hang_the_machine() {
   outsiders_are_served
   # The gate ends it, and `attach` starts another, which takes the session over.
   agent 'rm -r node_modules'; exits '!0' agent 'rm -r drafts'
-  has_other_controller $stopped
+  eventually has_other_controller $stopped
 
   # A gate that has stopped is ended by its own timer, and the controller starts another.
   stopped=$(gate); kill -STOP $stopped

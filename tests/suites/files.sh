@@ -18,7 +18,7 @@ test_nothing_outside_changes_and_ordinary_work_goes_on() {
   same "$before" "$(ls -lR --full-time $PHOTOS)"
   same 24 "$(as_dev python3 -S $TESTS/programs/writes.py $PHOTOS | wc -l)"
   logged '.verdict == "deny" and .path == "/home/dev/Documents/photos/f1.txt"'
-  has "$(head -n 3 /run/test/said)" '`writable` under `[files]`'
+  has "$(head -n 3 /run/test/said)" "guard-ebpf grant $PHOTOS/f1.txt"
 
   # The shell ends right after the refusal, and its parent is outside the cgroup.
   told() { agent ': >~/.bashrc' 2>&1 | grep -q 'guard-ebpf grant /home/dev/.bashrc'; }
