@@ -37,7 +37,9 @@ test_configured_units_are_guarded_whenever_they_exist() {
   printf '[[guard]]\n%s\nproject = "/home/dev/project"\nask_timeout = 0\n' 'unit = "helper.service"' 'cgroup = "agent"' >/etc/guard-ebpf/config.toml
   start_service
   in_unit() { systemd-run -q --wait --collect --unit helper --uid dev --working-directory $PROJECT "$@"; }
-  for round in 1 2; do exits '!0' in_unit rm -r drafts; done
+  # The status is systemd's own for a refused exec, or that of a kill if the command was judged late.
+  for round in 1 2; do ! in_unit rm -r drafts || fail "rm ran"; done
+  logged '.kind == "exec" and .rule == "filesystem.rm"'
   in_unit rm -r target; test ! -e target
   mkdir $CGROUPS/agent
   exits '!0' agent 'rm -r drafts'; test -e drafts/f1.txt
