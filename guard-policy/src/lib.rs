@@ -83,4 +83,4 @@ pub use scope::Scope;
 pub use verdict::{Class, LossKind, Response, Stamp, Verdict};
 pub use workflow::{Template, Workflow, WorkflowFile, workflow_paths};
 pub use workspace::output::{folder_proven_by, runs_later};
-pub use workspace::{Protection, Workspace, tools};
+pub use workspace::{LedgerSnapshot, Protection, Workspace, tools};

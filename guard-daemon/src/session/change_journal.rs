@@ -1,5 +1,6 @@
-//! The changes of the last seconds, which the stored ledger lacks. Without them, the successor of a
-//! controller that was killed would take a build's own files for the person's.
+//! The ledger as it was at one instant, and every change since. Without them, the successor of a
+//! controller that was killed would take a build's own files for the person's. The stored ledger
+//! cannot serve as that instant: it is compared with the disk, where a build goes on meanwhile.
 //!
 //! The file lies in /run, which is memory. A change that misses it only makes the judge stricter.
 
@@ -11,9 +12,18 @@ use std::path::PathBuf;
 use guard_policy::Change;
 use guard_sys::files::{self, remove_if_present};
 use guard_sys::rights::as_root;
+use serde::{Deserialize, Serialize};
 
 /// It grows to this only while the ledger cannot be stored.
-const MOST_BYTES: u64 = 32 << 20;
+const MOST_BYTES: u64 = 128 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum JournalEntry {
+    /// What `LedgerSnapshot::encode` gave.
+    Snapshot(Vec<u8>),
+    /// What one operation on a file has changed.
+    Operation(Vec<Change>),
+}
 
 pub struct ChangeJournal {
     path: PathBuf,
@@ -27,23 +37,23 @@ impl ChangeJournal {
         Self { path, file: None, length: 0 }
     }
 
-    /// Returns the changes that are in it, each with its time.
-    pub fn read(&mut self) -> Vec<(u64, Change)> {
+    /// Returns the entries that are in it, each with its time.
+    pub fn read(&mut self) -> Vec<(u64, JournalEntry)> {
         let bytes = as_root(|| std::fs::read(&self.path)).unwrap_or_default();
-        let (mut changes, mut rest) = (Vec::new(), &bytes[..]);
-        while let Ok((change, further)) = postcard::take_from_bytes(rest) {
-            changes.push(change);
+        let (mut entries, mut rest) = (Vec::new(), &bytes[..]);
+        while let Ok((entry, further)) = postcard::take_from_bytes(rest) {
+            entries.push(entry);
             rest = further;
         }
-        // A last change that is only half there goes.
+        // A last entry that is only half there goes.
         self.start_over(&bytes[..bytes.len() - rest.len()]);
-        changes
+        entries
     }
 
-    pub fn append(&mut self, time: u64, change: &Change) {
+    pub fn append(&mut self, time: u64, entry: &JournalEntry) {
         if self.length < MOST_BYTES
             && let Some(file) = &mut self.file
-            && let Ok(bytes) = postcard::to_allocvec(&(time, change))
+            && let Ok(bytes) = postcard::to_allocvec(&(time, entry))
         {
             match file.write_all(&bytes) {
                 Ok(()) => self.length += bytes.len() as u64,
@@ -56,14 +66,15 @@ impl ChangeJournal {
         self.length
     }
 
-    /// Drops the changes that were in it when it had this length.
-    pub fn drop_first(&mut self, length: u64) {
+    /// Puts one entry in the place of those that were in it when it had this length.
+    pub fn replace_first(&mut self, length: u64, time: u64, entry: &JournalEntry) {
         let Some(file) = &self.file else { return };
         let mut rest = vec![0; self.length.saturating_sub(length) as usize];
         if file.read_exact_at(&mut rest, length).is_err() {
             rest.clear();
         }
-        self.start_over(&rest);
+        let first = postcard::to_allocvec(&(time, entry)).unwrap_or_default();
+        self.start_over(&[first, rest].concat());
     }
 
     pub fn close(&mut self) {
@@ -92,21 +103,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_successor_reads_what_came_after_the_last_save_up_to_a_torn_end() {
+    fn a_successor_reads_the_snapshot_and_what_came_after_it_up_to_a_torn_end() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("changes");
-        let change = Change::Created(OsStr::from_bytes(b"/p/\xff").into());
+        let change = JournalEntry::Operation(vec![Change::Created(OsStr::from_bytes(b"/p/\xff").into())]);
+        let snapshot = JournalEntry::Snapshot(b"ledger".into());
         let mut journal = ChangeJournal::at(path.clone());
         assert!(journal.read().is_empty());
         journal.append(1, &change);
         let saved = journal.length();
         journal.append(2, &change);
-        journal.drop_first(saved);
+        journal.replace_first(saved, 1, &snapshot);
         journal.append(3, &change);
         journal.append(4, &change);
         journal.file.unwrap().set_len(journal.length - 1).unwrap();
 
         let read = ChangeJournal::at(path).read();
-        assert_eq!(format!("{read:?}"), format!("{:?}", [(2, &change), (3, &change)]));
+        assert_eq!(format!("{read:?}"), format!("{:?}", [(1, &snapshot), (2, &change), (3, &change)]));
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps the ledger of what sessions wrote: in the workspace, on the disk, and through a crash.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use guard_policy::{Change, Class, Stamp};
 use guard_protocol::event::{FileEvent, FileOperation};
@@ -10,7 +10,7 @@ use guard_sys::rights::{UserRights, as_root};
 use guard_sys::state;
 use parking_lot::Mutex;
 
-use super::change_journal::ChangeJournal;
+use super::change_journal::{ChangeJournal, JournalEntry};
 use super::core::Core;
 
 /// A change that waited longer for a controller does not count as the session's, because the
@@ -23,40 +23,53 @@ pub struct LedgerKeeper {
     journal: Option<Mutex<ChangeJournal>>,
     /// Whether there has been a change that the stored ledger lacks.
     is_stale: AtomicBool,
+    /// The time of the last operation that an earlier controller took. If that was killed just
+    /// then, the kernel hands the operation over again.
+    last_inherited: AtomicU64,
 }
 
 impl LedgerKeeper {
     pub fn new(core: Arc<Core>) -> Self {
         let journal = ChangeJournal::at(core.saved(|saved| saved.journal_file()));
         let journal = core.history.is_some().then(|| Mutex::new(journal));
-        Self { core, journal, is_stale: false.into() }
+        Self { core, journal, is_stale: false.into(), last_inherited: 0.into() }
     }
 
     /// Reads the stored ledgers, and what a controller that was killed had not stored yet.
     pub fn load(&self, rights: &UserRights) {
         self.merge_stored(rights);
-        let Some(journal) = &self.journal else { return };
-        let unsaved = journal.lock().read();
-        for (time, change) in unsaved {
-            if is_recent(time) {
-                self.core.workspace.note(change);
-                self.is_stale.store(true, Ordering::Relaxed);
+        let entries = self.journal.as_ref().map(|journal| journal.lock().read());
+        for (time, entry) in entries.into_iter().flatten().filter(|(time, _)| is_recent(*time)) {
+            match entry {
+                JournalEntry::Snapshot(bytes) => self.core.workspace.restore_snapshot(&bytes),
+                JournalEntry::Operation(changes) => {
+                    self.last_inherited.store(time, Ordering::Relaxed);
+                    self.apply(changes);
+                }
             }
         }
     }
 
     /// Takes a change that the kernel let through at `time`. `replaced` is what a rename replaces.
     pub fn note(&self, event: &FileEvent, replaced: Option<Stamp>, time: u64) {
-        if !is_recent(time) {
+        let changes = changes_of(event, replaced);
+        let is_repeat = time == self.last_inherited.load(Ordering::Relaxed);
+        if changes.is_empty() || is_repeat || !is_recent(time) {
             return;
         }
-        for change in changes_of(event, replaced) {
-            if let Some(journal) = &self.journal {
-                journal.lock().append(time, &change);
-            }
-            self.core.workspace.note(change);
-            self.is_stale.store(true, Ordering::Relaxed);
+        // The lock keeps a snapshot from falling between the journal's entry and the ledger's.
+        let mut journal = self.journal.as_ref().map(Mutex::lock);
+        if let Some(journal) = &mut journal {
+            journal.append(time, &JournalEntry::Operation(changes.clone()));
         }
+        self.apply(changes);
+    }
+
+    fn apply(&self, changes: Vec<Change>) {
+        for change in changes {
+            self.core.workspace.note(change);
+        }
+        self.is_stale.store(true, Ordering::Relaxed);
     }
 
     /// Stores the ledger, if it has changed. It merges first, because another session may work on
@@ -67,17 +80,22 @@ impl LedgerKeeper {
             return;
         }
         self.merge_stored(rights);
-        let saved_length = journal.lock().length();
         let (ledger, info) = (self.core.workspace.ledger(), &self.core.info);
+        let (length, snapshot) = {
+            let journal = journal.lock();
+            (journal.length(), self.core.workspace.snapshot())
+        };
+        // Only a later save can tell how the session has left a file that it is still changing.
+        self.is_stale.fetch_or(snapshot.has_fresh_changes, Ordering::Relaxed);
+        let entry = JournalEntry::Snapshot(snapshot.encode());
+        journal.lock().replace_first(length, since_boot(), &entry);
         for project in &info.projects {
             if let Err(error) =
                 state::store(&state::ledger_file(info.account.uid, project), &ledger)
             {
                 log::warn!("later sessions will take this one's files for the person's: {error}");
-                return;
             }
         }
-        journal.lock().drop_first(saved_length);
     }
 
     /// Stops the journal, which no later controller will need.

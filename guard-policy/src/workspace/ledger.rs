@@ -80,7 +80,38 @@ struct Stored {
     blobs: Vec<String>,
 }
 
+/// A copy of a ledger, from which another controller can go on with the changes that came later.
+pub struct LedgerSnapshot {
+    entries: Vec<(PathBuf, LedgerEntry)>,
+    blobs: Vec<ObjectId>,
+    /// Some change is about to settle. That of a file which stays open is not.
+    pub has_fresh_changes: bool,
+}
+
+impl LedgerSnapshot {
+    /// Returns what `Workspace::restore_snapshot` reads.
+    pub fn encode(self) -> Vec<u8> {
+        Ledger::encode(self.entries, self.blobs)
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Option<Ledger> {
+        let mut ledger = Ledger::decode(bytes)?;
+        let unsettled = ledger.entries.iter().filter(|(_, entry)| entry.after.is_none());
+        ledger.pending = unsettled.map(|(path, _)| path.clone()).collect();
+        Some(ledger)
+    }
+}
+
 impl Ledger {
+    pub fn snapshot(&self) -> LedgerSnapshot {
+        let mut pending = self.pending.iter().filter_map(|path| self.entries.get(path));
+        LedgerSnapshot {
+            has_fresh_changes: pending.any(|entry| entry.recent.holder.is_none()),
+            entries: self.entries.clone().into_iter().collect(),
+            blobs: self.blobs.iter().copied().collect(),
+        }
+    }
+
     /// `may_be_work` tells whether a path that the ledger does not know can be the person's.
     pub fn note(&mut self, change: Change, may_be_work: impl Fn(&Path) -> bool) {
         match change {

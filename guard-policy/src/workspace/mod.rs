@@ -16,6 +16,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub use self::ledger::LedgerSnapshot;
 use self::ledger::{Ledger, LedgerEntry};
 use self::places::PlaceSettings;
 pub use self::places::{Area, GIT_HISTORY, Map};
@@ -236,6 +237,18 @@ impl Workspace {
         let is_known = |path: &Path| self.lock_ledger().entries.contains_key(path);
         older.entries.retain(|path, _| is_known(path) || !is_gone(path));
         self.lock_ledger().merge(older);
+    }
+
+    /// Returns the ledger just as it is, without a look at the disk.
+    pub fn snapshot(&self) -> LedgerSnapshot {
+        self.lock_ledger().snapshot()
+    }
+
+    /// Replaces the ledger with an encoded snapshot, if that can be read.
+    pub fn restore_snapshot(&self, bytes: &[u8]) {
+        if let Some(ledger) = LedgerSnapshot::decode(bytes) {
+            *self.lock_ledger() = ledger;
+        }
     }
 
     /// Takes the files and folders that undo should hold and does not.

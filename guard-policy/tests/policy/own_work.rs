@@ -262,3 +262,21 @@ fn a_backup_stash_may_go_while_its_work_lives_on_in_the_working_tree() {
     home.run("git checkout -q app.py");
     guard.expect("ask git stash drop");
 }
+
+#[test]
+fn a_successor_knows_a_file_that_was_being_made_at_the_time_of_the_snapshot() {
+    let home = Home::clean();
+    let mut guard = home.guard();
+    guard.workspace.note(Change::Created(home.project.join("a")));
+    let snapshot = guard.workspace.snapshot();
+    assert!(snapshot.has_fresh_changes);
+    home.run("echo built >a");
+    guard.workspace = Workspace::new(&guard.policy);
+    guard.workspace.restore_snapshot(&snapshot.encode());
+    guard.rename("a", "b");
+    guard.expect("allow rm b");
+    thread::sleep(A_WHILE);
+    guard.workspace.settle();
+    home.run("echo mine >>b");
+    guard.expect("ask rm b");
+}
