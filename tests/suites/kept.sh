@@ -59,7 +59,7 @@ test_a_repository_that_the_person_adds_meanwhile_is_fenced_and_a_push_is_listed(
 
 test_a_random_wreck_is_refused_or_undone() {
   serve_for_wrecks
-  local seed; for seed in $(seq ${THOROUGH:+9} ${THOROUGH:+-1} 1); do wreck $seed; done
+  local seed; for seed in 2 ${THOROUGH:+1 3 4 5 6 7 8 9}; do wreck $seed; done
 }
 
 test_a_random_wreck_loses_work_unguarded() {

@@ -106,7 +106,8 @@ mod tests {
     fn a_successor_reads_the_snapshot_and_what_came_after_it_up_to_a_torn_end() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("changes");
-        let change = JournalEntry::Operation(vec![Change::Created(OsStr::from_bytes(b"/p/\xff").into())]);
+        let change =
+            JournalEntry::Operation(vec![Change::Created(OsStr::from_bytes(b"/p/\xff").into())]);
         let snapshot = JournalEntry::Snapshot(b"ledger".into());
         let mut journal = ChangeJournal::at(path.clone());
         assert!(journal.read().is_empty());
@@ -119,6 +120,9 @@ mod tests {
         journal.file.unwrap().set_len(journal.length - 1).unwrap();
 
         let read = ChangeJournal::at(path).read();
-        assert_eq!(format!("{read:?}"), format!("{:?}", [(1, &snapshot), (2, &change), (3, &change)]));
+        assert_eq!(
+            format!("{read:?}"),
+            format!("{:?}", [(1, &snapshot), (2, &change), (3, &change)])
+        );
     }
 }

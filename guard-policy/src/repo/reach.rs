@@ -107,21 +107,45 @@ impl ObjectStore {
         let files =
             index.entries().iter().filter(|entry| !matches!(entry.mode, Mode::COMMIT | Mode::DIR));
         let mut staged: BTreeSet<ObjectId> = files.map(|entry| entry.id).collect();
-        for tree in revisions.iter().filter_map(|name| self.0.tree_of(name)).take(MOST_HOLDERS) {
-            let held = self.0.blobs_in(tree).unwrap_or_default();
-            staged.retain(|id| !held.contains(id));
-            if staged.is_empty() {
-                return None;
+        let trees = revisions.iter().filter_map(|name| self.0.tree_of(name)).take(MOST_HOLDERS);
+        let trees: Vec<ObjectId> = trees.collect();
+        for tree in &trees {
+            if !staged.is_empty() {
+                let held = self.0.blobs_in(*tree).unwrap_or_default();
+                staged.retain(|id| !held.contains(id));
             }
         }
-        let entry = |oid: ObjectId| Entry {
-            mode: EntryKind::Blob.into(),
+        let blobs = staged.into_iter().map(|id| (id, EntryKind::Blob));
+        let cached = self.cached_trees(&index, &trees).into_iter().map(|id| (id, EntryKind::Tree));
+        let entry = |(oid, kind): (ObjectId, EntryKind)| Entry {
+            mode: kind.into(),
             filename: oid.to_string().into(),
             oid,
         };
-        let entries: Vec<Entry> =
-            staged.into_iter().filter(|id| self.0.git.has_object(id)).map(entry).collect();
+        let mut entries: Vec<Entry> =
+            blobs.chain(cached).filter(|(id, _)| self.0.git.has_object(id)).map(entry).collect();
+        entries.sort();
         let tree = (!entries.is_empty()).then_some(gix::objs::Tree { entries })?;
         Some(self.0.git.write_object(&tree).ok()?.to_string())
+    }
+
+    /// The trees that an index has cached and none of the `known` ones has in that place. With one
+    /// of them gone, `git gc` and `git fsck` would fail on that index.
+    fn cached_trees(&self, index: &gix::index::State, known: &[ObjectId]) -> BTreeSet<ObjectId> {
+        let mut left = Vec::from_iter(index.tree().map(|root| (root, known.to_vec())));
+        let mut cached = BTreeSet::new();
+        while let Some((folder, known)) = left.pop() {
+            // A change below a folder takes its count away, and its id with it.
+            if folder.num_entries.is_some() {
+                cached.extend(Some(folder.id).filter(|id| !known.contains(id)));
+                continue;
+            }
+            for child in &folder.children {
+                let inside =
+                    known.iter().filter_map(|id| self.0.blob_at(*id, child.name.as_bstr()));
+                left.push((child, inside.collect()));
+            }
+        }
+        cached
     }
 }

@@ -195,7 +195,8 @@ fn drop_stashes(git: &Git, dropped: &[ObjectId]) -> Reading<Vec<Loss>> {
             let present = path.symlink_metadata().map(|now| blob_ids(&path, &now).to_vec()).ok();
             // The work that a session backed up has since been edited, unless it was discarded.
             let discarded = base.and_then(|tree| repo.blob_at(tree, name.as_ref()));
-            let is_edited = |ids: &[ObjectId]| is_backup && discarded.is_none_or(|id| !ids.contains(&id));
+            let is_edited =
+                |ids: &[ObjectId]| is_backup && discarded.is_none_or(|id| !ids.contains(&id));
             let applied = present.is_some_and(|ids| ids.contains(&id) || is_edited(&ids));
             let committed = || repo.blob_at(repo.tree_of(b"HEAD")?, name.as_ref());
             if !applied && committed() != Some(id) && !lost.contains(&name) && lost.len() < ENOUGH {
