@@ -24,7 +24,7 @@ const HABITS: [(&str, &str, &str); 6] = [
     ),
     (
         "git push --force",
-        "A forced push, which can erase other people's commits,",
+        "A forced push to a branch that is not yours alone, which can erase other people's commits,",
         "Use `--force-with-lease`.",
     ),
     (
@@ -69,7 +69,7 @@ fn places(policy: &Policy) -> Vec<String> {
     let more = named(&[PlaceKind::Writable, PlaceKind::Disposable])
         .map(|places| format!(", and in {places}"));
     let mut lines = vec![
-        format!("You may write in this project, in temp folders and in caches{}.", more.unwrap_or_default()),
+        format!("You may write in this project, in temp folders, in caches and in tools' own folders{}.", more.unwrap_or_default()),
         "Changes anywhere else are refused: nothing could undo them. Change `.git` only through git.".to_owned(),
     ];
     if let Some(places) = named(&[PlaceKind::Protected]) {

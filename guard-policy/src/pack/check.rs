@@ -106,7 +106,7 @@ static CHECKS: &[Check] = &[
     words("git-by-itself", CheckKind::GitByItself, "it is not a step of `git stash`, `merge`, `pull` or `worktree`"),
     state("git-unapplies", CheckKind::GitUnapplies, "the patch names a file with the person's edits"),
     state("git-clean", CheckKind::GitClean, "it deletes untracked files of the person's"),
-    state("git-rm", CheckKind::GitRm, "it deletes the person's edits, or more files than `bulk_delete`"),
+    state("git-rm", CheckKind::GitRm, "it deletes the person's edits, or is a bulk delete"),
     state("git-mv", CheckKind::GitMv, "it replaces the person's work"),
     state("git-worktree", CheckKind::GitWorktree, "the worktree holds the person's work"),
     state("git-submodule", CheckKind::GitSubmodule, "a submodule holds the person's work"),

@@ -34,7 +34,7 @@ struct Which {
 pub struct ApproveArgs {
     #[command(flatten)]
     which: Which,
-    /// Only this once, which is the default
+    /// Only this once, which is the default; a path stays open for the rest of a session
     #[arg(long, group = "scope")]
     once: bool,
     /// Also whenever it comes again in this session

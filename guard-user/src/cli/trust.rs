@@ -20,7 +20,7 @@ pub struct Args {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
-    /// Drop the project's pins and standing approvals instead
+    /// Drop the project's pins, standing approvals and lasting grants instead
     #[arg(long, conflicts_with = "yes")]
     forget: bool,
     #[command(flatten)]
