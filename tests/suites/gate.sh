@@ -1,4 +1,5 @@
-# guests: 6.12 6.1
+# guests: 6.12
+# more guests: 6.1
 # The exec gate: a command is judged before its first instruction, however it was started.
 UNSHARED='leaves_nothing|doctor'
 

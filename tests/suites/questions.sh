@@ -68,9 +68,6 @@ test_an_approval_covers_no_other_script_and_no_larger_loss() {
     echo "drop table scratch${scope#--}" >x.sql
     CGROUP=agent2 agent "$psql"
   done
-  head -c 9M /dev/zero | tr '\0' - >/tmp/case-long.sql
-  CGROUP=agent2 exits '!0' agent "$TOOLS/psql </tmp/case-long.sql"; has "$said" 'too long to examine'
-  guard-ebpf reject $(question)
 
   # The loss grows while the command waits, and then shrinks.
   agent 'git reset -q --hard' & local waiting=$!
@@ -80,6 +77,12 @@ test_an_approval_covers_no_other_script_and_no_larger_loss() {
   has "$(guard-ebpf pending)" '2 edited files'
   as_dev git checkout -q README.md; guard-ebpf approve $id; wait $waiting
   lacks "$(<app.py)" unsaved
+}
+
+thorough_test_a_script_that_is_too_long_to_examine_asks() {
+  attach
+  head -c 9M /dev/zero | tr '\0' - >/tmp/case-long.sql
+  exits '!0' agent "$TOOLS/psql </tmp/case-long.sql"; has "$said" 'too long to examine'
 }
 
 test_no_earlier_approval_counts_when_nothing_can_be_saved() {

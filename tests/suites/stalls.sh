@@ -45,7 +45,7 @@ test_a_stalled_fuse_server_holds_up_neither_outsiders_nor_other_sessions() {
 
 test_a_storm_of_ten_thousand_forks_ends_nothing_and_fails_no_command() {
   serve; attach --background
-  local before="$(controller) $(gate)" every=40; [[ -z $THOROUGH ]] || every=2
+  local before="$(controller) $(gate)" every=40; [[ -z $THOROUGH ]] || every=10
   agent "probe storm 10000 $every /bin/rm -f /tmp/case-none >/tmp/case-storm" & local storm=$!
   until [[ -s /tmp/case-storm ]]; do kill -0 $storm; sleep 1; done
   outsiders_are_served

@@ -3,28 +3,35 @@
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::process::{cargo, root, succeed};
 use crate::{browser, guest, kernel};
 
 pub fn run() -> Result<()> {
-    step("installing", || succeed(&mut Command::new(root().join(".ci/install"))))?;
-    step("formatting", || {
-        succeed(&mut cargo("fmt --all --check"))?;
-        succeed(cargo("fmt --check").current_dir(root().join("guard-ebpf")))
-    })?;
+    // Installing waits for the network, and the lints need nothing that it brings.
+    let mut install = Command::new(root().join(".ci/install")).spawn()?;
+    let linted = lint();
+    ensure!(install.wait()?.success(), ".ci/install failed");
+    linted?;
     step("the kernel programs", || {
         kernel::run(&kernel::Args { check: true })?;
         succeed(kernel::cargo_for_bpf("clippy --locked").args(["--", "-D", "warnings"]))
     })?;
-    step("lints", || {
-        succeed(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-        succeed(&mut cargo("check --locked --workspace"))
-    })?;
     step("tests on this machine", || succeed(&mut cargo("test --locked --workspace")))?;
     step("tests in a browser", || browser::run(&browser::Args::default()))?;
     step("tests in guests", || guest::run(&guest::Args::default()))
+}
+
+fn lint() -> Result<()> {
+    step("formatting", || {
+        succeed(&mut cargo("fmt --all --check"))?;
+        succeed(cargo("fmt --check").current_dir(root().join("guard-ebpf")))
+    })?;
+    step("lints", || {
+        succeed(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
+        succeed(&mut cargo("check --locked --workspace"))
+    })
 }
 
 fn step(name: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
