@@ -27,6 +27,7 @@ pub fn build(binary: &Path, folder: &Path, compression: &str) -> Result<PathBuf>
     fs::create_dir_all(generated.join("man"))?;
     fs::copy(binary, generated.join("guard-ebpf"))?;
     succeed(Command::new(binary).arg("manual").arg(generated.join("man")))?;
+    succeed(Command::new("gzip").arg("-9nr").arg(generated.join("man")))?;
     for shell in ["bash", "zsh", "fish"] {
         fs::write(
             generated.join(shell),
