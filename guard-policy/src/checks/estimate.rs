@@ -9,11 +9,12 @@ use std::sync::Arc;
 use super::loss::{ENOUGH, Loss};
 use crate::bytes::{UNKNOWN, among, as_path, file_name, path_bytes};
 use crate::checks::RuleInput;
+use crate::checks::replaceable::is_replaceable;
 use crate::context::Target;
 use crate::repo::{Repo, Repos, blob_ids, folders};
 use crate::walk::Walk;
 use crate::workspace::output::{OutputFolder, is_output_file, looks_disposable};
-use crate::workspace::{Area, LedgerView, Map};
+use crate::workspace::{Area, Map};
 use crate::{Effect, LedgerUpdate, LossKind, Place, PlaceKind, Protection, Workspace};
 
 /// A delete of more entries than this, outside disposable places, is not examined further.
@@ -30,20 +31,6 @@ pub struct LossEstimate<'a> {
     /// Project files that no session made.
     deleted: u32,
     visited: usize,
-}
-
-/// Whether a commit, a stash or a session accounts for the file's content.
-pub fn is_replaceable(ledger: &LedgerView, repo: &Repo, path: &Path, now: &Metadata) -> bool {
-    if now.len() == 0 || ledger.owns(path, now) {
-        return true;
-    }
-    let Some(name) = repo.name(path) else { return false };
-    let mut versions = repo.kept_versions(name).peekable();
-    if versions.peek().is_none() && !ledger.wrote_any_blob() {
-        return false;
-    }
-    let ids = blob_ids(path, now);
-    ids.iter().any(|id| ledger.wrote_blob(id)) || versions.any(|kept| ids.contains(&kept))
 }
 
 fn is_in_git_folder(path: &Path) -> bool {

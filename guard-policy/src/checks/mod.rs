@@ -18,6 +18,7 @@ pub mod mounts;
 
 mod pipes;
 mod reading;
+mod replaceable;
 mod signals;
 mod sql;
 
