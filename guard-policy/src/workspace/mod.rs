@@ -194,11 +194,6 @@ impl Workspace {
         settings.bulk_limit(|| *self.tracked_files.get_or_init(count_tracked))
     }
 
-    /// Returns whether a new tool may make its own folder at this path.
-    pub fn is_free_for_a_tool(&self, folder: &Path) -> bool {
-        self.map().is_free_for_a_tool(folder)
-    }
-
     /// Does no I/O, and returns at once.
     pub fn note(&self, change: Change) {
         let settings = lock(&self.layout).settings.clone();
