@@ -117,7 +117,9 @@ time.sleep(5)'"
   mount -t tmpfs -o size=300M small /var/tmp; trap 'umount -l /var/tmp' EXIT
   attach
   (($(<$CGROUPS/agent/pids.max) > 10000))
-  agent 'exec dd if=/dev/zero of=/var/tmp/big bs=4k' & local writer=$!
+  # An emulated CPU can stand still for a long time, so the writer is paced to leave the watch seconds.
+  fallocate -l 260M /var/tmp/others
+  agent 'exec perl -e "open BIG, q(>/var/tmp/big); select undef, undef, undef, 0.05 while syswrite BIG, 1 x 2**17"' & local writer=$!
   local first=$(question)
   same "limits.disk true" "$(questions .rule) $(status '.sessions[0].frozen')"
   guard-ebpf approve $first

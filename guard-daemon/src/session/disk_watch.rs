@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use guard_policy::Command;
 use guard_protocol::Question;
@@ -25,6 +25,8 @@ const MEGABYTE: u64 = 1 << 20;
 const FASTEST_WRITER: f64 = 2e9;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_PAUSE_AT_REST: Duration = Duration::from_millis(250);
+/// A session is at rest when for this long no disk has filled further, and it has not been thawed.
+const REST: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// Processes' writes are counted only while a disk has less than this many times its floor.
 const NEAR: u64 = 4;
@@ -37,6 +39,7 @@ pub struct DiskWatch {
     written: Option<HashMap<u32, u64>>,
     /// The question for which the session is frozen.
     question: Option<u32>,
+    last_activity: Instant,
 }
 
 struct Disk {
@@ -75,13 +78,15 @@ impl DiskWatch {
                 });
             }
         }
-        Self { core, refusals, disks: disks.into_values().collect(), written: None, question: None }
+        let (disks, last_activity) = (disks.into_values().collect(), Instant::now());
+        Self { core, refusals, disks, written: None, question: None, last_activity }
     }
 
-    /// Returns how long the next look can wait.
+    /// Returns how long the next look can wait. An answer to its question unparks the calling thread.
     pub fn look(&mut self, _: &UserRights) -> Duration {
         if let Some(question) = self.question.take_if(|_| !self.core.cgroup.is_frozen()) {
             self.core.host.questions().withdraw(question);
+            self.last_activity = Instant::now();
         }
         let wanted_floor = u64::from(self.core.rules().policy.settings().min_free_mb) * MEGABYTE;
         let (mut pause, mut is_any_near, mut crossed) = (LONGEST_PAUSE, false, None);
@@ -98,7 +103,11 @@ impl DiskWatch {
                 crossed = Some((number, used));
             }
             is_any_near |= available < NEAR * floor;
-            let shortest = if used > 0 { SHORTEST_PAUSE } else { SHORTEST_PAUSE_AT_REST };
+            if used > 0 && available < NEAR * floor {
+                self.last_activity = Instant::now();
+            }
+            let is_at_rest = used == 0 && self.last_activity.elapsed() > REST;
+            let shortest = if is_at_rest { SHORTEST_PAUSE_AT_REST } else { SHORTEST_PAUSE };
             let safe =
                 Duration::from_secs_f64(available.saturating_sub(floor) as f64 / FASTEST_WRITER);
             pause = pause.min(safe.max(shortest));
@@ -148,6 +157,7 @@ impl DiskWatch {
         };
         let (refusals, is_released, writer) =
             (self.refusals.clone(), disk.is_released.clone(), core.member(writer));
+        let watcher = std::thread::current();
         let then = move |Settlement { answer, by, .. }| {
             let Some(person) = by else { return };
             is_released.store(answer == Answer::ForSession, Ordering::Relaxed);
@@ -155,6 +165,7 @@ impl DiskWatch {
                 writer.signal(Signal::KILL);
             }
             refusals.thaw(person);
+            watcher.unpark();
         };
         let waiter = Waiter { process: None, deadline: None, then: Box::new(then) };
         self.question = Some(asking::put(core, question, Some(waiter)));

@@ -21,7 +21,7 @@ pub fn start(core: Arc<Core>, refusals: Arc<Refusals>) -> std::io::Result<()> {
         while !core.has_ended() {
             processes.follow_policy();
             processes.tell_if_met();
-            std::thread::sleep(disks.look(&rights));
+            std::thread::park_timeout(disks.look(&rights));
         }
     })
 }
