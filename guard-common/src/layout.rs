@@ -7,7 +7,8 @@ macro_rules! fields {
         #[derive(Clone, Copy)]
         pub enum Field { $(#[doc = concat!("The kernel calls it `", $source, "`.")] $name),* }
 
-        /// For each field, `struct.member.member`; `|` separates the spellings of different kernels.
+        /// For each field, `struct.member.member`, or `enum.NAME` for a value in place of an offset.
+        /// `|` separates the spellings of different kernels.
         pub const SOURCES: &[&str] = &[$($source),*];
     };
 }
@@ -27,6 +28,8 @@ fields! {
     TaskSignal = "task_struct.signal",
     TaskCgroups = "task_struct.cgroups",
     TaskExitCode = "task_struct.exit_code",
+    TaskName = "task_struct.comm",
+    CredNamespace = "cred.user_ns",
     SignalLive = "signal_struct.live",
     PidLevel = "pid.level",
     PidNumbers = "pid.numbers",
@@ -66,6 +69,30 @@ fields! {
     SuperMagic = "super_block.s_magic",
     SuperFlags = "super_block.s_flags",
     SuperRoot = "super_block.s_root",
+    SocketType = "socket.type",
+    SocketSock = "socket.sk",
+    SocketFile = "socket.file",
+    SockFamily = "sock.__sk_common.skc_family",
+    SockPeer = "sock.__sk_common.skc_daddr",
+    SockPeer6 = "sock.__sk_common.skc_v6_daddr",
+    SockPeerPort = "sock.__sk_common.skc_dport",
+    SockNetwork = "sock.__sk_common.skc_net",
+    SockSocket = "sock.sk_socket",
+    SockCgroup = "sock.sk_cgrp_data.cgroup",
+    NetworkOwner = "net.user_ns",
+    UnixPeer = "unix_sock.peer",
+    UnixDentry = "unix_sock.path.dentry",
+    UnixAddress = "unix_sock.addr",
+    UnixAddressLength = "unix_address.len",
+    UnixAddressName = "unix_address.name",
+    MessageName = "msghdr.msg_name",
+    MessageKind = "msghdr.msg_iter.iter_type",
+    MessageOffset = "msghdr.msg_iter.iov_offset",
+    MessageCount = "msghdr.msg_iter.count",
+    MessageSegments = "msghdr.msg_iter.ubuf",
+    MessageSegmentCount = "msghdr.msg_iter.nr_segs",
+    KindBuffer = "iter_type.ITER_UBUF",
+    KindSegments = "iter_type.ITER_IOVEC",
     RegisterBx = "pt_regs.bx",
     RegisterCx = "pt_regs.cx",
     RegisterDx = "pt_regs.dx",

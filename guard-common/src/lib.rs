@@ -3,11 +3,14 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
+pub mod bus;
 pub mod coverage;
 pub mod digest;
 pub mod exec;
 pub mod fence;
 pub mod layout;
+pub mod lookup;
+pub mod network;
 pub mod quota;
 pub mod record;
 pub mod session;

@@ -20,7 +20,7 @@ pub mod kind {
     pub const EXIT: u8 = 4;
     /// `number` is the signal, or zero for ptrace; `other_pid` is the target.
     pub const SIGNAL: u8 = 5;
-    /// `other_pid` was forked into a cgroup outside the session. It is zero if that was refused.
+    /// `other_pid` has left the cgroup, and there is no room to follow it.
     pub const ESCAPE: u8 = 6;
     /// A file was opened for reading.
     pub const READ: u8 = 7;
@@ -40,6 +40,12 @@ pub mod kind {
     pub const RENAME: u8 = 14;
     /// The target was made a hard link to the path.
     pub const LINK: u8 = 15;
+    /// A `Destination` follows the paths. `number` is the key under which its repeats are counted.
+    pub const CONNECT: u8 = 16;
+    /// A connection to the local server with the bit in `number`. The socket's name follows the paths.
+    pub const SERVER: u8 = 17;
+    /// A call on a D-Bus with the key in `number`.
+    pub const BUS_CALL: u8 = 18;
 }
 
 /// Holds the values of [`Record::refusal`].

@@ -29,10 +29,16 @@ pub enum Cell {
     NextScratch,
     /// Until this time since boot, the gate expects a controller to come back.
     Lease,
+    /// Set once a process has left a guarded cgroup.
+    HasStrays,
+    /// Set once a session has connected to systemd's resolver.
+    HasVarlink,
+    /// The address of the controller's user namespace.
+    UserNamespace,
 }
 
 /// The `CELLS` array has this many entries.
-pub const CELL_COUNT: u32 = Cell::Lease as u32 + 1;
+pub const CELL_COUNT: u32 = Cell::UserNamespace as u32 + 1;
 /// This many sessions can run at once.
 pub const MAX_SESSIONS: u32 = 1024;
 /// A session's name patterns can have this many pairs of lengths.
@@ -98,6 +104,8 @@ impl Process {
     pub const LEADS: u32 = 32;
     /// A copy of the tracepoint's program has seen its latest exec, so a spare has nothing to do.
     pub const STARTED: u32 = 64;
+    /// Each of these bits makes it the client of one kind of local server.
+    pub const CLIENT: u32 = 0xffff_ff00;
     /// The flags that an exec keeps.
     pub const LASTING: u32 = Self::APPROVED | Self::UNFENCED;
 }

@@ -11,6 +11,7 @@ pub mod config;
 mod controller;
 mod error;
 mod host;
+mod members;
 pub mod offline;
 mod pause;
 mod questions;

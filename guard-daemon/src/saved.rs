@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use guard_common::session::Process;
 use guard_kernel::Pins;
-use guard_policy::PolicyRights;
 use guard_policy::approval::SessionApproval;
+use guard_policy::{Grant, PolicyRights};
 use guard_protocol::event::SessionInfo;
 use guard_protocol::{Mode, SessionPlan, SessionStatus};
 use guard_sys::cgroup::Cgroup;
@@ -20,6 +20,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::members::Members;
 
 const VERSION: u32 = 1;
 
@@ -38,6 +39,12 @@ pub struct SavedSession {
     /// The exit status of the command of `run`.
     pub status: Option<i32>,
     pub grants: Vec<PathBuf>,
+    /// The hosts and local servers that a person has opened for the session.
+    #[serde(default)]
+    pub socket_grants: Vec<Grant>,
+    /// Where the projects had their git remotes when the session began.
+    #[serde(default)]
+    pub remotes: Option<Vec<String>>,
     /// The changes of phase that are approved for the session. A stored record can also have the
     /// digests of commands here, with no scope.
     pub approved: BTreeSet<String>,
@@ -98,13 +105,18 @@ pub fn remove_files(cgroup: u64) -> Result<(), Error> {
 /// cannot be judged any more, so it is killed.
 pub fn release_cgroup(cgroup: &Cgroup, pins: &Pins) {
     pins.release(cgroup.id);
+    let strays = pins.strays();
+    let members = strays.as_deref().map(|strays| Members { cgroup, strays });
     for (_, process) in pins.processes(cgroup.id) {
         if process.flags & Process::HELD != 0
             && let Some(held) = Handle::open(process.held_pid)
-            && cgroup.holds(held.pid)
+            && (cgroup.holds(held.pid) || members.is_some_and(|members| members.holds(held.pid)))
         {
             held.signal(Signal::KILL);
         }
+    }
+    if let Some(members) = members {
+        members.release_strays();
     }
 }
 
@@ -127,6 +139,8 @@ impl SavedSession {
             owner: owner.and_then(|pid| Some((pid, process::stat(pid)?.starttime))),
             status: None,
             grants: Vec::new(),
+            socket_grants: Vec::new(),
+            remotes: None,
             approved: BTreeSet::new(),
             approvals: Vec::new(),
             frozen: false,
@@ -234,7 +248,7 @@ impl SavedSession {
             cgroup: self.cgroup.folder.clone(),
             projects: self.plan.sources.options().projects.clone(),
             mode: self.plan.mode,
-            frozen: self.cgroup.is_frozen(),
+            frozen: self.frozen || self.cgroup.is_frozen(),
             processes: self.cgroup.processes().len(),
             commands: 0,
             refusals: 0,

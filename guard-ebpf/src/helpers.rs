@@ -47,6 +47,12 @@ pub fn copy_text_from_user(to: &mut [u8], from: u64) {
     unsafe { raw::bpf_probe_read_user_str(to.as_mut_ptr().cast(), to.len() as u32, from as _) };
 }
 
+#[inline(always)]
+pub fn copy_text_from_kernel(to: &mut [u8], from: *const u8) {
+    // SAFETY: the length is the buffer's own, and the helper survives a bad `from`.
+    unsafe { raw::bpf_probe_read_kernel_str(to.as_mut_ptr().cast(), to.len() as u32, from.cast()) };
+}
+
 /// Keeps the compiler from dropping or moving the bounds check that follows, which the verifier needs.
 #[inline(always)]
 pub fn opaque(value: u64) -> u64 {
@@ -100,13 +106,6 @@ pub fn current_task() -> *const u8 {
 pub fn current_typed_task() -> *const u8 {
     // SAFETY: takes no arguments.
     unsafe { raw::bpf_get_current_task_btf().cast() }
-}
-
-/// The registers with which the current task made its system call.
-#[inline(always)]
-pub fn current_registers() -> *const u8 {
-    // SAFETY: the argument is a task whose type the verifier knows.
-    unsafe { raw::bpf_task_pt_regs(raw::bpf_get_current_task_btf()) as *const u8 }
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use guard_common::exec::{FileId, FileStamp};
 use guard_common::layout::{Field, Offsets, SOURCES};
 use guard_common::session::Cell;
 
-use crate::helpers::{current_registers, current_task, current_typed_task, peek};
+use crate::helpers::{current_task, current_typed_task, peek};
 use crate::maps::cell;
 
 #[unsafe(no_mangle)]
@@ -22,21 +22,21 @@ pub fn is_spare() -> bool {
 }
 
 #[inline(always)]
-fn offset(field: Field) -> usize {
+pub fn offset(field: Field) -> usize {
     // SAFETY: reads a static. Volatile, because the controller sets it when loading.
     unsafe { (&raw const OFFSETS[field as usize]).read_volatile() as usize }
 }
 
 /// A load that the verifier checks against the kernel's BTF.
 #[inline(always)]
-fn load<T>(base: *const u8, field: Field) -> T {
+pub fn load<T>(base: *const u8, field: Field) -> T {
     // SAFETY: the verifier proves the field's type, and a load that faults gives zero.
     unsafe { base.wrapping_add(offset(field)).cast::<T>().read_volatile() }
 }
 
 /// Works on any address. It is slower to run than `load`, and far quicker to verify.
 #[inline(always)]
-fn fetch<T: Default>(base: *const u8, field: Field) -> T {
+pub fn fetch<T: Default>(base: *const u8, field: Field) -> T {
     peek(base.wrapping_add(offset(field)))
 }
 
@@ -146,10 +146,20 @@ impl Task {
         fetch(fetch(self.0, Field::TaskSignal), Field::SignalLive)
     }
 
-    /// The first argument of the current task's 64-bit system call.
+    /// The address of the name that the kernel keeps for it.
     #[inline(always)]
-    pub fn first_argument() -> u64 {
-        fetch(current_registers(), Field::RegisterDi)
+    pub fn name(self) -> *const u8 {
+        self.0.wrapping_add(offset(Field::TaskName))
+    }
+
+    #[inline(always)]
+    pub fn program(self) -> Dentry {
+        fetch(fetch(self.memory().0, Field::MemoryProgram), Field::FileDentry)
+    }
+
+    #[inline(always)]
+    pub fn user_namespace(self) -> u64 {
+        fetch(fetch(self.0, Field::TaskCred), Field::CredNamespace)
     }
 
     /// True while the kernel acts for it with other credentials, as overlayfs does.
@@ -227,7 +237,8 @@ impl DirectTask {
     }
 }
 
-#[derive(Clone, Copy)]
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
 pub struct Cgroup(*const u8);
 
 impl Cgroup {
@@ -260,11 +271,6 @@ impl Descriptor {
         let inode = fetch(self.0, Field::FileInode);
         let is_pipe = fetch::<u16>(inode, Field::InodeMode) & S_IFMT == S_IFIFO;
         if is_pipe { fetch(inode, Field::InodeNumber) } else { 0 }
-    }
-
-    #[inline(always)]
-    pub fn dentry(self) -> Dentry {
-        fetch(self.0, Field::FileDentry)
     }
 
     #[inline(always)]

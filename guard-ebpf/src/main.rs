@@ -54,19 +54,24 @@ macro_rules! checked_once {
 
 mod bulk;
 mod coverage;
-mod escape;
 mod exec;
 mod fence;
 mod files;
 mod helpers;
 mod kernel;
+mod lookups;
 mod maps;
+mod network;
 mod own_names;
 mod places;
 mod process;
 mod quota;
 mod report;
+mod servers;
 mod signals;
+mod socket_views;
+mod sockets;
+mod strays;
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "license")]

@@ -3,9 +3,12 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
+use guard_common::bus::BusScan;
 use guard_common::coverage::{Coverage, MAX_COVERAGE};
 use guard_common::exec::{FileId, FileStamp, Note, ShortName, Token};
 use guard_common::fence::{MAX_MARKS, Mark};
+use guard_common::lookup::Lookup;
+use guard_common::network::{Listener, MAX_RULES, Name, NameKey, Network, Repeats, Rule};
 use guard_common::quota::{Charge, MAX_CHARGES};
 use guard_common::session::{
     CELL_COUNT, Cell, DeleteCounts, MAX_SESSIONS, Process, Session, SessionFile,
@@ -22,6 +25,9 @@ pub static SESSIONS: HashMap<u64, Session> =
 pub static TALLIES: HashMap<u64, DeleteCounts> = HashMap::with_max_entries(MAX_SESSIONS, 0);
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32_768, 0);
+/// The processes that have left a guarded cgroup, by their pids in the controller's namespace, with its id.
+#[map]
+pub static STRAYS: HashMap<u32, u64> = HashMap::with_max_entries(16_384, 0);
 
 #[map]
 pub static NOTES: HashMap<u32, Note> = HashMap::with_max_entries(16_384, 0);
@@ -54,6 +60,29 @@ pub static QUOTAS: HashMap<u64, Charge> = HashMap::with_max_entries(MAX_CHARGES,
 /// Folders elsewhere in which a session has read.
 #[map]
 pub static VISITED: LruHashMap<u64, u8> = LruHashMap::with_max_entries(4096, 0);
+
+#[map]
+pub static NETWORKS: HashMap<u64, Network> =
+    HashMap::with_max_entries(MAX_SESSIONS, BPF_F_NO_PREALLOC);
+#[map]
+pub static RULES: HashMap<u64, Rule> = HashMap::with_max_entries(MAX_RULES, BPF_F_NO_PREALLOC);
+#[map]
+pub static REPEATS: LruHashMap<u64, Repeats> = LruHashMap::with_max_entries(8192, 0);
+#[map]
+pub static NAMES: LruHashMap<NameKey, Name> = LruHashMap::with_max_entries(8192, 0);
+#[map]
+pub static LOOKUPS: LruHashMap<u64, Lookup> = LruHashMap::with_max_entries(1024, 0);
+/// What a listener is, by the name of its program, or by a slash and the name of its socket's file.
+#[map]
+pub static SERVER_NAMES: HashMap<ShortName, u32> = HashMap::with_max_entries(256, 0);
+#[map]
+pub static LISTENERS: LruHashMap<u64, Listener> = LruHashMap::with_max_entries(16_384, 0);
+/// The sessions' connections to a D-Bus outside them, by the inode numbers of their sockets.
+#[map]
+pub static BUSES: LruHashMap<u64, BusScan> = LruHashMap::with_max_entries(4096, 0);
+/// The keys of the calls on a D-Bus that need a right, with the bit of that right.
+#[map]
+pub static BUS_CALLS: HashMap<u64, u32> = HashMap::with_max_entries(512, 0);
 
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(SCRATCH_SLOTS, 0);

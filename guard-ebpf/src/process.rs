@@ -4,14 +4,18 @@ use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use guard_common::record::kind;
 use guard_common::session::{Cell, Process, Session};
 
-use crate::helpers::{Step, cgroup_at, unknown_zero};
-use crate::kernel::{Cgroup, DirectTask, Task};
-use crate::maps::{NOTES, PROCESSES, SESSIONS, TOKENS, cell, entry, set_cell};
+use crate::helpers::cgroup_at;
+use crate::kernel::{DirectTask, Task, is_spare};
+use crate::maps::{NOTES, PROCESSES, SESSIONS, STRAYS, TOKENS, cell, entry, set_cell};
 use crate::report::Report;
+use crate::strays::{follow, has_strays, session_left_by_current};
 
 /// Every hook on the machine starts here, so it costs the same for any number of sessions.
 #[inline(always)]
 pub fn current_session() -> Option<&'static Session> {
+    if let Some(session) = session_left_by_current() {
+        return Some(session);
+    }
     let mut levels = cell(Cell::Levels);
     for _ in 0..size_of::<u64>() {
         if levels == 0 {
@@ -28,30 +32,6 @@ pub fn current_session() -> Option<&'static Session> {
         levels >>= 8;
     }
     None
-}
-
-/// The id of the guarded cgroup that holds `task`, or zero.
-#[inline(always)]
-pub fn guarded_cgroup_of(task: Task) -> u64 {
-    struct Climb {
-        cgroup: Cgroup,
-        found: u64,
-    }
-    impl Step for Climb {
-        #[inline(always)]
-        fn step(&mut self, _: u32) -> bool {
-            let id = self.cgroup.id();
-            if SESSIONS.get_ptr(id).is_some() {
-                self.found = id;
-                return false;
-            }
-            self.cgroup = self.cgroup.parent();
-            id != 0
-        }
-    }
-    let mut climb = Climb { cgroup: task.cgroup(), found: unknown_zero() };
-    climb.repeat(1024);
-    climb.found
 }
 
 #[inline(always)]
@@ -80,6 +60,7 @@ program! {
         set_cell(Cell::ControllerThread, current_tid().into());
         set_cell(Cell::PidLevel, task.pid_level().into());
         set_cell(Cell::CgroupLevel, task.cgroup().level().into());
+        set_cell(Cell::UserNamespace, task.user_namespace());
         true
     }
 }
@@ -87,21 +68,21 @@ program! {
 program! {
     /// `(struct task_struct *parent, struct task_struct *child)`
     fn sched_process_fork(arguments) {
-        let Some(session) = current_session() else { return true };
         let child: DirectTask = arguments.get(1);
+        // An entry that was copied from an earlier controller can have outlived its process.
+        if has_strays() && !is_spare() {
+            let _ = STRAYS.remove(child.visible_tid());
+        }
+        let Some(session) = current_session() else { return true };
         if child.tid() != child.tgid() {
             return true;
         }
         let mut process = current_process(session);
         process.flags &= !Process::LEADS;
         let _ = PROCESSES.insert(child.tgid(), process, 0);
-        // Another thread can change the cgroup that clone3 names after `task_alloc` has looked.
-        if child.any().cgroup_set() != Task::current().cgroup_set()
-            && guarded_cgroup_of(child.any()) != session.cgroup
-            && let Some(report) = Report::begin(kind::ESCAPE, &process)
-        {
-            report.record().other_pid = child.visible_tid();
-            report.send(true);
+        // With `clone3` a child can begin in another cgroup.
+        if child.any().cgroup_set() != Task::current().cgroup_set() || session_left_by_current().is_some() {
+            follow(session, child.any(), child.any().cgroup());
         }
         true
     }
@@ -121,6 +102,9 @@ program! {
             return true;
         }
         let process = current_process(session);
+        if has_strays() {
+            let _ = STRAYS.remove(task.visible_pid());
+        }
         // Several threads can see none left alive; only one of them removes the entry.
         if PROCESSES.remove(current_tgid()).is_ok()
             && process.flags & Process::LEADS != 0

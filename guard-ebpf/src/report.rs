@@ -78,6 +78,21 @@ impl Report {
         true
     }
 
+    /// Adds up to `NAME_MAX` bytes of the kernel's memory.
+    #[inline(always)]
+    pub fn add_bytes(&self, from: *const u8, length: u64) {
+        let scratch = self.scratch();
+        let (used, length) = (opaque(scratch.used), opaque(length) & NAME_MAX);
+        if used < BODY_BYTES as u64 {
+            copy_from_kernel(
+                scratch.body.as_mut_ptr().wrapping_add(used as usize),
+                length as u32,
+                from,
+            );
+            scratch.used = used + length;
+        }
+    }
+
     #[inline(always)]
     pub fn send(self, urgent: bool) -> bool {
         send(self.scratch(), urgent)

@@ -4,9 +4,10 @@ use guard_common::record::{kind, part, refusal};
 use guard_common::session::{Cell, Process, Session};
 
 use crate::kernel::{Task, is_spare};
-use crate::maps::{PROCESSES, SESSIONS, cell, entry};
-use crate::process::{current_process, current_session, current_tid, guarded_cgroup_of};
+use crate::maps::{PROCESSES, cell, entry};
+use crate::process::{current_process, current_session, current_tid};
 use crate::report::Report;
+use crate::strays::session_of;
 
 const SIGCHLD: u32 = 17;
 const SIGCONT: u32 = 18;
@@ -43,8 +44,7 @@ fn may_reach(target: Task, signal: u32) -> bool {
     if is_held && matches!(signal, 0 | SIGCONT) {
         return false;
     }
-    let theirs = entry(SESSIONS.get_ptr_mut(guarded_cgroup_of(target)));
-    if theirs.is_some_and(|theirs| theirs.signal_group == session.signal_group) {
+    if session_of(target).is_some_and(|theirs| theirs.signal_group == session.signal_group) {
         return true;
     }
     let process = current_process(session);

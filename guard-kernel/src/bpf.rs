@@ -57,6 +57,7 @@ pub fn fill_and_freeze(map: BorrowedFd, data: &[u8]) -> io::Result<()> {
 #[derive(Clone, Copy)]
 pub enum Target {
     Entry(u32),
+    Exit(u32),
     Tracepoint(u32),
     Lsm(u32),
     ModifyReturn(u32),
@@ -72,6 +73,7 @@ pub fn load_program(
     use {bpf_attach_type::*, bpf_prog_type::*};
     let (kind, attach, id) = match target {
         Target::Entry(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY as u32, id),
+        Target::Exit(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT as u32, id),
         Target::Tracepoint(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
         Target::Lsm(id) => (BPF_PROG_TYPE_LSM, BPF_LSM_MAC as u32, id),
         Target::ModifyReturn(id) => (BPF_PROG_TYPE_TRACING, BPF_MODIFY_RETURN as u32, id),

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use guard_common::exec::FileStamp;
+use guard_common::network::Destination;
 use guard_common::record::{Record, kind, part, refusal};
 use guard_common::session::Process;
 use guard_policy::Stamp;
@@ -52,6 +53,38 @@ pub enum EventKind {
     Process(ProcessRefusal, u32),
     /// A file is about to be read or changed, or that has been refused.
     File(FileAccess),
+    /// A connection is about to be made, or that has been refused.
+    Socket(SocketAccess),
+}
+
+/// A use of a socket.
+#[derive(Debug)]
+pub struct SocketAccess {
+    /// Where it leads.
+    pub target: SocketTarget,
+    /// Whether it is refused, or in audit mode would be.
+    pub is_refused: bool,
+}
+
+/// The other end of a socket.
+#[derive(Debug)]
+pub enum SocketTarget {
+    /// A host on a network.
+    Host {
+        /// What the kernel knows of it.
+        destination: Box<Destination>,
+        /// The kernel counts the repeats under this key.
+        key: u64,
+    },
+    /// A local server.
+    Server {
+        /// The bit of its clients.
+        bit: u32,
+        /// The name that its socket was bound to. An abstract one begins with `@`.
+        socket: Vec<u8>,
+    },
+    /// The call on a D-Bus that has this key.
+    BusCall(u64),
 }
 
 /// An exec that did not wait at the gate.
@@ -157,6 +190,9 @@ impl KernelEvent {
             kind::SIGNAL if number == 0 => EventKind::Process(ProcessRefusal::Trace, other_pid),
             kind::SIGNAL => EventKind::Process(ProcessRefusal::Signal(number as u32), other_pid),
             kind::ESCAPE => EventKind::Process(ProcessRefusal::Escape, other_pid),
+            kind::CONNECT | kind::SERVER | kind::BUS_CALL => {
+                EventKind::Socket(socket_access(&record, body)?)
+            }
             _ => EventKind::File(file_access(&record, body)?),
         };
         let subject = Subject { process, pid, parent_pid, uid };
@@ -183,6 +219,25 @@ fn start(record: &Record, body: &[u8]) -> Start {
         arguments: body.get(record.ends[part::PATH] as usize..).unwrap_or_default().to_vec(),
         fate,
     }
+}
+
+fn socket_access(record: &Record, body: &[u8]) -> Option<SocketAccess> {
+    let rest = body.get(record.ends[part::CWD] as usize..)?;
+    let target = match (record.kind, rest) {
+        (kind::CONNECT, _) => {
+            let destination = Box::new(bytemuck::try_pod_read_unaligned(rest).ok()?);
+            SocketTarget::Host { destination, key: record.number }
+        }
+        (kind::SERVER, [0, name @ ..]) => {
+            SocketTarget::Server { bit: record.number as u32, socket: [b"@", name].concat() }
+        }
+        (kind::SERVER, path) => SocketTarget::Server {
+            bit: record.number as u32,
+            socket: path.split(|byte| *byte == 0).next()?.to_vec(),
+        },
+        _ => SocketTarget::BusCall(record.number),
+    };
+    Some(SocketAccess { target, is_refused: record.refusal != refusal::NONE })
 }
 
 fn file_access(record: &Record, body: &[u8]) -> Option<FileAccess> {
@@ -245,7 +300,7 @@ mod tests {
 
         #[test]
         fn any_record_gives_absolute_paths_or_nothing(
-            body in prop::collection::vec(any::<u8>(), 0..300), kind in 0..17u8, ends: [u8; 3], time: u64,
+            body in prop::collection::vec(any::<u8>(), 0..300), kind in 0..20u8, ends: [u8; 3], time: u64,
         ) {
             let record = Record { kind, time, devices: [1; 3], ends: ends.map(u32::from), ..Record::default() };
             if let Some(event) = KernelEvent::parse(&[bytemuck::bytes_of(&record), &body].concat()) {

@@ -17,19 +17,27 @@ use crate::object::Programs;
 use crate::tables::Cells;
 use crate::types::KernelTypes;
 
-/// The 32-bit entries exist only with `CONFIG_IA32_EMULATION`.
-const ENTRIES: [(&str, bool); 4] = [
-    ("__x64_sys_execve", true),
-    ("__x64_sys_execveat", true),
-    ("__ia32_compat_sys_execve", false),
-    ("__ia32_compat_sys_execveat", false),
+/// The program, the function, which end of it is hooked, and whether every supported kernel has it.
+type Traced = (&'static str, &'static str, fn(u32) -> Target, bool);
+
+const TRACED: [Traced; 7] = [
+    ("__x64_sys_execve", "__x64_sys_execve", Target::Entry, true),
+    ("__x64_sys_execveat", "__x64_sys_execveat", Target::Entry, true),
+    ("__ia32_compat_sys_execve", "__ia32_compat_sys_execve", Target::Entry, false),
+    ("__ia32_compat_sys_execveat", "__ia32_compat_sys_execveat", Target::Entry, false),
+    ("cgroup_attach_task", "cgroup_attach_task", Target::Entry, true),
+    ("inet_recvmsg", "inet_recvmsg", Target::Exit, true),
+    ("inet_recvmsg", "inet6_recvmsg", Target::Exit, false),
 ];
 const TRACEPOINTS: [&str; 3] = ["sched_process_exec", "sched_process_fork", "sched_process_exit"];
 /// The program, the security hook, and whether every supported kernel has that hook.
-const SECURITY: [(&str, &str, bool); 19] = [
+const SECURITY: [(&str, &str, bool); 22] = [
     ("bprm_check_security", "bprm_check_security", true),
     ("ptrace_access_check", "ptrace_access_check", true),
-    ("task_alloc", "task_alloc", true),
+    ("socket_sendmsg", "socket_sendmsg", true),
+    ("socket_connect", "socket_connect", true),
+    ("socket_listen", "socket_listen", true),
+    ("unix_stream_connect", "unix_stream_connect", true),
     ("file_open", "file_open", true),
     ("file_truncate", "file_truncate", false),
     ("path_mknod", "path_mknod", true),
@@ -72,7 +80,7 @@ fn target_of(hook: &str, method: AttachMethod, types: &KernelTypes) -> Option<Ta
 pub fn kernel_functions() -> impl Iterator<Item = String> {
     let hooks = SECURITY.iter().map(|(_, hook, _)| *hook).chain([PROBE]);
     (hooks.flat_map(|hook| METHODS.map(|method| function_of(hook, method))))
-        .chain(ENTRIES.map(|(name, _)| name.to_owned()))
+        .chain(TRACED.map(|(_, function, ..)| function.to_owned()))
         .chain(TRACEPOINTS.map(|name| format!("btf_trace_{name}")))
 }
 
@@ -170,14 +178,14 @@ impl Hooks {
                 wanted.push((programs, name, Target::Tracepoint(id)));
             }
         }
-        for (name, needed) in ENTRIES {
-            match types.id(name) {
+        for (name, function, target, needed) in TRACED {
+            match types.id(function) {
                 Some(id) => {
                     for programs in [Some(first), spare].into_iter().flatten() {
-                        wanted.push((programs, name, Target::Entry(id)));
+                        wanted.push((programs, name, target(id)));
                     }
                 }
-                None if needed => return Err(Error::Missing(name.into())),
+                None if needed => return Err(Error::Missing(function.into())),
                 None => {}
             }
         }
@@ -193,7 +201,9 @@ impl Hooks {
                     }
                 }
                 None if needed => {
-                    return Err(Error::Missing(format!("{hook}: it needs CONFIG_SECURITY_PATH")));
+                    return Err(Error::Missing(format!(
+                        "{hook}: it needs CONFIG_SECURITY_PATH and CONFIG_SECURITY_NETWORK"
+                    )));
                 }
                 None => {}
             }

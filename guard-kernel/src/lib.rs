@@ -8,6 +8,7 @@ mod error;
 pub mod events;
 pub mod gate;
 mod hooks;
+mod listeners;
 pub mod marks;
 mod object;
 mod pins;
@@ -22,6 +23,7 @@ use std::os::fd::AsFd;
 use aya_log::EbpfLogger;
 use guard_common::exec::FileId;
 use guard_common::session::Cell;
+use guard_policy::network::servers;
 use guard_sys::clock::since_boot;
 
 pub use self::error::Error;
@@ -64,13 +66,28 @@ impl Kernel {
         cells.set(Cell::Seed, seed);
         // Ids then stay unique across a takeover.
         cells.set(Cell::LastCommand, since_boot() / 1000);
+        name_servers(&open)?;
         let hooks = Hooks::attach(&first, spare.transpose()?.as_ref(), &types, &cells)?;
+        listeners::add_present(&*tables.listeners);
         let reporter = hooks.all.first().and_then(hooks::Hook::id);
         let rings = Rings::open(&open, reporter.and_then(|id| EbpfLogger::init_from_id(id).ok()))?;
         let pins = Pins::create(&hooks, &maps)?;
         log::debug!("loading took {:?} in all", began.elapsed());
         Ok((Self { tables, cells, hooks, pins, seed }, rings))
     }
+}
+
+/// Tells the programs how to know a local server, and which calls on a D-Bus need a right.
+fn name_servers(open: tables::OpenMap) -> Result<(), Error> {
+    let names = tables::kernel_table(open("SERVER_NAMES")?)?;
+    for (name, server) in servers::listener_names() {
+        names.set(name, server)?;
+    }
+    let calls = tables::kernel_table(open("BUS_CALLS")?)?;
+    for (key, _) in servers::bus_calls() {
+        calls.set(key, servers::Server::of_bus().bit())?;
+    }
+    Ok(())
 }
 
 /// A file as the maps name it. `device` is from a mount table, which has the kernel's own numbers.

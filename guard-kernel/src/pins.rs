@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use aya::maps::MapData;
 use bytemuck::Pod;
 use guard_common::PINNED_FORMAT;
+use guard_common::network::Listener;
 use guard_common::session::{Process, Session};
 use rustix::mount::{MountFlags, mount};
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ const BPF_FILESYSTEM: &str = "/sys/fs/bpf";
 const FOLDER: &str = "/sys/fs/bpf/guard-ebpf";
 const BPF_FS_MAGIC: i64 = 0xcafe_4a11;
 /// The maps that the gate or a later controller needs.
-const PINNED_MAPS: &str = "SESSIONS PROCESSES TALLIES MADE ADDED NOTES TOKENS CELLS ROUTINE URGENT";
+const PINNED_MAPS: &str = "SESSIONS PROCESSES TALLIES MADE ADDED STRAYS NAMES LISTENERS BUSES NOTES TOKENS CELLS ROUTINE URGENT";
 
 /// The pinned programs and maps of one controller.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -78,6 +79,23 @@ impl Pins {
         self.copy("TALLIES", &*to.deletes);
         self.copy("MADE", &*to.made);
         self.copy("ADDED", &*to.added);
+    }
+
+    /// Copies what these programs have learnt about sockets.
+    pub fn pass_on_sockets(&self, to: &Tables) {
+        self.copy("NAMES", &*to.names);
+        self.copy("BUSES", &*to.buses);
+        // The new programs take a server for an outsider's until they guard its session.
+        for (inode, listener) in
+            self.table::<u64, Listener>("LISTENERS").iter().flat_map(|table| table.entries())
+        {
+            to.listeners.set_if_room(inode, listener);
+        }
+    }
+
+    /// The table of the processes that have left their guarded cgroups.
+    pub fn strays(&self) -> Option<Box<dyn Table<u32, u64>>> {
+        self.table("STRAYS")
     }
 
     fn copy<K: Pod + Send + Sync, V: Pod + Send + Sync>(&self, name: &str, to: &dyn Table<K, V>) {

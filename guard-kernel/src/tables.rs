@@ -5,9 +5,11 @@ use std::os::fd::AsFd;
 
 use aya::maps::{self, Array, Map, MapData};
 use bytemuck::Pod;
+use guard_common::bus::BusScan;
 use guard_common::coverage::Coverage;
 use guard_common::exec::{FileId, FileStamp, ShortName};
 use guard_common::fence::Mark;
+use guard_common::network::{Listener, Name, NameKey, Network, Repeats, Rule};
 use guard_common::quota::Charge;
 use guard_common::session::{Cell, DeleteCounts, Process, Session, SessionFile};
 use parking_lot::{Mutex, RwLock};
@@ -58,6 +60,8 @@ pub struct Tables {
     pub deletes: Box<dyn Table<u64, DeleteCounts>>,
     /// Their processes, by the kernel's own id.
     pub processes: Box<dyn Table<u32, Process>>,
+    /// Those that have left their cgroup, by their pids, with the id of that cgroup.
+    pub strays: Box<dyn Table<u32, u64>>,
     /// The programs that start unjudged.
     pub exempt: Box<dyn Table<FileId, FileStamp>>,
     /// The names under which even those are judged.
@@ -72,6 +76,18 @@ pub struct Tables {
     pub coverage: Box<dyn Table<SessionFile, Coverage>>,
     /// The names that sessions added in tools' folders.
     pub added: Box<dyn Table<u64, u8>>,
+    /// The sessions' settings for sockets.
+    pub networks: Box<dyn Table<u64, Network>>,
+    /// Their rules for connections.
+    pub rules: Box<dyn Table<u64, Rule>>,
+    /// The counts of connections that have been reported.
+    pub repeats: Box<dyn Table<u64, Repeats>>,
+    /// The names under which sessions have looked addresses up.
+    pub names: Box<dyn Table<NameKey, Name>>,
+    /// The listening sockets of known servers.
+    pub listeners: Box<dyn Table<u64, Listener>>,
+    /// The sessions' connections to a D-Bus.
+    pub buses: Box<dyn Table<u64, BusScan>>,
 }
 
 /// Opens a map by its name.
@@ -90,6 +106,13 @@ impl Tables {
             made: kernel_table(open("MADE")?)?,
             coverage: kernel_table(open("COVERAGE")?)?,
             added: kernel_table(open("ADDED")?)?,
+            strays: kernel_table(open("STRAYS")?)?,
+            networks: kernel_table(open("NETWORKS")?)?,
+            rules: kernel_table(open("RULES")?)?,
+            repeats: kernel_table(open("REPEATS")?)?,
+            names: kernel_table(open("NAMES")?)?,
+            listeners: kernel_table(open("LISTENERS")?)?,
+            buses: kernel_table(open("BUSES")?)?,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 
-use btf_rs::{Backend, Btf, Type};
+use btf_rs::{Backend, Btf, EnumMember, Type};
 use guard_common::layout::{Offsets, SOURCES};
 use guard_sys::process::descriptor_path;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -16,7 +16,7 @@ pub const BTF_FILE: &str = "/sys/kernel/btf/vmlinux";
 
 pub struct KernelTypes {
     btf: Btf,
-    /// The ids of the structures, functions and typedefs that were asked for.
+    /// The ids of the structures, enums, functions and typedefs that were asked for.
     ids: HashMap<String, u32>,
 }
 
@@ -39,6 +39,9 @@ impl KernelTypes {
             let wanted = match &found {
                 Type::Struct(structure) => {
                     btf.resolve_name(structure).ok().filter(|name| structures.contains(&**name))
+                }
+                Type::Enum(values) => {
+                    btf.resolve_name(values).ok().filter(|name| structures.contains(&**name))
                 }
                 Type::Func(function) => btf.resolve_name(function).ok().filter(is_function),
                 Type::Typedef(typedef) => btf.resolve_name(typedef).ok().filter(is_function),
@@ -67,6 +70,13 @@ impl KernelTypes {
     fn offset(&self, spelling: &str) -> Option<u32> {
         let mut names = spelling.split('.');
         let outer = self.btf.resolve_type_by_id(self.id(names.next()?)?).ok()?;
+        if let Type::Enum(values) = &outer {
+            let wanted = names.next()?;
+            let is_wanted = |value: &&EnumMember| {
+                self.btf.resolve_name(*value).is_ok_and(|name| name == wanted)
+            };
+            return values.members.iter().find(is_wanted).map(EnumMember::val);
+        }
         let step = |(bits, outer): (u32, Type), name| {
             self.member(outer, name).map(|(further, inner)| (bits + further, inner))
         };

@@ -52,6 +52,10 @@ impl Wording<'_> {
         let (detail, parts) = (&record.detail, record.parts());
         let text = || inert(parts.first().unwrap_or(&&b""[..]));
         let number = detail.count.unwrap_or(0);
+        let more = detail
+            .repeats
+            .map(|repeats| format!(" (and {repeats} more like it)"))
+            .unwrap_or_default();
         match record.kind {
             Kind::Exec | Kind::Question => command_line(&parts),
             Kind::Start if detail.resumed == Some(true) => {
@@ -66,6 +70,11 @@ impl Wording<'_> {
                 (0, pid) => format!("ptrace of pid {pid}"),
                 (signal, pid) => format!("{} to pid {pid}", signal_name(signal)),
             },
+            Kind::Connect => {
+                let address = parts.get(1).map(|address| format!(" at {}", inert(address)));
+                let udp = if detail.protocol.as_deref() == Some("udp") { " over UDP" } else { "" };
+                format!("{}{}{udp}{more}", text(), address.unwrap_or_default())
+            }
             Kind::Churn => format!("{} in disposable places", count(number, "delete")),
             Kind::Answer => {
                 format!("{}: {}", self.answer(record).unwrap_or_default(), command_line(&parts))
@@ -77,8 +86,7 @@ impl Wording<'_> {
             kind if kind.is_about_paths() => {
                 let paths: Vec<String> =
                     parts.iter().map(|part| path(as_path(part), self.project)).collect();
-                let more = detail.repeats.map(|repeats| format!(" (and {repeats} more like it)"));
-                paths.join(" -> ") + &more.unwrap_or_default()
+                paths.join(" -> ") + &more
             }
             _ => inert(parts.join(&b' ')),
         }

@@ -1,8 +1,11 @@
 //! What the log knows about a session that its person should hear of.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use guard_policy::as_path;
+use guard_sys::text::inert;
 
 use crate::error::Result;
 use crate::record::{Kind, LogRecord};
@@ -13,6 +16,8 @@ use crate::selection::{Criteria, Selection};
 pub struct Highlights {
     /// The session read files in these repositories outside its projects.
     pub read_elsewhere: Vec<PathBuf>,
+    /// The session connected to these hosts and servers, each with how often. The most frequent comes first.
+    pub connections: Vec<(String, u64)>,
     /// Each thing that was refused comes once, with how often that was. Those that a program
     /// shrugged off are left out.
     pub refusals: Vec<(LogRecord, u64)>,
@@ -32,7 +37,19 @@ impl Highlights {
         found.read_elsewhere.sort();
         found.read_elsewhere.dedup();
 
-        let mut places = std::collections::HashMap::new();
+        let mut connections = BTreeMap::<String, u64>::new();
+        selection.narrow(&Criteria { kinds: vec![Kind::Connect], ..Criteria::default() })?;
+        selection.visit(0, |entry, _| {
+            let record = &entry.record;
+            if let Some(remote) = record.parts().first().filter(|_| !record.refused()) {
+                *connections.entry(inert(remote)).or_default() += record.times();
+            }
+            Ok(())
+        })?;
+        found.connections = connections.into_iter().collect();
+        found.connections.sort_by_key(|(_, times)| Reverse(*times));
+
+        let mut places = HashMap::new();
         selection.narrow(&Criteria { refused: true, ..Criteria::default() })?;
         selection.visit(0, |entry, _| {
             let record = &entry.record;
@@ -42,7 +59,7 @@ impl Highlights {
                     found.refusals.push((record.clone(), 0));
                     found.refusals.len() - 1
                 });
-                found.refusals[place].1 += 1 + u64::from(record.detail.repeats.unwrap_or(0));
+                found.refusals[place].1 += record.times();
             }
             Ok(())
         })?;

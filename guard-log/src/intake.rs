@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use bstr::BString;
+use guard_policy::network::Remote;
 use guard_policy::redact;
 use guard_policy::{Class, Verdict};
-use guard_protocol::event::{self, Actor, Event, FileEvent, FileOperation, Ruling, What};
+use guard_protocol::event::{
+    self, Actor, ConnectEvent, Event, FileEvent, FileOperation, Ruling, What,
+};
 use rustc_hash::FxHashMap;
 
 use crate::record::{Answer, Bytes, Kind, LogRecord};
@@ -150,6 +153,7 @@ fn convert(event: &Event) -> LogRecord {
             (record.detail.target_pid, record.detail.signal) = (Some(*target_pid), Some(*signal));
             Kind::Signal
         }
+        What::Connect(connection) => add_connection(&mut record, connection),
         What::ReadElsewhere { actor, repository } => {
             add_actor(&mut record, actor);
             record.add_part(repository.as_os_str().as_bytes());
@@ -263,4 +267,32 @@ fn add_file(record: &mut LogRecord, file: &FileEvent) -> Kind {
         FileOperation::Attributes => Kind::Attributes,
         FileOperation::Read => Kind::Read,
     }
+}
+
+fn add_connection(record: &mut LogRecord, connection: &ConnectEvent) -> Kind {
+    add_actor(record, &connection.actor);
+    add_ruling(record, &connection.ruling);
+    record.add_part(connection.remote.to_string().as_bytes());
+    // A search reads the subject, so that has the address too.
+    if let Remote::Host { address, name: Some(_), .. } = &connection.remote {
+        record.add_part(address.to_string().as_bytes());
+    }
+    let detail = &mut record.detail;
+    detail.repeats = Some(connection.repeats).filter(|repeats| *repeats > 0);
+    let protocol = match connection.remote.clone() {
+        Remote::Host { address, port, name, is_datagram } => {
+            (detail.address, detail.port, detail.host) = (Some(address), Some(port), name);
+            if is_datagram { "udp" } else { "tcp" }
+        }
+        Remote::Server { server, .. } => {
+            detail.server = Some(server);
+            "unix"
+        }
+        Remote::BusCall { server, .. } => {
+            detail.server = Some(server);
+            "dbus"
+        }
+    };
+    detail.protocol = Some(protocol.into());
+    Kind::Connect
 }

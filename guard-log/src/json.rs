@@ -190,6 +190,8 @@ pub fn ecs(entry: &LinkedRecord, with_chain: bool, cursor: &Cursor, host: &str) 
         "rule": { "name": own.take("rule") },
         "user": { "id": record.detail.uid.or(record.detail.by).map(|uid| uid.to_string()) },
         "file": { "path": own.take("path"), "size": own.take("size") },
+        "destination": { "ip": own.take("address"), "port": own.take("port"), "domain": own.take("host") },
+        "network": { "transport": own.take("protocol") },
         "process": {
             "entity_id": exec.map(entity),
             "pid": own.take("pid"),
@@ -216,6 +218,7 @@ fn classify(record: &LogRecord) -> (&'static str, Vec<&'static str>) {
         Kind::Exec => ("process", "start"),
         Kind::Exit => ("process", "end"),
         Kind::Signal => ("process", "access"),
+        Kind::Connect => ("network", "connection"),
         Kind::Create | Kind::Link => ("file", "creation"),
         Kind::Write | Kind::Rename | Kind::Attributes => ("file", "change"),
         Kind::Delete | Kind::Rmdir | Kind::Churn => ("file", "deletion"),

@@ -139,6 +139,7 @@ fn size(what: &What) -> usize {
         What::File(file) => {
             length(&file.actor.cwd) + length(&file.path) + file.to.as_ref().map_or(0, length)
         }
+        What::Connect(connection) => length(&connection.actor.cwd),
         What::Signal { actor, .. } | What::ReadElsewhere { actor, .. } => length(&actor.cwd),
         _ => 0,
     };

@@ -1,5 +1,6 @@
 //! One entry of the log, as it is stored and as it is read back.
 
+use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub enum Kind {
     Read,
     /// A process tried to signal or trace another.
     Signal,
+    /// A process connected to another machine or to a local server, or tried to.
+    Connect,
     /// A process read in a repository outside its projects.
     Elsewhere,
     /// Files were deleted in disposable places, where they are only counted.
@@ -63,7 +66,7 @@ pub enum Kind {
 
 impl Kind {
     /// This version writes these kinds.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::Start,
         Self::End,
         Self::Exec,
@@ -77,6 +80,7 @@ impl Kind {
         Self::Attributes,
         Self::Read,
         Self::Signal,
+        Self::Connect,
         Self::Elsewhere,
         Self::Churn,
         Self::Question,
@@ -103,6 +107,7 @@ impl Kind {
             Self::Attributes => "attributes",
             Self::Read => "read",
             Self::Signal => "signal",
+            Self::Connect => "connect",
             Self::Elsewhere => "elsewhere",
             Self::Churn => "churn",
             Self::Question => "question",
@@ -209,6 +214,16 @@ detail! {
     duration_ns: u64,
     /// A signal was meant for this process.
     target_pid: u32,
+    /// A connection led to this address.
+    address: IpAddr,
+    /// It led to this port.
+    port: u16,
+    /// The address was looked up under this name.
+    host: String,
+    /// It used `tcp`, `udp`, `unix` or `dbus`.
+    protocol: String,
+    /// It led to a local server of this kind.
+    server: String,
     /// The file lay in this kind of place.
     class: Class,
     /// The file had this many bytes beforehand.
@@ -340,6 +355,11 @@ impl LogRecord {
         parts(&self.subject).collect()
     }
 
+    /// Returns how many events it stands for.
+    pub fn times(&self) -> u64 {
+        1 + u64::from(self.detail.repeats.unwrap_or(0))
+    }
+
     /// Says whether the guard stopped it.
     pub fn refused(&self) -> bool {
         self.detail.went_ahead == Some(false)
@@ -361,7 +381,7 @@ impl LogRecord {
     /// kept.
     pub fn is_routine(&self) -> bool {
         let everyday = self.kind.is_about_paths()
-            || matches!(self.kind, Kind::Exec | Kind::Exit | Kind::Churn);
+            || matches!(self.kind, Kind::Exec | Kind::Exit | Kind::Churn | Kind::Connect);
         everyday && !self.refused() && self.verdict.is_none_or(|verdict| verdict == Verdict::Allow)
     }
 

@@ -11,7 +11,7 @@ use crate::repo::folders;
 use crate::workspace::defaults::DEFAULTS;
 use crate::{Command, Person};
 
-/// A grant lets the sessions of one project do what the file guard would refuse.
+/// A grant lets the sessions of one project do what the kernel would refuse.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
@@ -19,6 +19,10 @@ pub enum Grant {
     Path(PathBuf),
     /// They may delete any number of project files at once.
     BulkDelete,
+    /// They may connect to this host and port.
+    Connection(String),
+    /// Any of their programs may use the local server with this id.
+    Server(String),
 }
 
 /// Returns how the names begin under which programs write a file's next version.

@@ -8,7 +8,7 @@
 //! The modules depend one way. From the bottom up:
 //!
 //! 1. `verdict`, `command`, `decision`, `forecast`, `context`, `place` and `change` hold the terms.
-//! 2. `pack`, `phase` and `workflow` read one kind of file each, and `repo` reads repositories.
+//! 2. `pack`, `phase`, `network` and `workflow` read one kind of file each, and `repo` reads repositories.
 //! 3. `config` layers the files, and `policy` compiles them.
 //! 4. `workspace` knows the places and the sessions' work, and `fence` turns places into rights.
 //! 5. `checks` find what a command would lose, and `shell` walks shell text.
@@ -34,6 +34,7 @@ mod hook_files;
 pub mod hook_settings;
 mod judge;
 mod load;
+pub mod network;
 mod options;
 mod pack;
 pub mod phase;

@@ -6,6 +6,7 @@ use crate::config::draft::{Draft, File};
 use crate::config::lists::Lists;
 use crate::config::settings::Overrides;
 use crate::config::trust::Approval;
+use crate::network::{self, NetworkLists, servers};
 use crate::pack::Rule;
 use crate::pack::catalog::Catalog;
 use crate::phase::{Definition, Run};
@@ -24,6 +25,8 @@ pub struct Policy {
     pub(crate) places: Vec<Place>,
     /// What a person has opened for good by answering a question.
     pub(crate) granted_paths: Vec<PathBuf>,
+    pub(crate) socket_grants: Vec<Grant>,
+    pub(crate) network: NetworkLists,
     pub(crate) projects: Vec<PathBuf>,
     pub(crate) person: Person,
     settings: Settings,
@@ -66,15 +69,17 @@ impl Policy {
             override_errors,
             approvals,
             places,
+            network,
             warnings,
         } = draft;
         settings.profile = options.profile.unwrap_or(settings.profile);
         settings.default = options.default.or(settings.default);
-        let mut granted_paths = Vec::new();
+        let (mut granted_paths, mut socket_grants) = (Vec::new(), Vec::new());
         for grant in &sources.grants {
             match grant {
                 Grant::Path(path) => granted_paths.push(path.clone()),
                 Grant::BulkDelete => settings.bulk_delete = Some(u32::MAX),
+                Grant::Connection(_) | Grant::Server(_) => socket_grants.push(grant.clone()),
             }
         }
         let policy = Self {
@@ -90,13 +95,16 @@ impl Policy {
                 .collect::<Result<_, _>>()?,
             places,
             granted_paths,
+            socket_grants,
+            network,
             projects: options.projects.clone(),
             person: sources.person().clone(),
             settings,
             phases,
             warnings,
         };
-        let known = |id: &str| policy.catalog.knows(id) || policy.lists.knows(id);
+        let known =
+            |id: &str| policy.catalog.knows(id) || policy.lists.knows(id) || network::knows(id);
         let mut named = policy.overrides.0.iter().zip(override_errors);
         if let Some((_, error)) = named.find(|(entry, _)| !known(&entry.id)) {
             return Err(error);
@@ -141,13 +149,14 @@ impl Policy {
 
     /// Returns the programs that can get a verdict other than allow, or `None` when any can.
     pub fn watched_programs(&self) -> Option<Vec<String>> {
-        (!self.watches_everything()).then(|| self.catalog.watched())
+        (!self.watches_everything())
+            .then(|| self.catalog.watched().into_iter().chain(servers::clients()).collect())
     }
 
-    /// Returns whether the program can get a verdict other than allow. It also knows names such as
+    /// Returns whether the program can get a verdict other than allow, or rights. It also knows names such as
     /// `git-reset`, `mkfs.ext4` and `python3.12`.
     pub fn watches(&self, name: &[u8]) -> bool {
-        self.watches_everything() || self.has_rules_for(name)
+        self.watches_everything() || self.has_rules_for(name) || servers::served_by(name) != 0
     }
 
     /// Returns whether a pack speaks of this program.

@@ -15,7 +15,7 @@ pub enum ProcessRefusal {
     Signal(u32),
     /// It traced a process that is not its own.
     Trace,
-    /// It started a process in a cgroup outside the session.
+    /// One of its processes has left the cgroup, and too many others have for it to be followed.
     Escape,
 }
 
@@ -39,12 +39,11 @@ impl ProcessRefusal {
         target == Target::Owner || target == Target::InOwnersGroup && is_job_control
     }
 
-    /// Completes "refused". The pid is 0 for a process that never came to be.
+    /// Completes "refused".
     pub fn describe(self, pid: u32) -> String {
         match self {
             Self::Signal(signal) => format!("to send signal {signal} to process {pid}"),
             Self::Trace => format!("to trace process {pid}"),
-            Self::Escape if pid == 0 => "to start a process outside the cgroup".to_owned(),
             Self::Escape => format!("to let process {pid} leave the cgroup"),
         }
     }
@@ -57,7 +56,7 @@ impl ProcessRefusal {
             Self::Trace => ("processes.ptrace", NOT_ITS_OWN, own_only),
             Self::Escape => (
                 "processes.escape",
-                "It would run unguarded.",
+                "Too many processes have left the cgroup, so this one would run unguarded.",
                 "Start it in this cgroup or in one below it, or ask the user.",
             ),
         };

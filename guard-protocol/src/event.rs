@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::BString;
+use guard_policy::network::Remote;
 use guard_policy::phase::Graph;
 use guard_policy::{Class, Decision, Response, Stamp, Verdict};
 use guard_sys::account::Account;
@@ -161,6 +162,8 @@ pub enum What {
         /// Why it was refused.
         ruling: Ruling,
     },
+    /// A connection has been made, or that has been refused.
+    Connect(ConnectEvent),
     /// The session has read in a repository that is not its own, for the first time.
     ReadElsewhere {
         /// Who read.
@@ -282,6 +285,20 @@ pub struct FileEvent {
     /// Why it was refused, if it was.
     pub refusal: Option<Ruling>,
     /// How many like refusals were folded into this one.
+    pub repeats: u32,
+}
+
+/// A connection to another machine, or to a local server that acts for its clients. The kernel
+/// reports it just before the attempt, which can still fail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectEvent {
+    /// Who connected.
+    pub actor: Actor,
+    /// To what.
+    pub remote: Remote,
+    /// What became of it.
+    pub ruling: Ruling,
+    /// How many like connections were folded into this one.
     pub repeats: u32,
 }
 

@@ -51,7 +51,7 @@ pub struct Question {
     /// The file that the kernel did not let a session change, if that is what it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<RefusedFile>,
-    /// What an approval opens, if the question is about a refusal of the file guard.
+    /// What an approval opens, if the question is about a refusal of the kernel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
     /// What an approval covers. A stored question may lack it.
@@ -73,18 +73,26 @@ pub struct RefusedFile {
 impl Question {
     /// Whether an answer is of use after the wait, to a later attempt.
     pub fn outlives_wait(&self) -> bool {
-        self.digest.is_some() || self.is_about_files()
+        self.digest.is_some() || self.is_about_refusal()
     }
 
-    /// Whether it is about what the file guard has refused, and not about a command.
-    pub fn is_about_files(&self) -> bool {
+    /// Whether it is about what the kernel has refused, and not about a command.
+    pub fn is_about_refusal(&self) -> bool {
         self.file.is_some() || self.grant.is_some()
+    }
+
+    /// What an answer to it amounts to. A project is asked about each host only once.
+    pub fn meaning_of(&self, answer: Answer) -> Answer {
+        match (&self.grant, answer) {
+            (Some(Grant::Connection(_)), Answer::Once) => Answer::Always,
+            (_, answer) => answer,
+        }
     }
 
     /// Says what an answer has done, given this question as it was when it was answered.
     pub fn outcome(&self, answer: &Answer) -> String {
         let command = shorten(&command_line(&self.argv), 200);
-        let project = inert_path(&self.project);
+        let (project, answer) = (inert_path(&self.project), &self.meaning_of(answer.clone()));
         let who = match answer {
             Answer::Always => format!("all sessions in {project}"),
             _ => format!("the running or else the next session in {project}"),
@@ -93,6 +101,12 @@ impl Question {
             (_, Answer::Rejected { .. }) => format!("rejected: {command}"),
             (Some(Grant::Path(path)), _) => {
                 format!("approved: {who} may change {}", inert_path(path))
+            }
+            (Some(Grant::Connection(host)), _) => {
+                format!("approved: {who} may connect to {}", inert(host))
+            }
+            (Some(Grant::Server(server)), _) => {
+                format!("approved: {who} may use {} from any program", inert(server))
             }
             (Some(Grant::BulkDelete), Answer::Once) => {
                 format!("approved: {who} may make one bulk delete")
@@ -173,6 +187,10 @@ impl Question {
             if self.waiting { "waiting now" } else { "refused; an approval covers the next try" };
         let opens = match &self.grant {
             Some(Grant::Path(path)) => Some(inert_path(path)),
+            Some(Grant::Connection(host)) => {
+                Some(format!("{host}, for the project unless with --session"))
+            }
+            Some(Grant::Server(server)) => Some(format!("{server}, to any program")),
             Some(Grant::BulkDelete) | None => None,
         };
         let lines = [

@@ -230,6 +230,16 @@ impl Cgroup {
             .map_err(Error::of_file("move a process into", &self.folder))
     }
 
+    /// Hands its processes to the cgroup above it, and removes it.
+    pub fn dissolve(&self) {
+        for pid in self.processes() {
+            // The write fails only when the process has just ended.
+            let _ = fs::write(self.folder.with_file_name("cgroup.procs"), pid.to_string());
+        }
+        self.set_frozen(false);
+        self.remove();
+    }
+
     /// Removes it and those below it, as far as they hold no process.
     pub fn remove(&self) {
         for folder in tree(&self.folder).iter().rev() {

@@ -9,6 +9,7 @@ pub mod clock;
 mod error;
 pub mod files;
 pub mod heap;
+pub mod interfaces;
 pub mod mounts;
 pub mod process;
 pub mod rights;

@@ -1,9 +1,13 @@
 //! Where the guard keeps its own files.
 
 use std::fs::{DirBuilder, File, Permissions};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
+
+use guard_common::network::PROBE_FAMILY;
 
 use crate::rights::as_root;
 use crate::{Error, cgroup, files};
@@ -65,6 +69,19 @@ pub fn guarded_cgroup_ids() -> Vec<u64> {
 /// and the file guard do the refusing.
 pub fn inside_session() -> bool {
     cgroup::of_process(std::process::id()).is_some_and(|folder| is_guarded(&folder))
+        || !guarded_cgroup_ids().is_empty()
+            && is_refused(PROBE_FAMILY)
+            && !is_refused(PROBE_FAMILY + 1)
+}
+
+/// Whether a `connect` to this address family is forbidden. An agent's own sandbox forbids all alike.
+fn is_refused(family: u16) -> bool {
+    let Ok(socket) = UnixDatagram::unbound() else { return false };
+    let address = libc::sockaddr { sa_family: family, sa_data: [0; 14] };
+    // SAFETY: the length is that of `address`, which outlives the call.
+    let result =
+        unsafe { libc::connect(socket.as_raw_fd(), &address, size_of_val(&address) as u32) };
+    result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
 }
 
 /// Whether a session has this cgroup or one above it, with or without a controller.

@@ -34,7 +34,7 @@ failed_in_order() {
 
 # eventually COMMAND…: tries until it succeeds. The bound only ends a test that has failed.
 eventually() {
-  local deadline=$((SECONDS + 240))
+  local deadline=$((SECONDS + ${PATIENCE:-240}))
   until "$@" >/dev/null 2>&1; do ((SECONDS < deadline)) || fail "never came true: $*"; sleep 0.1; done
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use guard_common::session::Cell;
+use guard_kernel::Pins;
 use guard_protocol::event::{Answer, What};
 use guard_protocol::{
     Choice, ControllerStatus, HookCall, HookQuery, Peer, Reply, Request, SessionOrigin,
@@ -41,7 +42,7 @@ pub struct Call<'a> {
 impl Call<'_> {
     pub fn answer(mut self, request: Request) -> Result<Reply, RequestError> {
         let (controller, peer) = (self.controller, self.peer);
-        let inside = controller.registry.around(&peer.cgroup);
+        let inside = controller.session_of(peer.process.pid, &peer.cgroup);
         match request {
             Request::Status => Ok(self.status(inside)),
             Request::SessionContext => {
@@ -54,9 +55,7 @@ impl Call<'_> {
             Request::Phase(choice, request) => {
                 self.phase(inside, &choice, request).map(Reply::Phase)
             }
-            _ if inside.is_some() || state::is_guarded(&peer.cgroup) => {
-                Err(RequestError::PersonOnly)
-            }
+            _ if inside.is_some() || self.is_guarded() => Err(RequestError::PersonOnly),
             Request::Start(plan) => self.start(*plan),
             Request::Enter { session } => {
                 self.sessions().started_by_parent(&session)?.admit_agent(peer.process.pid)?;
@@ -89,6 +88,16 @@ impl Call<'_> {
                 lifecycle::exit(controller, 0)
             }
         }
+    }
+
+    /// Whether any controller's programs guard the caller. The kernel forgets a stray as it ends, so
+    /// a caller that is ending counts as guarded.
+    fn is_guarded(&self) -> bool {
+        let Peer { process, cgroup, .. } = self.peer;
+        let has_strayed = |pins: &Pins| {
+            pins.strays().and_then(|strays| pins.session(strays.get(process.pid)?)).is_some()
+        };
+        state::is_guarded(cgroup) || Pins::all().iter().any(has_strayed) || !process.is_running()
     }
 
     fn sessions(&self) -> Chooser<'_> {
@@ -176,7 +185,7 @@ impl Call<'_> {
         HookCall { marker, folders, query }: HookCall,
     ) -> Reply {
         let joined = || {
-            let marker = marker.filter(|_| !state::is_guarded(&self.peer.cgroup))?;
+            let marker = marker.filter(|_| !self.is_guarded())?;
             let holds_terminal =
                 |session: &Arc<Session>| hook_calls::holds_terminal(&session.core, &marker);
             folders
@@ -205,10 +214,10 @@ impl Call<'_> {
             let advice = "`guard-ebpf log --verdict deny,ask` shows what it would have stopped";
             self.notice(format!("audit mode refused nothing; {advice}"));
         }
-        while core.cgroup.is_populated() && Instant::now() < deadline {
+        while core.members().is_any_left() && Instant::now() < deadline {
             std::thread::sleep(STRAGGLERS / 40);
         }
-        let left = core.cgroup.processes().len() as u64;
+        let left = core.members().processes().len() as u64;
         // `run` prints a summary of its own.
         if left == 0 {
             lifecycle::end(self.controller, &session);
@@ -264,12 +273,13 @@ impl Call<'_> {
             .controller
             .questions
             .answer(id, answer.clone(), by, |uid| self.peer.acts_for(uid))?;
+        let answer = question.meaning_of(answer);
         // An answer that is kept goes to the session that asked, if that still runs.
         let mut sessions = self.sessions().all();
         sessions.sort_by_key(|session| session.core.info.id != question.session);
         for session in sessions {
             let info = &session.core.info;
-            if question.is_about_files() {
+            if question.is_about_refusal() {
                 as_user(&info.account, |rights| session.questions.follow_answers(rights))?;
             }
             if !question.waiting && info.id == question.session {
@@ -311,7 +321,7 @@ impl Call<'_> {
         choice: &Choice,
         request: phase::Request,
     ) -> Result<phase::Reply, RequestError> {
-        if inside.is_none() && state::is_guarded(&self.peer.cgroup) {
+        if inside.is_none() && self.is_guarded() {
             return Err(RequestError::NotTakenOver);
         }
         let person = inside.is_none().then_some(self.peer.uid);

@@ -54,8 +54,8 @@ struct ConnectionPermit(Party);
 impl ConnectionPermit {
     fn take(controller: &Controller, stream: &UnixStream) -> Option<Self> {
         let connected = rustix::net::sockopt::socket_peercred(stream).ok()?;
-        let cgroup = cgroup::of_process(connected.pid.as_raw_pid() as u32)?;
-        let party = match controller.registry.around(&cgroup) {
+        let pid = connected.pid.as_raw_pid() as u32;
+        let party = match controller.session_of(pid, &cgroup::of_process(pid)?) {
             Some(session) => Party::Session(session.core.cgroup.id),
             None => Party::User(connected.uid.as_raw()),
         };

@@ -1,5 +1,6 @@
 //! What the controller's threads share, and how sessions reach it.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -22,6 +23,7 @@ use crate::config::Config;
 use crate::host::{Host, Notification};
 use crate::questions::QuestionBroker;
 use crate::saved::SavedSession;
+use crate::session::Session;
 
 /// A full disk must not keep `run` from returning.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
@@ -45,6 +47,15 @@ pub struct Controller {
     pub unseen_levels: u64,
     /// Ends the session with this id on another thread.
     pub end_soon: fn(&'static Self, &str),
+}
+
+impl Controller {
+    /// The session of the process with this pid, whose cgroup has this folder.
+    pub fn session_of(&self, pid: u32, cgroup: &Path) -> Option<Arc<Session>> {
+        let left =
+            self.kernel.tables.strays.get(pid).and_then(|left| self.registry.of_cgroup(left));
+        left.or_else(|| self.registry.around(cgroup))
+    }
 }
 
 impl Host for Controller {
@@ -97,7 +108,7 @@ impl Host for Controller {
     }
 
     fn signal_group_of(&self, pid: u32) -> Option<u64> {
-        Some(self.registry.around(&cgroup::of_process(pid)?)?.core.signal_group)
+        Some(self.session_of(pid, &cgroup::of_process(pid)?)?.core.signal_group)
     }
 
     fn respect_policy(&self, cgroup: u64) {

@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 
-use guard_common::session::{Process, Session as KernelSession};
+use guard_common::session::{Cell, Process, Session as KernelSession};
 use guard_kernel::events::{EventKind, Fate, KernelEvent, Start};
 use guard_kernel::gate::Delivery;
-use guard_kernel::{Pins, Rings};
+use guard_kernel::{Kernel, Pins, Rings};
 use guard_policy::Sources;
 use guard_policy::process_refusal::ProcessRefusal;
 use guard_protocol::Stranded;
@@ -74,7 +74,7 @@ fn resume(
     mut saved: SavedSession,
     earlier: &Earlier,
 ) -> Result<(), RequestError> {
-    if !saved.cgroup.exists() {
+    if !saved.cgroup.exists() && earlier.strays(saved.cgroup.id).is_empty() {
         let what = What::Ended { status: saved.status };
         controller.log.observe(&Event {
             time: Timestamp::now(),
@@ -139,7 +139,9 @@ impl Earlier {
         for (key, process) in &before {
             table.set(*key, *process)?;
         }
+        self.pass_on_strays_and_sockets(controller, cgroup)?;
         let armed = session.arm()?;
+        self.pass_on_strays_and_sockets(controller, cgroup)?;
         let after = self.processes(cgroup);
         for pins in &self.pins {
             pins.release(cgroup);
@@ -158,6 +160,31 @@ impl Earlier {
             }
         }
         Ok(())
+    }
+
+    fn pass_on_strays_and_sockets(
+        &self,
+        controller: &Controller,
+        cgroup: u64,
+    ) -> Result<(), Error> {
+        let Kernel { tables, cells, .. } = &controller.kernel;
+        let strays = self.strays(cgroup);
+        if !strays.is_empty() {
+            cells.set(Cell::HasStrays, 1);
+        }
+        for pid in &strays {
+            tables.strays.set(*pid, cgroup)?;
+        }
+        for pins in &self.pins {
+            pins.pass_on_sockets(tables);
+        }
+        Ok(())
+    }
+
+    fn strays(&self, cgroup: u64) -> Vec<u32> {
+        let guarding = self.pins.iter().filter(|pins| pins.session(cgroup).is_some());
+        let all = guarding.filter_map(Pins::strays).flat_map(|strays| strays.entries());
+        all.filter(|(_, left)| *left == cgroup).map(|(pid, _)| pid).collect()
     }
 
     fn processes(&self, cgroup: u64) -> HashMap<u32, Process> {

@@ -104,13 +104,13 @@ impl QuestionBroker {
         self.change(|_| Some((question, settlement)))
     }
 
-    /// Uses up the answers about what the file guard has refused in this project.
-    pub fn take_answers_about_files(
+    /// Uses up the answers about what the kernel has refused in this project.
+    pub fn take_answers_about_refusals(
         &self,
         uid: u32,
         project: &Path,
     ) -> Vec<(Question, Answer, u32)> {
-        let answers = self.state.lock().store.take_answers_about_files(uid, project);
+        let answers = self.state.lock().store.take_answers_about_refusals(uid, project);
         if answers.is_empty() { answers } else { self.change(|_| answers) }
     }
 
@@ -123,6 +123,7 @@ impl QuestionBroker {
         may_answer: impl Fn(u32) -> bool,
     ) -> Result<Question, Error> {
         let (question, home) = self.state.lock().store.find(id, may_answer)?;
+        let answer = question.meaning_of(answer);
         if answer == Answer::Always {
             approve_for_good(&question, &home)?;
         }

@@ -137,9 +137,9 @@ impl QuestionStore {
         }
     }
 
-    /// Uses up the answers about what the file guard has refused in this project. Returns each with
+    /// Uses up the answers about what the kernel has refused in this project. Returns each with
     /// its question and who gave it.
-    pub(super) fn take_answers_about_files(
+    pub(super) fn take_answers_about_refusals(
         &mut self,
         uid: u32,
         project: &Path,
@@ -147,7 +147,7 @@ impl QuestionStore {
         let is_answered =
             |_: &u32, StoredQuestion { question, answer, .. }: &mut StoredQuestion| {
                 (question.uid, question.project.as_path()) == (uid, project)
-                    && question.is_about_files()
+                    && question.is_about_refusal()
                     && answer.is_some()
             };
         let answered = self.entries.extract_if(.., is_answered);

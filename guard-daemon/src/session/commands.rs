@@ -107,7 +107,7 @@ impl Commands {
         }
         // The session began after they did, or has forgotten them.
         let pids = std::iter::successors(Some(subject.parent_pid), |pid| process::parent(*pid));
-        let inside = pids.take(LONGEST_CHAIN).take_while(|pid| core.cgroup.holds(*pid));
+        let inside = pids.take(LONGEST_CHAIN).take_while(|pid| core.members().holds(*pid));
         let describe = |pid| {
             Some(Command::typed(process::read_words(pid, "cmdline")?, &core.view_of(pid).cwd()))
         };

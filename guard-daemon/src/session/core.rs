@@ -24,6 +24,7 @@ use super::rules::Rules;
 use super::workers::Workers;
 use crate::Error;
 use crate::host::{Host, Notification};
+use crate::members::Members;
 use crate::saved::SavedSession;
 
 /// How many jobs of one session run at once.
@@ -127,9 +128,13 @@ impl Core {
         self.owner.as_ref().is_some_and(Handle::is_alive)
     }
 
+    pub fn members(&self) -> Members<'_> {
+        Members { cgroup: &self.cgroup, strays: &*self.host.tables().strays }
+    }
+
     /// The process with this pid, if it is in the session.
     pub(super) fn member(&self, pid: u32) -> Option<Handle> {
-        Handle::open(pid).filter(|_| self.cgroup.holds(pid))
+        Handle::open(pid).filter(|_| self.members().holds(pid))
     }
 
     pub(super) fn view_of(&self, thread: u32) -> View<'_> {

@@ -127,7 +127,7 @@ impl DiskWatch {
             let counts = procfs::process::Process::new(pid as i32).ok()?.io().ok()?;
             Some((pid, counts.wchar.max(counts.write_bytes)))
         };
-        as_root(|| self.core.cgroup.processes().into_iter().filter_map(written).collect())
+        as_root(|| self.core.members().processes().into_iter().filter_map(written).collect())
     }
 
     /// The process that wrote most, if the session's writes explain half of the `used` bytes.

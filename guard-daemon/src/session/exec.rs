@@ -21,7 +21,7 @@ use guard_common::session::Process;
 use guard_kernel::events::{Fate, Start, Subject};
 use guard_policy::phase::Role;
 use guard_policy::process_refusal::unjudged;
-use guard_policy::program::{Identifier, InstalledGit, Invocation};
+use guard_policy::program::{Identifier, InstalledGit, Invocation, client_rights, may_be_client};
 use guard_policy::{Command, Decision, Effect, FileRefusal, InheritedTrust, Response, Verdict};
 use guard_protocol::Question;
 use guard_protocol::event::{Answer, Ruling, What};
@@ -228,6 +228,17 @@ impl Execs {
 
         (after.command, after.held_pid) = (exec.attempt.command, 0);
         after.flags = after.flags & Process::LASTING | Process::LEADS;
+        if may_be_client(&exec.known.command) {
+            let (rules, process) = (self.core.rules(), self.process_of(&exec.attempt));
+            let identifier = identifier(&rules, &process, rights);
+            after.flags |= client_rights(
+                &identifier,
+                &exec.invocation,
+                &exec.known.command,
+                &self.core.workspace,
+                self.core.info.started,
+            );
+        }
         if self.commands.is_agent(&exec.attempt.subject) {
             raise_trust(&mut after, InheritedTrust::Agent);
         } else if exec.decision.covers_children {

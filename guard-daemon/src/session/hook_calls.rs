@@ -21,7 +21,7 @@ const FIRST_ID: CommandId = 1 << 52;
 pub fn holds_terminal(core: &Core, marker: &str) -> bool {
     let start = format!("{marker}=");
     let is_set = |word: &BString| word.len() > start.len() && word.starts_with(start.as_bytes());
-    let pids = core.cgroup.processes().into_iter();
+    let pids = core.members().processes().into_iter();
     pids.filter_map(|pid| process::read_words(pid, "environ")).any(|words| words.iter().any(is_set))
 }
 

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use guard_sys::heap;
+use guard_sys::process::Handle;
 use guard_sys::rights::{self, UserRights, as_root};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
+use super::connections::Connections;
 use super::core::Core;
 use super::coverage::CoverageMarks;
 use super::deletes::DeleteCounter;
@@ -18,6 +20,7 @@ use super::hook_watch::HookWatch;
 use super::kernel_refusals::KernelRefusals;
 use super::ledger::LedgerKeeper;
 use super::phases::Phases;
+use super::refusals::Refusals;
 
 const TURN: Duration = Duration::from_secs(1);
 /// The ledger settles within this many turns of the last event.
@@ -34,6 +37,8 @@ pub struct Housekeeping {
     pub hook_watch: Arc<HookWatch>,
     pub deletes: Arc<DeleteCounter>,
     pub ledger: Arc<LedgerKeeper>,
+    pub refusals: Arc<Refusals>,
+    pub connections: Arc<Connections>,
 }
 
 /// A file that becomes ready when the session may be over.
@@ -50,7 +55,11 @@ impl EndWatch {
             return File::open(core.cgroup.folder.join("cgroup.events")).map(Self::Population);
         }
         let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        inotify::add_watch(&watch, core.cgroup.folder.join(".."), WatchFlags::DELETE)?;
+        inotify::add_watch(
+            &watch,
+            core.cgroup.folder.parent().unwrap_or(&core.cgroup.folder),
+            WatchFlags::DELETE,
+        )?;
         Ok(Self::Removal(watch.into()))
     }
 
@@ -88,7 +97,7 @@ impl Housekeeping {
     fn serve(&self, end: &EndWatch, rights: &UserRights) {
         let core = &self.core;
         let (mut turns_left, mut turn, mut next_turn) = (0u32, 0u32, Instant::now());
-        let mut may_be_over = true;
+        let (mut may_be_over, mut awaited_stray) = (true, None);
         while !core.has_ended() {
             let mut polled = vec![end.rearm(), PollFd::new(&core.alarm, PollFlags::IN)];
             let owner =
@@ -96,9 +105,20 @@ impl Housekeeping {
             if let Some(owner) = owner {
                 polled.push(PollFd::new(owner, PollFlags::IN));
             }
-            if may_be_over && self.is_over(owner.is_some()) {
-                return core.host.end_soon(&core.info.id);
+            if may_be_over && self.is_cgroup_over(owner.is_some()) {
+                awaited_stray = core
+                    .members()
+                    .strays()
+                    .into_iter()
+                    .filter_map(Handle::open)
+                    .find(Handle::is_alive);
+                if awaited_stray.is_none() {
+                    return core.host.end_soon(&core.info.id);
+                }
+            } else if may_be_over {
+                awaited_stray = None;
             }
+            polled.extend(awaited_stray.as_ref().map(|stray| PollFd::new(stray, PollFlags::IN)));
             if next_turn <= Instant::now() {
                 (turn, next_turn) = (turn.wrapping_add(1), Instant::now() + TURN);
                 self.do_chores(rights);
@@ -110,7 +130,7 @@ impl Housekeeping {
                 }
                 turns_left = turns_left.saturating_sub(1);
             }
-            if core.alarm.take_activity(turns_left == 0) {
+            if core.alarm.take_activity(turns_left == 0) || self.connections.has_folds() {
                 turns_left = TURNS_AWAKE;
             }
             let timeout =
@@ -120,7 +140,7 @@ impl Housekeeping {
         }
     }
 
-    fn is_over(&self, has_owner: bool) -> bool {
+    fn is_cgroup_over(&self, has_owner: bool) -> bool {
         let (cgroup, ends_when_empty) =
             (&self.core.cgroup, self.core.origin.owns_cgroup() && !has_owner);
         as_root(|| !cgroup.exists() || ends_when_empty && !cgroup.is_populated())
@@ -132,6 +152,9 @@ impl Housekeeping {
         if let Some(phases) = &self.phases {
             phases.tend(rights);
         }
+        self.refusals.keep_frozen();
+        self.connections.end_folds();
+        self.connections.network.tend(rights);
         self.coverage.follow_undo(rights);
         self.hook_watch.restore(false, rights);
         self.core.log_dropped();

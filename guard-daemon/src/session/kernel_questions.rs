@@ -1,4 +1,4 @@
-//! Asks a person about changes that have been refused, and follows the answers. Nothing waits for
+//! Asks a person about changes and connections that have been refused, and follows the answers. Nothing waits for
 //! these questions, and they outlive the session: an approval covers the retry.
 
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +18,7 @@ use super::asking;
 use super::core::Core;
 use super::coverage::CoverageMarks;
 use super::deletes::DeleteCounter;
+use super::network::SessionNetwork;
 use super::policy_changes::PolicyChanges;
 
 /// A program that goes on after each refusal must not bury the person in a session's questions.
@@ -30,6 +31,7 @@ pub struct KernelQuestions {
     pub deletes: Arc<DeleteCounter>,
     pub coverage: Arc<CoverageMarks>,
     pub policy: Arc<PolicyChanges>,
+    pub network: Arc<SessionNetwork>,
     /// It is held from looking for an open question until a new one is put.
     pub asking: Mutex<()>,
 }
@@ -58,6 +60,11 @@ impl KernelQuestions {
         )
     }
 
+    /// Returns the id of the project's one open question about this grant.
+    pub fn ask_about_grant(&self, grant: Grant, refused: &RefusedChange) -> Option<u32> {
+        self.ask(Question { grant: Some(grant), ..self.about(refused) }, refused)
+    }
+
     /// Returns the id of the open question about a path that is closed to the session, if a person
     /// could open it.
     pub fn ask_about_path(
@@ -71,7 +78,7 @@ impl KernelQuestions {
             let grant = Grant::Path(self.path_to_grant(path, refused.chain, rights));
             // A question is stored as JSON.
             path.to_str()?;
-            return self.ask(Question { grant: Some(grant), ..self.about(refused) }, refused);
+            return self.ask_about_grant(grant, refused);
         }
         let is_sealed = matches!(workspace.class(path), Class::Protected | Class::Hidden);
         let now = path.symlink_metadata().ok().filter(|_| !is_sealed)?;
@@ -114,7 +121,7 @@ impl KernelQuestions {
         let _turn = self.asking.lock();
         let mut open = self.core.host.questions().open();
         open.retain(|other| {
-            other.is_about_files()
+            other.is_about_refusal()
                 && (other.uid, &other.project) == (question.uid, &question.project)
         });
         let is_same_file = |other: &Question| {
@@ -145,7 +152,7 @@ impl KernelQuestions {
         let info = &self.core.info;
         let Some(project) = info.projects.first() else { return };
         for (question, answer, by) in
-            self.core.host.questions().take_answers_about_files(info.account.uid, project)
+            self.core.host.questions().take_answers_about_refusals(info.account.uid, project)
         {
             match (&question.file, &question.grant) {
                 _ if !answer.approves() => {}
@@ -157,6 +164,9 @@ impl KernelQuestions {
                 }
                 (None, Some(Grant::BulkDelete)) => {
                     self.release_bulk(&answer, question.no_undo.is_some())
+                }
+                (None, Some(grant @ (Grant::Connection(_) | Grant::Server(_)))) => {
+                    self.network.open(grant, by)
                 }
                 (None, None) => {}
             }

@@ -226,7 +226,7 @@ impl KernelRefusals {
         refusal: ProcessRefusal,
         target_pid: u32,
     ) {
-        // The kernel refuses nearly every escape. A child that has got out all the same is killed.
+        // The kernel has had no room to follow it out of the cgroup.
         let has_escaped =
             refusal == ProcessRefusal::Escape && target_pid != 0 && !self.core.info.audit;
         if has_escaped && let Some(child) = Handle::open(target_pid) {
@@ -273,8 +273,13 @@ impl KernelRefusals {
         admission == Admission::News
     }
 
+    /// The stderr for `follow_up`, which must be taken before the process ends.
+    pub fn stderr_of(&self, subject: &Subject) -> Option<OwnedFd> {
+        self.refusals.stderr_of(subject)
+    }
+
     /// Tells the process, unless it has heard enough, and responds.
-    fn follow_up(
+    pub fn follow_up(
         &self,
         pid: u32,
         stderr: Option<OwnedFd>,

@@ -11,6 +11,7 @@ mod attempt;
 mod caller;
 mod change_journal;
 mod commands;
+mod connections;
 mod core;
 mod coverage;
 mod deletes;
@@ -27,6 +28,7 @@ mod kernel_questions;
 mod kernel_refusals;
 mod ledger;
 mod limits;
+mod network;
 mod phases;
 mod policy_changes;
 mod process_limit;
@@ -60,6 +62,7 @@ use parking_lot::Mutex;
 
 use self::attempt::Attempt;
 use self::commands::Commands;
+use self::connections::Connections;
 use self::core::Core;
 use self::coverage::CoverageMarks;
 use self::deletes::DeleteCounter;
@@ -72,6 +75,7 @@ use self::judges::Judges;
 use self::kernel_questions::KernelQuestions;
 use self::kernel_refusals::KernelRefusals;
 use self::ledger::LedgerKeeper;
+use self::network::SessionNetwork;
 use self::phases::Phases;
 pub use self::policy_changes::ONLY_BUILT_IN;
 use self::policy_changes::PolicyChanges;
@@ -130,18 +134,25 @@ impl Session {
     fn assemble(core: Arc<Core>) -> Result<Self, Error> {
         let commands = Arc::new(Commands::default());
         let fence = Arc::new(SessionFence::new(core.clone()));
+        let network = Arc::new(SessionNetwork::new(core.clone()));
         let deletes = Arc::new(DeleteCounter::new(core.clone()));
         let ledger = Arc::new(LedgerKeeper::new(core.clone()));
         let refusals = Arc::new(Refusals::new(core.clone()));
         let coverage = Arc::new(CoverageMarks::new(core.clone(), fence.clone()));
         let hook_watch = Arc::new(HookWatch::new(core.clone(), commands.clone()));
-        let phases = Phases::new(core.clone(), commands.clone(), fence.clone())?;
-        let policy = Arc::new(PolicyChanges::new(core.clone(), fence.clone(), hook_watch.clone()));
+        let phases = Phases::new(core.clone(), commands.clone(), fence.clone(), network.clone())?;
+        let policy = Arc::new(PolicyChanges::new(
+            core.clone(),
+            fence.clone(),
+            network.clone(),
+            hook_watch.clone(),
+        ));
         let questions = Arc::new(KernelQuestions {
             core: core.clone(),
             deletes: deletes.clone(),
             coverage: coverage.clone(),
             policy: policy.clone(),
+            network: network.clone(),
             asking: Mutex::default(),
         });
         let kernel_refusals = KernelRefusals::new(
@@ -159,6 +170,14 @@ impl Session {
             refusals: kernel_refusals.clone(),
             phases: phases.clone(),
             visited: Mutex::default(),
+        });
+        let connections = Arc::new(Connections {
+            core: core.clone(),
+            commands: commands.clone(),
+            network,
+            refusals: kernel_refusals.clone(),
+            questions: questions.clone(),
+            folds: Mutex::default(),
         });
         let execs = Arc::new(Execs {
             core: core.clone(),
@@ -179,6 +198,8 @@ impl Session {
             hook_watch,
             deletes,
             ledger,
+            refusals: refusals.clone(),
+            connections,
         };
         let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
         Ok(Self { core, refusals, policy, questions, execs, files, housekeeping, serving })
@@ -199,6 +220,7 @@ impl Session {
             chores.ledger.load(rights);
             chores.hook_watch.accept_all(rights);
             chores.coverage.follow_undo(rights);
+            self.questions.network.prepare(rights);
             self.questions.follow_answers(rights);
             self.execs.fence.find_output(rights);
             chores.phases.as_ref().map_or(Ok(()), |phases| phases.begin(resumed, rights))
@@ -209,6 +231,7 @@ impl Session {
     /// Returns the time since boot from which it does.
     pub fn arm(&self) -> Result<u64, Error> {
         self.execs.deletes.open()?;
+        self.questions.network.arm()?;
         as_user(&self.core.info.account, |rights| self.execs.fence.arm(rights))??;
         let armed = since_boot();
         // The person can add a repository or a large file while the housekeeping sleeps.
@@ -281,6 +304,9 @@ impl Session {
             }
             EventKind::Process(refusal, target) => {
                 self.files.refusals.receive_process(subject, wall_time(time), cwd, refusal, target);
+            }
+            EventKind::Socket(access) => {
+                self.housekeeping.connections.receive(subject, wall_time(time), cwd, access)
             }
             EventKind::File(access) => self.files.receive(subject, time, cwd, access),
         }
@@ -357,6 +383,7 @@ impl Session {
             refusals: self.refusals.count(),
             questions: core.host.questions().count(|open: &Question| open.session == core.info.id),
             uncovered: uncovered.iter().map(|path| inert_path(path)).collect(),
+            processes: core.members().processes().len(),
             policy_error: self.policy.error(),
             ..core.saved(SavedSession::clone).status()
         }
@@ -384,6 +411,7 @@ impl Session {
         self.stop_serving();
         core.host.questions().withdraw_all(&core.info.id);
         core.catch_up();
+        self.questions.network.disarm(has_successor);
         if !has_successor {
             self.housekeeping.coverage.clear();
         }

@@ -19,6 +19,7 @@ use super::commands::Commands;
 use super::core::Core;
 use super::fence::SessionFence;
 use super::judged::JudgedExec;
+use super::network::SessionNetwork;
 use super::trust::role_of;
 use crate::Error;
 
@@ -26,6 +27,7 @@ pub struct Phases {
     core: Arc<Core>,
     commands: Arc<Commands>,
     fence: Arc<SessionFence>,
+    network: Arc<SessionNetwork>,
     run: Mutex<Run>,
     locks: Mutex<Arc<Locks>>,
     turn: Mutex<()>,
@@ -43,6 +45,7 @@ impl Phases {
         core: Arc<Core>,
         commands: Arc<Commands>,
         fence: Arc<SessionFence>,
+        network: Arc<SessionNetwork>,
     ) -> Result<Option<Arc<Self>>, Error> {
         let run = match core.saved(|saved| saved.phases.clone()) {
             _ if core.origin == SessionOrigin::Canary => None,
@@ -54,6 +57,7 @@ impl Phases {
             core,
             commands,
             fence,
+            network,
             watches_commands: run.watches_commands(),
             run: Mutex::new(run),
             locks: Mutex::default(),
@@ -130,6 +134,9 @@ impl Phases {
     ) -> Result<(), Error> {
         self.fence.swap_locks(locks.clone(), stay, rights)?;
         *self.locks.lock() = locks;
+        if let Some(run) = stay {
+            self.network.narrow(run.hosts());
+        }
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::core::Core;
 use super::fence::SessionFence;
 use super::hook_watch::HookWatch;
+use super::network::SessionNetwork;
 use super::rules::Rules;
 use crate::Error;
 
@@ -22,6 +23,7 @@ pub const ONLY_BUILT_IN: &str = "only the built-in packs are in force";
 pub struct PolicyChanges {
     core: Arc<Core>,
     fence: Arc<SessionFence>,
+    network: Arc<SessionNetwork>,
     hook_watch: Arc<HookWatch>,
     error: Mutex<Option<String>>,
 }
@@ -30,9 +32,10 @@ impl PolicyChanges {
     pub(super) fn new(
         core: Arc<Core>,
         fence: Arc<SessionFence>,
+        network: Arc<SessionNetwork>,
         hook_watch: Arc<HookWatch>,
     ) -> Self {
-        Self { core, fence, hook_watch, error: Mutex::default() }
+        Self { core, fence, network, hook_watch, error: Mutex::default() }
     }
 
     /// Why the policy files are not in force as they are written.
@@ -79,6 +82,7 @@ impl PolicyChanges {
 
     fn tell_kernel(&self) -> Result<(), Error> {
         self.core.host.respect_policy(self.core.cgroup.id);
+        self.network.follow_policy()?;
         as_user(&self.core.info.account, |rights| self.fence.replace(rights))?
     }
 

@@ -29,6 +29,8 @@ const SEARCH: Duration = Duration::from_secs(5);
 pub struct Refusals {
     core: Arc<Core>,
     state: Mutex<State>,
+    /// It is held while the session is being frozen or thawed.
+    freezing: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -62,7 +64,7 @@ fn keep_latest<T>(list: &mut VecDeque<T>, item: T) {
 
 impl Refusals {
     pub fn new(core: Arc<Core>) -> Self {
-        Self { core, state: Mutex::default() }
+        Self { core, state: Mutex::default(), freezing: Mutex::default() }
     }
 
     /// Python and others go on to the next folder of PATH after EPERM. That is still one command.
@@ -168,21 +170,31 @@ impl Refusals {
     pub(super) fn freeze(&self, why: &str) {
         let core = &self.core;
         if !core.has_ended() {
+            let _turn = self.freezing.lock();
             core.amend(|saved| saved.frozen = true);
-            as_root(|| core.cgroup.set_frozen(true));
+            as_root(|| core.members().freeze());
             let description = format!("frozen {why}, until `guard-ebpf thaw`");
             core.notice(format!("session {} is {description}", core.info.id));
             core.emit(What::PolicyChanged { description, by: None });
         }
     }
 
+    /// Freezes a process that systemd has moved out of the cgroup just as that was frozen.
+    pub(super) fn keep_frozen(&self) {
+        let _turn = self.freezing.lock();
+        if self.core.saved(|saved| saved.frozen) && self.core.cgroup.is_frozen() {
+            as_root(|| self.core.members().freeze());
+        }
+    }
+
     /// Returns whether the session was frozen.
     pub fn thaw(&self, by: u32) -> bool {
-        let was_frozen = self.core.cgroup.is_frozen();
+        let _turn = self.freezing.lock();
+        let was_frozen = self.core.saved(|saved| saved.frozen) || self.core.cgroup.is_frozen();
         if was_frozen {
             self.core.emit(What::PolicyChanged { description: "thawed".into(), by: Some(by) });
             self.core.amend(|saved| saved.frozen = false);
-            self.core.cgroup.set_frozen(false);
+            self.core.members().thaw();
         }
         was_frozen
     }

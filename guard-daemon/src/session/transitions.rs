@@ -205,7 +205,7 @@ impl PhaseCall<'_> {
     /// A warning for each file that the phase locks and a process can still write through a descriptor.
     fn still_open(&self, run: &Run) -> Result<Vec<String>, Error> {
         let mut open = BTreeSet::new();
-        for pid in self.core.cgroup.processes() {
+        for pid in self.core.members().processes() {
             let descriptors = Process::new(pid as i32).and_then(|process| process.fd());
             for descriptor in descriptors.into_iter().flatten().flatten() {
                 if let FDTarget::Path(path) = &descriptor.target

@@ -1,5 +1,6 @@
 //! Holds recorded commands against a policy: what it would have decided, and what it could allow.
 
+mod hosts;
 mod judging;
 mod suggest;
 

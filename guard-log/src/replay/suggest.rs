@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::{BString, ByteSlice};
-use guard_policy::{Options, Terminal, Verdict};
+use guard_policy::{Options, Profile, Terminal, Verdict};
 
-use super::{ReplayContext, ReplayContexts, command_of, is_redacted};
+use super::{ReplayContext, ReplayContexts, command_of, hosts, is_redacted};
 use crate::error::Result;
 use crate::record::{Answer, Kind, LogRecord};
 use crate::selection::Selection;
@@ -22,27 +22,37 @@ pub enum Permit {
     Pattern(String),
     /// These words are for `approved`, which lifts a rule's question for exactly these arguments.
     Command(Vec<String>),
+    /// This host and port are for `[network] allow`.
+    Host(String),
 }
 
 /// Proposes one addition to a policy.
 pub struct Suggestion {
     /// This is what to add.
     pub permit: Permit,
-    /// It would have spared this many approvals.
+    /// It would have spared this many approvals. For a host, this counts the connections.
     pub approvals: u64,
     /// These rules asked.
     pub rules: BTreeSet<String>,
 }
 
 /// Proposes what to allow, from the selected commands that a person approved at least `least` times
-/// and never rejected. The most frequent comes first. `options` give the policy of today.
+/// and never rejected. The most frequent comes first. The hosts that the sessions have reached
+/// follow. `options` give the policy of today.
 pub fn suggest(mut selection: Selection, options: Options, least: u64) -> Result<Vec<Suggestion>> {
     selection.filter.kinds = vec![Kind::Exec];
     selection.filter.verdicts = vec![Verdict::Ask];
-    let mut contexts = ReplayContexts::new(options);
+    let mut contexts = ReplayContexts::new(options.clone());
     let mut answers = Answers::default();
     selection.visit(0, |entry, session| answers.add(&entry.record, contexts.of(session)?))?;
-    Ok(answers.suggestions(least))
+    let strict = ReplayContexts::new(Options { profile: Some(Profile::Strict), ..options });
+    let host = |(host, approvals)| Suggestion {
+        permit: Permit::Host(host),
+        approvals,
+        rules: BTreeSet::new(),
+    };
+    let hosts = hosts::reached(&mut selection, strict)?.into_iter().map(host);
+    Ok(answers.suggestions(least).into_iter().chain(hosts).collect())
 }
 
 #[derive(Default)]

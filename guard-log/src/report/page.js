@@ -1,6 +1,6 @@
 const TEXTS = ["session", "kind", "outcome", "subject", "result", "why", "instead", "answer", "executable", "cwd"];
 const SEARCHED = ["session", "kind", "outcome", "subject", "why", "answer"];
-const VIEWS = ["tree", "events", "files", "phases"];
+const VIEWS = ["tree", "events", "files", "connections", "phases"];
 const BARS = 120;
 // A command with more children than this starts folded.
 const CROWD = 12;
@@ -63,6 +63,10 @@ const lists = {
       span("note dim", last.parent ? `last by ${last.parent.subject.slice(0, 100)}` : ""),
     ],
     choose: (file) => showDetails(file.last),
+  }),
+  connections: new List(byId("connections"), {
+    draw: (event) => [span("dim", clock(event.time)), subject(event), span("dim", event.parent?.subject.slice(0, 100) ?? ""), note(event)],
+    choose: showDetails,
   }),
 };
 
@@ -198,6 +202,7 @@ function narrow(during) {
   showTree();
   lists.events.show(matching);
   lists.files.show(changedFiles(matching));
+  lists.connections.show(matching.filter((event) => event.kind === "connect"));
   refusals.show(matching.filter((event) => event.refusal));
   showSummary(matching);
   showTimeline(matching);
@@ -225,6 +230,7 @@ byId("search").addEventListener("input", () => narrow(period));
 byId("made").textContent = `made ${moment(about.made)}`;
 byId("sessions").textContent = about.sessions.join("\n");
 byId("phases").append(...about.phases.map(drawRun));
+byId("show-connections").hidden = !events.some((event) => event.kind === "connect");
 byId("show-phases").hidden = about.phases.length === 0;
 switchTo("tree");
 narrow(null);

@@ -81,6 +81,7 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::KillsAll => signals::kills_all(input),
         CheckKind::TmuxOutside => signals::tmux_outside(input),
         CheckKind::ScreenOutside => signals::screen_outside(input),
+        CheckKind::DisplayOutside => signals::display_outside(input),
         CheckKind::RunsDownload => pipes::runs_download(input),
         CheckKind::FeedsInterpreter => pipes::feeds_interpreter(input),
         CheckKind::Confirms => pipes::confirms(input),

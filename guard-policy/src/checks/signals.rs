@@ -141,3 +141,16 @@ pub fn screen_outside(input: &RuleInput) -> Vec<Loss> {
         && (wanted.is_empty() || !processes::all().any(is_own));
     Loss::when(outside, LossKind::Outside, "a screen session outside the guard")
 }
+
+/// A test that starts its own Xvfb may type there.
+pub fn display_outside(input: &RuleInput) -> Vec<Loss> {
+    let caller = input.context.caller;
+    let display = caller.env("DISPLAY").unwrap_or_default().to_string();
+    let number =
+        display.strip_prefix(':').and_then(|rest| rest.split('.').next()).unwrap_or("none");
+    let inodes = processes::sockets_at(format!("@/tmp/.X11-unix/X{number}").as_ref());
+    let is_own =
+        |process: Process| caller.started_by_sessions(process.pid) && process.holds_socket(&inodes);
+    let outside = inodes.is_empty() || !processes::all().any(is_own);
+    Loss::when(outside, LossKind::Outside, "whatever the user's windows would do with the input")
+}

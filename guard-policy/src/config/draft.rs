@@ -10,6 +10,7 @@ use crate::config::lists::{Lists, TextPack, TextRule};
 use crate::config::settings::{Override, Overrides, SettingTree};
 use crate::config::sources::{Kind, Origin};
 use crate::config::trust::Approval;
+use crate::network::NetworkLists;
 use crate::options::expand;
 use crate::pack::catalog::Catalog;
 use crate::pack::{Pack, PackFile};
@@ -44,6 +45,7 @@ pub struct Draft {
     pub override_errors: Vec<Error>,
     pub approvals: Vec<Approval>,
     pub places: Vec<Place>,
+    pub network: NetworkLists,
     pub warnings: Vec<String>,
 }
 
@@ -136,6 +138,9 @@ impl Draft {
         self.approvals.extend(layer.approved.iter().map(|words| Approval::written(words)));
         self.add_patterns(&layer.lists, file)?;
         self.add_places(&layer.files, file)?;
+        if !self.network.add(&layer.network, text, file.tightens_only())? {
+            self.ignore("what `network` allows", file);
+        }
         for (id, at, setting) in SettingTree::flatten(layer.rules) {
             if file.tightens_only() && !setting.can_tighten() {
                 self.ignore(&format!("the setting of `{id}`"), file);

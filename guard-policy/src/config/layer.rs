@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::settings::SettingTree;
+use crate::network::NetworkTable;
 use crate::pack::{ProgramEntry, RuleEntry};
 use crate::phase::CommandPattern;
 use crate::{Profile, Response, Verdict};
@@ -52,6 +53,7 @@ pub struct LayerFile {
     pub approved: Vec<Vec<String>>,
     pub lists: ListsTable,
     pub files: FilesTable,
+    pub network: NetworkTable,
     /// These override verdicts, by the id of a pack or a rule.
     #[schemars(with = "BTreeMap<String, SettingTree>")]
     pub rules: BTreeMap<Spanned<String>, SettingTree>,

@@ -12,6 +12,7 @@ use super::pattern::CommandPattern;
 use super::tools::Tools;
 use super::{from_json, from_toml, validate};
 use crate::Error;
+use crate::network::HostEntry;
 use crate::text::Text;
 
 const TEMPLATES: [(&str, &str); 4] = [
@@ -48,6 +49,8 @@ pub struct Phase {
     pub allowed: Option<CommandSet>,
     pub denied: CommandSet,
     pub tools: Tools,
+    /// `None` for every host that the policy allows.
+    pub network: Option<Vec<HostEntry>>,
     pub limits: Limits,
     /// Of those on one event, the first whose conditions hold is taken.
     pub transitions: Vec<Transition>,

@@ -41,6 +41,7 @@ struct PhaseTable {
     frozen: List,
     commands: CommandsTable,
     tools: Tools,
+    network: Option<List>,
     limits: Limits,
     on: BTreeMap<Spanned<String>, Value>,
 }
@@ -90,6 +91,13 @@ pub fn read(source: Text) -> Result<Definition, Error> {
 fn phase(table: PhaseTable, source: &Text) -> Result<Phase, Error> {
     let paths = |list: List| collect(&list, PathSet::add, source);
     let commands = |list: List| collect(&list, CommandSet::add, source);
+    let hosts = |list: List| {
+        collect(
+            &list,
+            |hosts: &mut Vec<_>, written| written.parse().map(|host| hosts.push(host)),
+            source,
+        )
+    };
     let mut transitions = Vec::new();
     for (event, value) in table.on {
         let at = |why| source.error(event.span().start, format!("`{}`: {why}", event.get_ref()));
@@ -104,6 +112,7 @@ fn phase(table: PhaseTable, source: &Text) -> Result<Phase, Error> {
         allowed: table.commands.allow.map(commands).transpose()?,
         denied: commands(table.commands.deny)?,
         tools: table.tools,
+        network: table.network.map(hosts).transpose()?,
         limits: table.limits,
         transitions,
     })

@@ -13,6 +13,7 @@ use super::evidence::{Evidence, Stay};
 use super::pattern::CommandPattern;
 use super::suites::{self, Suite};
 use crate::Error;
+use crate::network::PhaseHosts;
 use crate::text::Text;
 
 const FORMAT: u32 = 1;
@@ -132,6 +133,14 @@ impl Run {
     /// Goes up with each change of phase.
     pub fn stay_number(&self) -> u32 {
         self.progress.visits.values().sum()
+    }
+
+    /// Returns the hosts to which the phase narrows the network, if it does.
+    pub fn hosts(&self) -> Option<PhaseHosts> {
+        Some(PhaseHosts {
+            phase: self.phase_name().to_owned(),
+            hosts: self.phase().network.clone()?,
+        })
     }
 
     pub(super) fn phase(&self) -> &Phase {

@@ -113,6 +113,10 @@ impl Run {
             Some(only) => Some(format!("only the tools {}", only.join(", "))),
         };
         allows.extend(tools.map(|tools| tools + &except(phase.tools.deny.join(", "))));
+        allows.extend(phase.network.as_ref().map(|hosts| {
+            let hosts: String = hosts.iter().map(|host| format!(", {host}")).collect();
+            format!("connections only to this machine, the model{hosts}")
+        }));
         allows.extend(phase.limits.edit_lines.map(|lines| format!("edits of up to {lines} lines")));
         allows
     }

@@ -22,7 +22,7 @@ pub struct Version {
     device: u64,
     inode: u64,
     /// The time of the inode's last change, which no program can set.
-    changed: (i64, i64),
+    pub changed: (i64, i64),
 }
 
 impl Version {

@@ -38,6 +38,11 @@ impl InstalledPrograms {
         self.names(policy, rights).contains_key(&digest)
     }
 
+    /// The folders in which programs are installed.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &Path> {
+        SYSTEM_PROGRAMS.iter().map(Path::new).chain(self.folders.iter().map(PathBuf::as_path))
+    }
+
     /// The real name of the installed program of which this is a copy.
     pub(super) fn original_of(
         &self,

@@ -1,5 +1,6 @@
 //! What a program's file is, whatever it is called.
 
+mod clients;
 mod git;
 mod installed;
 mod loader;
@@ -16,6 +17,7 @@ use bstr::BString;
 use rustc_hash::FxBuildHasher;
 use rustix::fs::OFlags;
 
+pub use self::clients::{client_rights, may_be_client};
 pub use self::git::InstalledGit;
 use self::git::Version;
 pub use self::installed::InstalledPrograms;
@@ -46,6 +48,7 @@ pub struct Program {
     pub format: Format,
     /// Only root can change it, and it has no other name.
     pub is_fixed: bool,
+    owner: u32,
     version: Version,
     size: i64,
 }
@@ -53,7 +56,14 @@ pub struct Program {
 impl Program {
     /// Makes a program of which only the path is known.
     pub fn named(path: PathBuf) -> Self {
-        Self { path, format: Format::Other, is_fixed: false, version: Version::default(), size: 0 }
+        Self {
+            path,
+            format: Format::Other,
+            is_fixed: false,
+            owner: u32::MAX,
+            version: Version::default(),
+            size: 0,
+        }
     }
 
     fn open(path: &Path) -> Option<Self> {
@@ -78,7 +88,7 @@ impl Program {
         };
         let is_fixed = status.st_uid == 0 && status.st_mode & 0o022 == 0 && status.st_nlink == 1;
         let (format, version) = (format_of(&head[..length]), Version::of(&status));
-        Some(Self { path, format, is_fixed, version, size: status.st_size })
+        Some(Self { path, format, is_fixed, owner: status.st_uid, version, size: status.st_size })
     }
 
     /// Returns the file's base name, without what /proc adds for a deleted or memory file.

@@ -108,6 +108,15 @@ impl Repo {
         self.git.config_snapshot().string(key)
     }
 
+    pub fn remote_urls(&self) -> Vec<BString> {
+        let keys = self
+            .git
+            .remote_names()
+            .into_iter()
+            .flat_map(|name| ["url", "pushurl"].map(|key| format!("remote.{name}.{key}")));
+        keys.flat_map(|key| self.settings(&key)).collect()
+    }
+
     pub fn settings(&self, key: &str) -> Vec<BString> {
         self.git.config_snapshot().plumbing().strings(key).unwrap_or_default()
     }

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use procfs::process::StatFlags;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
     Pid, PidfdFlags, PidfdGetfdFlags, Signal, pidfd_getfd, pidfd_open, pidfd_send_signal,
@@ -25,6 +26,12 @@ impl Handle {
     /// Whether any of its threads still runs.
     pub fn is_alive(&self) -> bool {
         !is_ready(self.as_fd(), PollFlags::IN, Duration::ZERO)
+    }
+
+    /// Whether it is alive, and has not begun to end.
+    pub fn is_running(&self) -> bool {
+        let flags = super::stat(self.pid).map(|stat| StatFlags::from_bits_truncate(stat.flags));
+        flags.is_some_and(|flags| !flags.contains(StatFlags::PF_EXITING)) && self.is_alive()
     }
 
     /// Sends it a signal, unless it has ended.

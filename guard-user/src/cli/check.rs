@@ -20,7 +20,7 @@ use super::policy_args::PolicyArgs;
 const LONGEST_LINE: u64 = 4 << 20;
 const LONGEST_SHOWN: usize = 400;
 
-/// Show the verdict that a command would get, without running it
+/// Show the verdict that a command or a connection would get, without running it
 ///
 /// Exits 0 for allow, 1 for deny, 3 for ask and 2 for an error.
 #[derive(clap::Args)]
@@ -35,6 +35,9 @@ pub struct Args {
     /// A file of shell text, or - for stdin. Prints one line of JSON for each line, and exits 0
     #[arg(long, value_name = "FILE", group = "input")]
     batch: Option<PathBuf>,
+    /// A connection, which is not made. A name is not looked up either
+    #[arg(long, value_name = "HOST:PORT", group = "input")]
+    connect: Option<String>,
     /// The folder that the command would run in
     #[arg(long, value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
@@ -65,16 +68,12 @@ impl Answer {
             decision.rule.is_some() && own.rule == decision.rule && own.loss == decision.loss
         };
         let step = forecast.steps.iter().rfind(|step| has_decided(&step.decision));
-        Self {
-            verdict: decision.verdict.name(),
-            command: step.map(|step| shorten(&command_line(&step.command.argv), LONGEST_SHOWN)),
-            rule: decision.rule,
-            reason: decision.reason,
-            instead: decision.instead,
-            source: decision.source,
-            loss: decision.loss,
-            unresolved: forecast.unresolved,
-        }
+        let command = step.map(|step| shorten(&command_line(&step.command.argv), LONGEST_SHOWN));
+        Self { command, unresolved: forecast.unresolved, ..Self::plain(decision) }
+    }
+
+    fn plain(Decision { verdict, rule, reason, instead, source, loss, .. }: Decision) -> Self {
+        Self { verdict: verdict.name(), rule, reason, instead, source, loss, ..Self::default() }
     }
 
     fn error(why: impl ToString) -> Self {
@@ -134,18 +133,24 @@ impl Args {
             );
         }
         let argv = self.argv.into_iter().map(|word| word.into_vec().into()).collect();
-        let forecast = match self.shell {
-            Some(text) => of_text(&text.into_vec())?,
-            None => policy.forecast_argv(argv, cwd, workspace),
+        let (verdict, answer) = if let Some(remote) = &self.connect {
+            let decision = policy.judge_connection(remote).map_err(anyhow::Error::msg)?;
+            (decision.verdict, Answer::plain(decision))
+        } else {
+            let forecast = match self.shell {
+                Some(text) => of_text(&text.into_vec())?,
+                None => policy.forecast_argv(argv, cwd, workspace),
+            };
+            (forecast.decision().verdict, Answer::of(forecast))
         };
-        let status = match forecast.decision().verdict {
+        let status = match verdict {
             Verdict::Allow => 0,
             Verdict::Deny => 1,
             Verdict::Ask => 3,
         };
         let write = if self.json { Answer::write_json } else { Answer::write_text };
         // A reader that has gone must not turn a refusal into success.
-        let _ = write(&Answer::of(forecast), &mut io::stdout().lock());
+        let _ = write(&answer, &mut io::stdout().lock());
         Ok(ExitCode::from(status))
     }
 }

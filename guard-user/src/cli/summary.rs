@@ -79,9 +79,13 @@ impl Summary {
 
     /// Whether the session has done anything worth a word.
     pub fn has_news(&self) -> bool {
-        let Highlights { read_elsewhere, refusals } = &self.highlights;
+        let Highlights { read_elsewhere, connections, refusals } = &self.highlights;
         let has_asked = self.questions.iter().any(|question| question.session == self.session.id);
-        has_asked || !self.changes.is_empty() || !read_elsewhere.is_empty() || !refusals.is_empty()
+        has_asked
+            || !self.changes.is_empty()
+            || !read_elsewhere.is_empty()
+            || !connections.is_empty()
+            || !refusals.is_empty()
     }
 
     fn describe(&self, record: &LogRecord) -> String {
@@ -113,6 +117,9 @@ impl Summary {
         if !self.highlights.read_elsewhere.is_empty() {
             steps.push((of_session("log --kind elsewhere"), "says which commands read there"));
         }
+        if !self.highlights.connections.is_empty() {
+            steps.push((of_session("log --kind connect"), "says which commands connected"));
+        }
         if let Some(first) = self.questions.first() {
             steps.push(("guard-ebpf pending".to_owned(), "shows the questions in full"));
             steps.push((
@@ -132,11 +139,15 @@ impl Summary {
         };
         let refusals: Vec<String> = self.highlights.refusals.iter().map(refusal).collect();
         let elsewhere = self.read_elsewhere();
+        let remotes: Vec<String> =
+            self.highlights.connections.iter().map(|(remote, _)| remote.clone()).collect();
         let refused = if self.session.audit { "would have been refused" } else { "refused" };
         let groups = self.changes.iter().map(|group| (group.heading.as_str(), &group.names));
-        for (heading, names) in
-            groups.chain([("read in other projects", &elsewhere), (refused, &refusals)])
-        {
+        for (heading, names) in groups.chain([
+            ("read in other projects", &elsewhere),
+            ("connected to", &remotes),
+            (refused, &refusals),
+        ]) {
             if !names.is_empty() {
                 lines.push(format!("  {}", counted_list(heading, names)));
             }
@@ -174,6 +185,12 @@ impl Summary {
         object
             .add("changes", self.changes.iter().map(by_heading).collect::<serde_json::Map<_, _>>());
         object.add("read_elsewhere", self.read_elsewhere());
+        let connection =
+            |(to, times): &(String, u64)| serde_json::json!({"to": to, "times": times});
+        object.add(
+            "connections",
+            self.highlights.connections.iter().map(connection).collect::<Vec<_>>(),
+        );
         object.add("refusals", self.highlights.refusals.iter().map(refusal).collect::<Vec<_>>());
         object.add("questions", &self.questions);
         object.add("next", self.next_steps().into_iter().map(step).collect::<Vec<_>>());

@@ -50,6 +50,11 @@ fn object(suggestion: &Suggestion) -> json::Object {
     match &suggestion.permit {
         Permit::Pattern(pattern) => object.add("allow", pattern),
         Permit::Command(words) => object.add("approved", words),
+        Permit::Host(host) => {
+            object.add("host", host);
+            object.add("connections", suggestion.approvals);
+            return object;
+        }
     }
     object.add("approvals", suggestion.approvals);
     object.add("rules", &suggestion.rules);
@@ -58,17 +63,29 @@ fn object(suggestion: &Suggestion) -> json::Object {
 
 /// A policy file that `--policy` takes as it is.
 fn write_policy(suggestions: &[Suggestion], out: &mut impl Write) -> io::Result<()> {
-    let (mut approved, mut allow) = (String::new(), String::new());
+    let (mut approved, mut allow, mut hosts) = (String::new(), String::new(), String::new());
     for Suggestion { permit, approvals, rules } in suggestions {
         let (list, value) = match permit {
             Permit::Pattern(pattern) => (&mut allow, toml::Value::from(pattern.clone())),
             Permit::Command(words) => (&mut approved, toml::Value::from(words.clone())),
+            Permit::Host(host) => {
+                hosts += &format!(
+                    "  {},  # {}\n",
+                    toml::Value::from(host.clone()),
+                    count(*approvals, "connection")
+                );
+                continue;
+            }
         };
         let rules: Vec<String> = rules.iter().map(inert).collect();
         *list +=
             &format!("  {value},  # {}: {}\n", rules.join(", "), count(*approvals, "approval"));
     }
-    writeln!(out, "# Approved again and again, and never rejected. Keep only what you mean.")?;
+    if approved.is_empty() && allow.is_empty() {
+        writeln!(out, "# Keep only what you mean.")?;
+    } else {
+        writeln!(out, "# Approved again and again, and never rejected. Keep only what you mean.")?;
+    }
     if !approved.is_empty() {
         writeln!(out, "\n# Exactly these commands run unasked, whatever they would lose.")?;
         writeln!(out, "approved = [\n{approved}]")?;
@@ -79,6 +96,13 @@ fn write_policy(suggestions: &[Suggestion], out: &mut impl Write) -> io::Result<
             "\n# These and their children escape the default verdict. Rules still apply."
         )?;
         writeln!(out, "[lists]\nallow = [\n{allow}]")?;
+    }
+    if !hosts.is_empty() {
+        writeln!(
+            out,
+            "\n# Sessions have reached these hosts, about which the strict profile would ask."
+        )?;
+        writeln!(out, "[network]\nallow = [\n{hosts}]")?;
     }
     Ok(())
 }
