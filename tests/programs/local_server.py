@@ -1,4 +1,4 @@
-"""Stands in for a local server on the Unix socket at argv[1], and adds each request to /run/test/requests.
+"""Stands in for a local server on the Unix socket at argv[1], and adds each request to /tmp/case-requests-UID.
 
 Its answers are those of a Docker with no containers. A second argument becomes its process's name.
 """
@@ -18,7 +18,7 @@ os.closerange(0, 3)
 while True:
     with server.accept()[0] as client:
         request = client.recv(65536)
-        with open("/run/test/requests", "ab") as requests:
+        with open(f"/tmp/case-requests-{os.getuid()}", "ab") as requests:
             requests.write(request.split(b"\r")[0] + b"\n")
         body = b"" if request.startswith(b"HEAD") else b"[]"
         client.sendall(b"HTTP/1.1 200 OK\r\nApi-Version: 1.41\r\nConnection: close\r\nContent-Length: 2\r\n\r\n" + body)

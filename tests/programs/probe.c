@@ -62,12 +62,12 @@ static int uring(char **words) {
   return ((struct io_uring_cqe *)(rings + setup.cq_off.cqes))->res < 0;
 }
 
-// escape CGROUP: forks straight into another cgroup, and stays there for a while. Exits 3 if the call fails.
+// escape CGROUP [FILE]: forks straight into another cgroup, where the child deletes FILE. Exits 3 if the call fails.
 static int escape(char **words) {
   struct clone_args how = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = open(words[0], O_PATH)};
   int child = syscall(SYS_clone3, &how, sizeof how), status = 1;
-  if (child < 0) return sleep(1), 3;
-  if (child == 0) _exit(sleep(1));
+  if (child < 0) return 3;
+  if (child == 0) _exit(words[1] && unlink(words[1]));
   waitpid(child, &status, 0);
   return status != 0;
 }

@@ -5,7 +5,10 @@ UNSHARED=controller
 export XDG_RUNTIME_DIR=/run/user/4242 DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/4242/bus
 BUS="python3 $TESTS/programs/bus.py"
 
-log_in() { rm -f /run/nologin; systemctl start user@4242; eventually test -S $XDG_RUNTIME_DIR/bus; }
+log_in() {
+  grep -q ^dev: /etc/shadow || echo 'dev:*:20000::::::' >>/etc/shadow
+  rm -f /run/nologin; systemctl start user@4242; eventually test -S $XDG_RUNTIME_DIR/bus
+}
 
 # stray [FLAGS…]: starts a session whose only process is a shell in a scope of its own. `inside TEXT` has that run TEXT.
 stray() {
@@ -19,7 +22,7 @@ has_no_session() { [[ $(status '.sessions | length') == 0 ]]; }
 
 test_a_process_in_a_scope_of_its_own_is_judged_fenced_logged_and_cannot_approve() {
   log_in
-  exits 0 guarded "$BUS scope sh -c 'cat /proc/self/cgroup; perl -e \"unlink q(../Documents/thesis.txt)\"; git reset --hard; echo new >README.md'"
+  exits 0 as_dev guard-ebpf run --ask-timeout 0 -- bash -c "$BUS scope sh -c 'cat /proc/self/cgroup; perl -e \"unlink q(../Documents/thesis.txt)\"; git reset --hard; echo new >README.md'"
   has "$said" app.slice/app-; has "$said" 'refused to delete'; has "$said" git.reset-hard
   test -e ../Documents/thesis.txt; grep -q unsaved app.py
   as_dev guard-ebpf undo --yes; same readme "$(<README.md)"
@@ -71,4 +74,16 @@ test_it_stays_guarded_without_a_controller_and_under_the_next() {
   serve
   has "$(inside 'git reset --hard')" git.reset-hard
   kill $shell; eventually has_no_session
+}
+
+thorough_test_names_are_known_when_systemds_resolver_answers() {
+  . $TESTS/guest/internet.sh; internet
+  cp -a /opt/guard-ebpf-resolved/. /tmp/resolved; cp -a /tmp/resolved/lib/. /lib/; cp -a /tmp/resolved/usr/lib/. /usr/lib/
+  # It answers only on a machine that has an address.
+  ip link add wire up type dummy; ip address add 198.51.100.1/32 dev wire
+  systemd-sysusers 2>/dev/null; systemctl daemon-reload; systemctl start systemd-resolved
+  sed -i 's/^hosts:.*/hosts: files resolve/' /etc/nsswitch.conf
+  policy '[network]' 'default = "deny"' 'allow = ["*good.test"]'
+  exits 0 guarded --policy $POLICY "$CLIENTS"' tcp api.good.test 7000 && curl -sf6 good.test. && ! tcp bad.test 7000'
+  has "$said" 'refused to connect to bad.test:7000'; lacks "$(visits)" 66
 }

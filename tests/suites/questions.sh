@@ -137,9 +137,9 @@ test_the_agent_cannot_leave_a_delegated_cgroup() {
   mkdir -p $CGROUPS/agents/{in,out}; chown -R dev $CGROUPS/agents
   CGROUP=agents/in; mkdir /run/test/agents; attach
   exits 1 agent "echo 0 >$CGROUPS/agents/out/cgroup.procs"
-  # The call itself fails, so no child runs outside even for a moment. Unguarded, it works.
-  exits 3 agent "probe escape $CGROUPS/agents/out"; has "$said" 'outside the cgroup'
-  CGROUP=agents/out agent "probe escape $CGROUPS/agents/out"
+  # A child that clone3 starts elsewhere is guarded from its first instruction.
+  exits 1 agent "probe escape $CGROUPS/agents/out ../Documents/thesis.txt"; test -e ../Documents/thesis.txt
+  CGROUP=agents/out agent "probe escape $CGROUPS/agents/out ../Documents/thesis.txt"; test ! -e ../Documents/thesis.txt
   CGROUP=agents/out agent "echo 0 >$CGROUPS/agents/in/cgroup.procs"
   agent "mkdir $CGROUPS/agents/in/sub && probe escape $CGROUPS/agents/in/sub && echo 0 >$CGROUPS/agents/in/sub/cgroup.procs"
 

@@ -10,11 +10,11 @@ local_server() { python3 -S $TESTS/programs/local_server.py "$@"; }
 
 test_the_web_is_open_and_each_connection_is_on_record_with_its_name() {
   internet
-  exits 0 guarded "$CLIENTS"' set -e; curl -sf4 good.test; tcp 203.0.113.12 7000; tcp listed.test 7000; udp 2001:db8::10 7000
+  exits 0 guarded "$CLIENTS"' set -e; curl -sf4 good.test; tcp 203.0.113.12 7000; tcp listed.test 7000; udp 2001:db8::66 7000
     tcp api.good.test 7000; for round in {1..20}; do tcp many.good.test 7000; done; tcp localhost 5432; tcp ::1 25'
   lacks "$said" refused; has "$said" 'connected to 6: many.good.test:7000'
-  same 'good.test 203.0.113.10 80 tcp curl,null 203.0.113.12 7000 tcp bash,listed.test 203.0.113.20 7000 tcp bash,good.test 2001:db8::10 7000 udp bash' \
-    "$(guard-ebpf log --json --kind connect --chain | jq -r '"\(.host) \(.address) \(.port) \(.protocol) \(.chain[0].argv[0])"' | head -n 4 | paste -sd, | sed 's/null 2001/good.test 2001/')"
+  same 'good.test 203.0.113.10 80 tcp curl,null 203.0.113.12 7000 tcp bash,listed.test 203.0.113.20 7000 tcp bash,null 2001:db8::66 7000 udp bash' \
+    "$(guard-ebpf log --json --kind connect --chain | jq -r '"\(.host) \(.address) \(.port) \(.protocol) \(.chain[0].argv[0])"' | head -n 4 | paste -sd,)"
   same 20 "$(as_dev guard-ebpf summary --json | jq '.connections[0].times')"
   (($(guard-ebpf log --json --kind connect | wc -l) == 7))
   has "$(guard-ebpf log --kind connect)" 'api.good.test:7000 at 203.0.113.11'
@@ -46,7 +46,7 @@ test_databases_mail_and_ssh_elsewhere_ask_once_for_the_project() {
 }
 
 test_a_rule_by_name_holds_however_the_name_is_reached_and_cannot_be_claimed() {
-  internet; policy '[network]' 'default = "deny"' 'allow = ["*good.test", "listed.test:7000"]'
+  internet; policy '[network]' 'default = "deny"' 'allow = ["*good.test", "listed.test:7000", "203.0.113.54"]'
   attach --policy $POLICY
   agent "$CLIENTS"' set -e; curl -sf4 good.test; curl -sf6 good.test; udp good.test 7000; tcp API.Good.Test. 7000; tcp listed.test 7000
     tcp many.good.test 7000; tcp localhost 7000'
@@ -56,9 +56,9 @@ test_a_rule_by_name_holds_however_the_name_is_reached_and_cannot_be_claimed() {
   exits 0 agent "$CLIENTS"' ! tcp bad.test 7000 && ! udp bad.test 7000 && ! udp 203.0.113.66 7000 && ! tcp listed.test 80 && ! tcp shared.bad.test 7000 &&
     ! curl -sk --resolve good.test:443:203.0.113.66 https://good.test'
   has "$said" 'refused to connect to bad.test:7000 (network.default)'
-  # Neither another server's word counts, nor that of a resolver in the agent's own network.
+  # Only the machine's own resolvers are believed.
   agent 'busybox nslookup -type=a good.test 203.0.113.54' | grep -q 113.66
-  exits 1 agent "$CLIENTS"' tcp 203.0.113.66 7000' 
+  exits 1 agent "$CLIENTS"' tcp 203.0.113.66 7000'
   same ',' "$(visits),$(grants)"
 
   policy '[network]' 'deny = ["bad.test", "*.bad.test", "203.0.113.96/27:7000-7010"]' 'ask = ["*:80"]'
@@ -75,7 +75,7 @@ test_strict_reaches_registries_and_remotes_and_a_phase_narrows_the_rest() {
   exits 0 guarded --profile strict "$CLIENTS"' : >/dev/tcp/pypi.org/443 && : >/dev/tcp/good.test/443 && ! tcp good.test 7000 && tcp localhost 7000'
   same good.test:7000 "$(grants)"
   internet
-  printf '%s\n' 'start = "plan"' '[phases.plan]' 'network = ["good.test"]' 'on.go = "work"' '[phases.work]' >/run/test/phases.toml
+  printf '%s\n' 'start = "plan"' '[phases.plan]' 'network = ["good.test"]' 'on.go = "work"' '[phases.work]' 'final = true' >/run/test/phases.toml
   exits 0 guarded --phases /run/test/phases.toml "$CLIENTS"' tcp good.test 7000 && ! tcp good.test 25 && ! tcp bad.test 7000 && tcp localhost 7000 &&
     guard-ebpf phase && guard-ebpf phase send go && tcp bad.test 7000'
   has "$said" '(phase.network)'; has "$said" 'connections only to'
@@ -84,16 +84,16 @@ test_strict_reaches_registries_and_remotes_and_a_phase_narrows_the_rest() {
 test_docker_is_open_only_to_its_own_client() {
   local_server /run/test/docker.sock; local_server @engine dockerd; local_server /run/test/language.sock
   trap 'pkill -f local_server.py' EXIT
-  as_dev curl -sf --unix-socket /run/test/docker.sock -X DELETE d/volumes/data; grep -q DELETE /run/test/requests; rm /run/test/requests
+  as_dev curl -sf --unix-socket /run/test/docker.sock -X DELETE d/volumes/data; grep -q DELETE /tmp/case-requests-0; rm /tmp/case-requests-0
   attach; export DOCKER_HOST=unix:///run/test/docker.sock
   agent 'docker ps && curl -sf --unix-socket /run/test/language.sock d/free'
   exits 0 agent 'delete="-sf -X DELETE d/volumes/data"; ln -s /run/test/docker.sock plain; mkdir bin; cp /usr/bin/curl bin/docker; ln -s /usr/bin/curl bin/podman
     ! curl --unix-socket plain $delete && ! curl --abstract-unix-socket engine $delete &&
     ! bin/docker --unix-socket plain $delete && ! bin/podman --unix-socket plain $delete && ! (exec -a docker curl --unix-socket plain $delete)'
   has "$said" 'refused to connect to /run/test/docker.sock (sockets.docker)'; has "$said" '@engine'
-  lacks "$(</run/test/requests)" DELETE
+  lacks "$(</tmp/case-requests-0)" DELETE
   same docker "$(grants)"
-  agent "python3 -S $TESTS/programs/local_server.py /tmp/case.sock dockerd; curl -sf --unix-socket /tmp/case.sock d/own" || test ! -w /run/test/requests
+  agent "python3 -S $TESTS/programs/local_server.py /tmp/case.sock dockerd; curl -sf --unix-socket /tmp/case.sock d/own"
   guard-ebpf approve --always "$(question)"; agent 'curl -sf --unix-socket plain d/now'
   exits 0 guarded 'curl -sf --unix-socket plain d/later'
 }
@@ -123,6 +123,38 @@ test_without_a_controller_the_refused_stays_refused_and_the_next_one_goes_on() {
   succeeds '! tcp bad.test 7000 && tcp good.test 7000'
   serve
   succeeds 'tcp 203.0.113.11 7000 && ! tcp bad.test 7000 && ! curl -s --unix-socket /run/test/docker.sock d/'
-  lacks "$(visits)" 66; test ! -e /run/test/requests
+  lacks "$(visits)" 66; test ! -e /tmp/case-requests-0
   logged '.host == "good.test"'
+}
+
+thorough_test_real_clients_work_under_a_list_of_names() {
+  internet; policy '[network]' 'default = "deny"' 'allow = ["good.test"]'
+  cp -r /srv/template/origin.git /srv/web/project.git; git -C /srv/web/project.git repack -qad
+  mkdir -p /srv/web/simple/pip /tmp/case-npm/package; cp /usr/share/python-wheels/pip-*.whl /srv/web/simple/pip/
+  echo '{"name": "pad", "version": "1.0.0"}' >/tmp/case-npm/package/package.json; tar -C /tmp/case-npm -czf /srv/web/pad.tgz package
+  export GIT_SSL_CAINFO=/srv/web/certificate NODE_EXTRA_CA_CERTS=/srv/web/certificate
+  local client clients=(
+    'git clone -q https://HOST/project.git /tmp/case-HOST'
+    'node -e "fetch(\"https://HOST/\").then((reply) => process.exit(reply.status - 200))"'
+    "/opt/guard-ebpf-mcp-client/bin/pip download -q --retries 0 --disable-pip-version-check --cert $GIT_SSL_CAINFO -i https://HOST/simple -d /tmp/case-HOST pip"
+    'npm install --silent --no-audit --no-update-notifier --fetch-retries 0 --prefix /tmp/case-npm-HOST https://HOST/pad.tgz'
+    'chromium-headless-shell --no-sandbox --disable-gpu --user-data-dir=/tmp/case-profile --dump-dom http://HOST/ 2>/dev/null | grep hello'
+  )
+  attach --policy $POLICY
+  for client in "${clients[@]}"; do
+    exits 0 agent "timeout 200 ${client//HOST/good.test}"; echo "note: ${client:0:9} $SECONDS"
+    exits '!0' agent "timeout 200 ${client//HOST/bad.test}"
+  done
+  lacks "$(visits)" 66
+  (($(guard-ebpf log --json --kind connect --refused | jq -s 'map(select(.host == "bad.test").parent) | unique | length') >= 5))
+  agent 'python3 -c "import multiprocessing; print(multiprocessing.Manager().list([1]))"'
+}
+
+thorough_test_the_persons_screen_and_display_ask_and_the_sessions_own_do_not() {
+  mkdir -p -m 777 /run/screen; chmod 777 /run/screen; trap 'pkill -u dev -x "screen|Xvfb"' EXIT
+  as_dev screen -dmS mine sleep 600; as_dev setsid -f Xvfb :7 >/dev/null 2>&1; eventually test -S /tmp/.X11-unix/X7
+  exits 1 guarded 'perl -MSocket -e "socket S, AF_UNIX, SOCK_STREAM, 0; exit !connect S, pack_sockaddr_un shift" /run/screen/S-dev/*'
+  has "$said" sockets.screen
+  exits 0 guarded 'screen -ls; DISPLAY=:7 xdotool getmouselocation && xvfb-run -a xdotool type hello'; lacks "$said" 'refused to'
+  exits 126 guarded 'DISPLAY=:7 xdotool type hello'; has "$said" escapes.typing-x11
 }

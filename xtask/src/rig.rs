@@ -13,7 +13,7 @@ use crate::guest::Job;
 use crate::process::{output, root, succeed};
 
 const CGROUPS: &str = "/sys/fs/cgroup";
-const BASE_PACKAGES: &str = "bash dash coreutils util-linux mount libc6 libgcc-s1 git tar";
+const BASE_PACKAGES: &str = "iproute2 bash dash coreutils util-linux mount libc6 libgcc-s1 git tar";
 
 /// Runs `xtask ARGUMENTS` in `guest`, as root, beside the scenarios' home folder.
 pub fn run_in_guest(binary: &Path, guest: &str, packages: &str, arguments: &str) -> Result<()> {

@@ -118,7 +118,8 @@ pub(super) fn resolvers_in(text: &str) -> Vec<IpAddr> {
 pub fn git_remotes(projects: &[PathBuf], home: &Path) -> Vec<String> {
     let (mut repos, mut remotes) = (Repos::new(home), Vec::new());
     for project in projects {
-        let urls = repos.around(project).map(|repo| repo.remote_urls()).unwrap_or_default();
+        let urls =
+            repos.around(&project.join(".git")).map(|repo| repo.remote_urls()).unwrap_or_default();
         for url in urls.iter().filter_map(|url| gix::url::parse(url.as_bstr()).ok()) {
             // A wildcard in a URL must not open further hosts.
             let host = url.host().filter(|host| !host.contains(['*', '/']));

@@ -109,12 +109,11 @@ impl Repo {
     }
 
     pub fn remote_urls(&self) -> Vec<BString> {
-        let keys = self
-            .git
-            .remote_names()
-            .into_iter()
-            .flat_map(|name| ["url", "pushurl"].map(|key| format!("remote.{name}.{key}")));
-        keys.flat_map(|key| self.settings(&key)).collect()
+        let config = self.git.config_snapshot();
+        let remotes = config.plumbing().sections_by_name("remote").into_iter().flatten();
+        remotes
+            .flat_map(|remote| [remote.values("url"), remote.values("pushurl")].concat())
+            .collect()
     }
 
     pub fn settings(&self, key: &str) -> Vec<BString> {

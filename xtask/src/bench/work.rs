@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,13 +21,20 @@ const MAKEFILE: &str = "CC = gcc\nCFLAGS = -O1 -w\nLDLIBS = -lz\n\
 /// A watcher's work in this time after the last run is added to the runs.
 const AFTERMATH: Duration = Duration::from_secs(6);
 
+const CHURN: &str = "@churn";
+const OPEN: &str = "@open";
+const CONNECT: &str = "@connect";
+const EXCHANGE: &str = "@exchange";
+/// It is routed to this machine, but no interface has it, so the guard takes it for another machine's.
+const ELSEWHERE: &str = "203.0.113.1";
+
 /// The mean of one run.
 pub type Cost = Duration;
 
 #[derive(Clone, Copy)]
 pub struct Work {
     pub name: &'static str,
-    /// Empty for the loop over one file.
+    /// A command, or one of the loops that `Repeat` runs by itself.
     argv: &'static [&'static str],
     pub runs: u32,
     pub is_guarded: bool,
@@ -52,9 +61,21 @@ impl Work {
             1.20,
         )
     };
-    const CHURN: Self =
-        Self { runs: 20_000, ..Self::start("Create, write and delete a file in /tmp", &[], 1.25) };
-    pub const ALL: [Self; 8] = [
+    const CHURN: Self = Self {
+        runs: 20_000,
+        ..Self::start("Create, write and delete a file in /tmp", &[CHURN], 1.25)
+    };
+    const CONNECT: Self = Self {
+        runs: 5000,
+        ..Self::start("Connect to another machine, and close", &[CONNECT], 1.10)
+    };
+    const EXCHANGE: Self = Self {
+        runs: 5000,
+        ..Self::start("Send and receive 64 KB on a connection", &[EXCHANGE], 1.02)
+    };
+    const OPEN: Self =
+        Self { runs: 20_000, ..Self::start("Open and close a file in the project", &[OPEN], 1.25) };
+    pub const ALL: [Self; 12] = [
         Self::UNWATCHED,
         Self::RM,
         Self::GIT,
@@ -71,6 +92,15 @@ impl Work {
             target: 1.07,
             ..Self::CHURN
         },
+        Self::OPEN,
+        Self::CONNECT,
+        Self {
+            name: "Connect outside the cgroup",
+            is_guarded: false,
+            target: 1.02,
+            ..Self::CONNECT
+        },
+        Self::EXCHANGE,
         Self::BUILD,
         Self::UNPACK,
     ];
@@ -85,7 +115,7 @@ impl Work {
 
     /// At least this many commands start in the guarded cgroup.
     pub fn guarded_starts(&self) -> u32 {
-        if self.is_guarded && !self.argv.is_empty() { self.runs } else { 0 }
+        if self.is_guarded && !self.argv[0].starts_with('@') { self.runs } else { 0 }
     }
 }
 
@@ -111,6 +141,7 @@ impl Bench {
         for name in ["project", "empty", "scratch"] {
             fs::create_dir(folder.join(name))?;
         }
+        output(&mut command(&format!("ip route replace local {ELSEWHERE} dev lo")))?;
         output(command("git init -q --template=").arg(&project))?;
         if !works.iter().all(Work::is_brief) {
             output(Command::new("cp").args(["-r", C_SOURCES]).arg(project.join("c")))?;
@@ -163,6 +194,12 @@ impl Bench {
     }
 }
 
+impl Drop for Bench {
+    fn drop(&mut self) {
+        let _ = command(&format!("ip route del local {ELSEWHERE} dev lo")).output();
+    }
+}
+
 /// Threads of one name are added up.
 fn time_by_thread(watcher: Option<&Daemon>) -> Result<BTreeMap<String, Duration>> {
     let mut times = BTreeMap::new();
@@ -183,20 +220,23 @@ fn pack_files(folder: &Path) -> Result<()> {
     Ok(fs::remove_dir_all(folder.join("files"))?)
 }
 
-/// Runs a command, or without one makes and deletes a file, again and again. Prints how many nanoseconds that took.
+/// Runs a command, or one of its own loops, again and again. Prints how many nanoseconds that took.
 #[derive(clap::Args)]
 pub struct Repeat {
     runs: u32,
-    #[arg(trailing_var_arg = true)]
+    #[arg(trailing_var_arg = true, required = true)]
     argv: Vec<String>,
 }
 
 impl Repeat {
     pub fn run(&self) -> Result<()> {
         let began = Instant::now();
-        match self.argv.split_first() {
-            Some((program, arguments)) => self.start(Command::new(program).args(arguments))?,
-            None => self.churn(&Path::new(FOLDER).join("scratch/file"))?,
+        match self.argv[0].as_str() {
+            CHURN => self.churn(&Path::new(FOLDER).join("scratch/file"))?,
+            OPEN => (0..self.runs).try_for_each(|_| fs::File::open(".git/HEAD").map(drop))?,
+            CONNECT => self.connect()?,
+            EXCHANGE => self.exchange()?,
+            program => self.start(Command::new(program).args(&self.argv[1..]))?,
         }
         println!("{}", began.elapsed().as_nanos());
         Ok(())
@@ -208,6 +248,23 @@ impl Repeat {
             ensure!(command.status()?.success(), "{command:?} failed");
         }
         Ok(())
+    }
+
+    fn connect(&self) -> std::io::Result<()> {
+        let server = TcpListener::bind((ELSEWHERE, 0))?;
+        let address = server.local_addr()?;
+        (0..self.runs).try_for_each(|_| {
+            TcpStream::connect(address).and_then(|_client| server.accept()).map(drop)
+        })
+    }
+
+    fn exchange(&self) -> std::io::Result<()> {
+        let server = TcpListener::bind((ELSEWHERE, 0))?;
+        let (mut client, mut served) =
+            (TcpStream::connect(server.local_addr()?)?, server.accept()?.0);
+        let mut data = vec![0; 64_000];
+        (0..self.runs)
+            .try_for_each(|_| client.write_all(&data).and_then(|()| served.read_exact(&mut data)))
     }
 
     fn churn(&self, file: &Path) -> std::io::Result<()> {
