@@ -33,4 +33,8 @@ pub mod tag {
     pub const FILESYSTEM_TYPE: u64 = 3 << 32;
     /// The key stands for a name pattern.
     pub const PATTERN: u64 = 4 << 32;
+    /// The key stands for a tool's right to read a store of secrets.
+    pub const READER: u64 = 5 << 32;
+    /// The key stands for a version of a file that holds no secret.
+    pub const PLAIN: u64 = 6 << 32;
 }

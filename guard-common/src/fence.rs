@@ -62,7 +62,7 @@ pub mod rights {
     /// A socket holds no data, so it may be made, linked and deleted.
     pub const SOCKETS: u32 = 1 << 20;
 
-    /// The bits from here up tell the controller the path's class.
+    /// Three bits from here up tell the controller the path's class. Those around them are about secrets.
     pub const CLASS_SHIFT: u32 = 24;
 }
 

@@ -28,6 +28,7 @@ fields! {
     TaskSignal = "task_struct.signal",
     TaskCgroups = "task_struct.cgroups",
     TaskExitCode = "task_struct.exit_code",
+    TaskTraced = "task_struct.ptrace",
     TaskName = "task_struct.comm",
     CredNamespace = "cred.user_ns",
     SignalLive = "signal_struct.live",

@@ -13,6 +13,7 @@ pub mod lookup;
 pub mod network;
 pub mod quota;
 pub mod record;
+pub mod secret;
 pub mod session;
 
 /// Changes whenever the content of a pinned map does, so that a controller copies only maps that it understands.

@@ -64,6 +64,8 @@ pub mod refusal {
     pub const QUOTA: u8 = 5;
     /// Undo could not take the change back.
     pub const UNCOVERED: u8 = 6;
+    /// The file is a secret that does not belong to the program.
+    pub const SECRET: u8 = 7;
     /// Added when the new name of a rename or a link is at fault.
     pub const OF_TARGET: u8 = 0x80;
 }

@@ -85,8 +85,9 @@ pub struct Process {
     pub grants: u32,
     /// Means something to the controller alone.
     pub trust: u32,
-    /// In the controller's namespace. Only set while it is held.
-    pub held_pid: u32,
+    /// The tag of the tool that it is, or zero. A held process is no tool yet, and has its pid in
+    /// the controller's namespace here.
+    pub tool: u32,
 }
 
 impl Process {

@@ -39,12 +39,15 @@ pub struct SavedSession {
     /// The exit status of the command of `run`.
     pub status: Option<i32>,
     pub grants: Vec<PathBuf>,
-    /// The hosts and local servers that a person has opened for the session.
+    /// The hosts, local servers and secrets that a person has opened for the session.
     #[serde(default)]
-    pub socket_grants: Vec<Grant>,
+    pub access_grants: Vec<Grant>,
     /// Where the projects had their git remotes when the session began.
     #[serde(default)]
     pub remotes: Option<Vec<String>>,
+    /// Whether the processes that were there before the guard knew them have got their rights.
+    #[serde(default)]
+    pub knows_processes: bool,
     /// The changes of phase that are approved for the session. A stored record can also have the
     /// digests of commands here, with no scope.
     pub approved: BTreeSet<String>,
@@ -109,7 +112,7 @@ pub fn release_cgroup(cgroup: &Cgroup, pins: &Pins) {
     let members = strays.as_deref().map(|strays| Members { cgroup, strays });
     for (_, process) in pins.processes(cgroup.id) {
         if process.flags & Process::HELD != 0
-            && let Some(held) = Handle::open(process.held_pid)
+            && let Some(held) = Handle::open(process.tool)
             && (cgroup.holds(held.pid) || members.is_some_and(|members| members.holds(held.pid)))
         {
             held.signal(Signal::KILL);
@@ -139,8 +142,9 @@ impl SavedSession {
             owner: owner.and_then(|pid| Some((pid, process::stat(pid)?.starttime))),
             status: None,
             grants: Vec::new(),
-            socket_grants: Vec::new(),
+            access_grants: Vec::new(),
             remotes: None,
+            knows_processes: false,
             approved: BTreeSet::new(),
             approvals: Vec::new(),
             frozen: false,

@@ -123,6 +123,10 @@ program! {
             let judged = covers(token, memory.arguments_start(), memory.arguments_end());
             if judged {
                 token.after.flags |= Process::STARTED;
+                // A debugger could read the secret out of it.
+                if token.after.tool != 0 && Task::current().is_traced() {
+                    token.after.tool = 0;
+                }
                 let _ = PROCESSES.insert(current_tgid(), &token.after, 0);
             }
             let _ = TOKENS.remove(old_tid);
@@ -197,11 +201,11 @@ checked_once! {
         let audit = session.flags & Session::AUDIT != 0;
         let hold = !exempt && !audit && (has_controller || !runs_without_controller(session));
         let mut after = before;
-        after.command = next_command();
+        (after.command, after.tool) = (next_command(), 0);
         after.flags = before.flags & Process::LASTING | Process::LEADS | Process::STARTED;
         if hold {
             after.flags |= Process::HELD;
-            after.held_pid = Task::current().visible_pid();
+            after.tool = Task::current().visible_pid();
         }
         let _ = PROCESSES.insert(current_tgid(), &after, 0);
         let doomed = hold && !(has_judge() && signal_self(SIGSTOP));

@@ -9,6 +9,7 @@ use guard_common::fence::rights::{
 };
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
+use guard_common::secret::STORE;
 use guard_common::session::Session;
 
 use crate::fence::Ruling;
@@ -19,7 +20,7 @@ use crate::kernel::{
 use crate::maps::VISITED;
 use crate::places::{Place, locate};
 use crate::process::current_session;
-use crate::{bulk, coverage, own_names, quota};
+use crate::{bulk, coverage, own_names, quota, secrets};
 
 const O_TRUNC: u32 = 0o1000;
 const O_APPEND: u32 = 0o2000;
@@ -51,6 +52,7 @@ program! {
         if writes && !created {
             coverage::check(session, &mut ruling, dentry, place, effect_of_writing(mode, flags));
         }
+        let uses_secret = mode & FMODE_READ != 0 && !created && secrets::check_read(session, &mut ruling, dentry, writes);
         if created && ruling.refuses() && ruling.has(OWN_NAMES | IN_OWN_FOLDERS) {
             ruling.rights |= own_names::GAINED;
         }
@@ -72,7 +74,7 @@ program! {
             notable = if writes || created {
                 ruling.has(REPORTED) && flags & O_TMPFILE == 0
             } else {
-                ruling.has(REPORT_READS) && inode.kind() == S_IFREG && is_first_visit(session, dentry)
+                uses_secret || ruling.has(REPORT_READS) && !ruling.has(STORE) && inode.kind() == S_IFREG && is_first_visit(session, dentry)
             };
         }
         let kind = if created { kind::CREATE } else if writes { kind::WRITE } else { kind::READ };
@@ -293,6 +295,7 @@ checked_once! {
         let (target, needs) = (own_names::for_kind(target, kind), needs_of_new_name(kind));
         let (mut ruling, [_, target]) = rule_on_pair(session, (from, source, WRITE), (to, target, needs));
         coverage::check(session, &mut ruling, from, source, effect_of_moving(target));
+        secrets::check_new_name(session, &mut ruling, (from, source.rights), (to, target));
         coverage::note_added(session, &ruling, to, target);
         ruling.rights |= target & RATIONED;
         // A new name outside the project would let the file be written without counting.
@@ -332,6 +335,10 @@ checked_once! {
             }
         }
         let [source, target] = both;
+        secrets::check_new_name(session, &mut ruling, (from, source), (to, target));
+        if exchanges {
+            secrets::check_new_name(session, &mut ruling, (to, target), (from, source));
+        }
         ruling.rights |= target & RATIONED;
         ruling.ration(|| match (source & RATIONED, target & RATIONED) {
             (0, _) => quota::may_edit(session, to),

@@ -153,6 +153,11 @@ impl Task {
     }
 
     #[inline(always)]
+    pub fn is_traced(self) -> bool {
+        fetch::<u32>(self.0, Field::TaskTraced) != 0
+    }
+
+    #[inline(always)]
     pub fn program(self) -> Dentry {
         fetch(fetch(self.memory().0, Field::MemoryProgram), Field::FileDentry)
     }

@@ -67,6 +67,7 @@ mod places;
 mod process;
 mod quota;
 mod report;
+mod secrets;
 mod servers;
 mod signals;
 mod socket_views;

@@ -2,6 +2,7 @@
 
 use guard_common::digest::{BLOCK_BYTES, Block, absorb, mix, tag};
 use guard_common::fence::{MAX_DEPTH, Mark, PATTERN_PART_BYTES, WHOLE_NAME, rights};
+use guard_common::secret::{CLOSED, STORE};
 use guard_common::session::{MAX_PATTERN_SHAPES, Session};
 
 use crate::helpers::{Step, copy_from_kernel, opaque, unknown_zero};
@@ -10,6 +11,7 @@ use crate::maps::{MARKS, entry};
 
 /// Filesystems that the kernel mounts for itself: pipes, sockets, memfds.
 const SB_KERNMOUNT_OR_NOUSER: u64 = 1 << 22 | 1 << 31;
+const NFS_SUPER_MAGIC: u64 = 0x6969;
 /// Stands in `Walk::depth` until the walk has reached an answer.
 const UNFINISHED: u64 = 1 << 32;
 
@@ -74,6 +76,7 @@ fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
         holder: leaf.parent,
         key,
         mark: *root,
+        has_loose_root: u64::from(filesystem.magic() == NFS_SUPER_MAGIC) | unknown_zero(),
         prefixes: unknown_zero(),
         depth: unknown_zero() | UNFINISHED,
     };
@@ -144,6 +147,8 @@ struct Walk {
     cursor: Link,
     /// The folder that the cursor names, once it has left the leaf.
     holder: DirectDentry,
+    /// Non-zero until the walk has found the top of an NFS mount, which is not its filesystem's root.
+    has_loose_root: u64,
     /// Steps climbed since the leaf.
     depth: u64,
     /// The prefix lengths left to try, once the whole name has missed.
@@ -158,9 +163,14 @@ impl Step for Walk {
             (self.holder, self.cursor) = (parent, Link::of(parent));
             // A comparison further down can tell the verifier the depth. It would then count along.
             self.depth += unknown_zero() + 1;
+            if self.cursor.parent == parent && self.has_loose_root != 0 {
+                (self.node, self.cursor, self.holder) = (parent, self.leaf, self.leaf.parent);
+                (self.has_loose_root, self.depth) = (unknown_zero(), unknown_zero() | UNFINISHED);
+                return true;
+            }
             if self.cursor.parent == parent {
                 // Cut off from the root, or moved during the walk: nothing is known of it.
-                self.mark.below &= rights::READ;
+                self.mark.below &= rights::READ | STORE | CLOSED;
                 return self.finish();
             }
             return self.depth <= UNFINISHED + MAX_DEPTH;

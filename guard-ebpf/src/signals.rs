@@ -39,21 +39,25 @@ program! {
 fn may_reach(target: Task, signal: u32) -> bool {
     let Some(session) = current_session() else { return true };
     let audit = session.flags & Session::AUDIT != 0;
-    let is_held = entry(PROCESSES.get_ptr_mut(target.tgid()))
-        .is_some_and(|process| process.flags & Process::HELD != 0);
-    if is_held && matches!(signal, 0 | SIGCONT) {
+    let theirs =
+        entry(PROCESSES.get_ptr_mut(target.tgid())).map_or(Process::default(), |theirs| *theirs);
+    if theirs.flags & Process::HELD != 0 && matches!(signal, 0 | SIGCONT) {
         return false;
     }
-    if session_of(target).is_some_and(|theirs| theirs.signal_group == session.signal_group) {
+    let process = current_process(session);
+    // A tool has its secrets in its memory.
+    let is_tool = signal == 0 && theirs.tool != 0 && theirs.command != process.command;
+    if !is_tool
+        && session_of(target).is_some_and(|theirs| theirs.signal_group == session.signal_group)
+    {
         return true;
     }
-    let process = current_process(session);
     if process.flags & Process::UNFENCED != 0 || audit && is_spare() {
         return true;
     }
     if let Some(report) = Report::begin(kind::SIGNAL, &process) {
         let record = report.record();
-        record.refusal = refusal::PLACE;
+        record.refusal = if is_tool { refusal::SECRET } else { refusal::PLACE };
         record.number = signal.into();
         record.other_pid = target.visible_pid();
         report.add_path(part::CWD, Task::current().cwd());

@@ -176,6 +176,8 @@ pub enum RefusalCause {
     Quota,
     /// Undo could not bring the file back.
     Uncovered,
+    /// The file is a secret that does not belong to the program.
+    Secret,
 }
 
 impl KernelEvent {
@@ -187,6 +189,9 @@ impl KernelEvent {
             kind::ARGUMENTS => EventKind::Arguments(number, body.to_vec()),
             kind::EXEC | kind::LATE => EventKind::Started(start(&record, body)),
             kind::EXIT => EventKind::Exited(number as i32),
+            kind::SIGNAL if record.refusal == refusal::SECRET => {
+                EventKind::Process(ProcessRefusal::TraceTool, other_pid)
+            }
             kind::SIGNAL if number == 0 => EventKind::Process(ProcessRefusal::Trace, other_pid),
             kind::SIGNAL => EventKind::Process(ProcessRefusal::Signal(number as u32), other_pid),
             kind::ESCAPE => EventKind::Process(ProcessRefusal::Escape, other_pid),
@@ -260,6 +265,7 @@ fn file_access(record: &Record, body: &[u8]) -> Option<FileAccess> {
         refusal::PHASE => Some(RefusalCause::Phase),
         refusal::QUOTA => Some(RefusalCause::Quota),
         refusal::UNCOVERED => Some(RefusalCause::Uncovered),
+        refusal::SECRET => Some(RefusalCause::Secret),
         _ => Some(RefusalCause::Place),
     };
     let stamp = |FileStamp { size, mtime_ns }| Stamp { size, mtime_ns };

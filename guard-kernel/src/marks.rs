@@ -5,9 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use guard_common::digest::{BLOCK_BYTES, Block, absorb, mix, tag};
+use guard_common::exec::FileStamp;
 use guard_common::fence::{Mark, PATTERN_PART_BYTES, WHOLE_NAME, rights};
+use guard_common::secret::{plain_key, reader_key};
 use guard_common::session::MAX_PATTERN_SHAPES;
-use guard_policy::{Fence, PathRights};
+use guard_policy::secrets::SecretFiles;
+use guard_policy::{Fence, PathRights, Stamp};
 use guard_sys::mounts::{Mount, Mounts};
 
 use crate::Error;
@@ -44,6 +47,7 @@ impl Marks {
             marks.add_tree(root, &Tree { paths, ..Tree::default() })?;
         }
         marks.add_names(&fence.names)?;
+        marks.add_secrets(&fence.secrets, mounts);
         Ok(marks)
     }
 
@@ -99,6 +103,18 @@ impl Marks {
         mark.has_children = 1;
         let name = name_of(path);
         mix(absorb(*key, &block(name)), tag | name.len() as u64)
+    }
+
+    /// Only that these marks are there counts.
+    fn add_secrets(&mut self, secrets: &SecretFiles, mounts: &Mounts) {
+        let readers =
+            secrets.readers.iter().map(|(store, tool)| reader_key(self.seed, *store, *tool));
+        let plain = secrets.plain.iter().filter_map(|(path, inode, Stamp { size, mtime_ns })| {
+            let file = crate::file_id(mounts.locate(path)?.device, *inode);
+            Some(plain_key(self.seed, file, FileStamp { size: *size, mtime_ns: *mtime_ns }))
+        });
+        let keys: Vec<u64> = readers.chain(plain).collect();
+        self.list.extend(keys.into_iter().map(|key| (key, Mark::default())));
     }
 
     fn add_names(&mut self, names: &[(String, bool)]) -> Result<(), Error> {
@@ -197,6 +213,13 @@ fn trees(fence: &Fence, mounts: &Mounts) -> BTreeMap<u32, Tree> {
                 && !paths.get(&location.path).is_some_and(|known| known.explicit)
         {
             paths.insert(location.path, *rights);
+        }
+    }
+    // Undo holds nothing on NFS, so there the marks say only what may be read.
+    for mount in mounts.0.iter().filter(|mount| mount.kind.starts_with("nfs")) {
+        let Some(Tree { paths, prefixes }) = trees.get_mut(&mount.source.device) else { continue };
+        for mark in paths.values_mut().chain(prefixes.values_mut()) {
+            *mark = mark.read_only();
         }
     }
     trees

@@ -75,6 +75,10 @@ impl Wording<'_> {
                 let udp = if detail.protocol.as_deref() == Some("udp") { " over UDP" } else { "" };
                 format!("{}{}{udp}{more}", text(), address.unwrap_or_default())
             }
+            Kind::Secret => {
+                let file = path(as_path(parts.first().unwrap_or(&&b""[..])), self.project);
+                format!("{file} by {}", detail.tool.as_ref().map(inert).unwrap_or_default())
+            }
             Kind::Churn => format!("{} in disposable places", count(number, "delete")),
             Kind::Answer => {
                 format!("{}: {}", self.answer(record).unwrap_or_default(), command_line(&parts))

@@ -18,6 +18,8 @@ pub struct Highlights {
     pub read_elsewhere: Vec<PathBuf>,
     /// The session connected to these hosts and servers, each with how often. The most frequent comes first.
     pub connections: Vec<(String, u64)>,
+    /// Each record is the first read of a secret by one program.
+    pub secrets: Vec<LogRecord>,
     /// Each thing that was refused comes once, with how often that was. Those that a program
     /// shrugged off are left out.
     pub refusals: Vec<(LogRecord, u64)>,
@@ -48,6 +50,12 @@ impl Highlights {
         })?;
         found.connections = connections.into_iter().collect();
         found.connections.sort_by_key(|(_, times)| Reverse(*times));
+
+        selection.narrow(&Criteria { kinds: vec![Kind::Secret], ..Criteria::default() })?;
+        selection.visit(0, |entry, _| {
+            found.secrets.push(entry.record.clone());
+            Ok(())
+        })?;
 
         let mut places = HashMap::new();
         selection.narrow(&Criteria { refused: true, ..Criteria::default() })?;

@@ -154,6 +154,12 @@ fn convert(event: &Event) -> LogRecord {
             Kind::Signal
         }
         What::Connect(connection) => add_connection(&mut record, connection),
+        What::SecretUsed { actor, store, tool, path } => {
+            add_actor(&mut record, actor);
+            record.add_part(path.as_os_str().as_bytes());
+            (record.detail.store, record.detail.tool) = (Some(store.clone()), Some(tool.clone()));
+            Kind::Secret
+        }
         What::ReadElsewhere { actor, repository } => {
             add_actor(&mut record, actor);
             record.add_part(repository.as_os_str().as_bytes());

@@ -222,7 +222,7 @@ fn classify(record: &LogRecord) -> (&'static str, Vec<&'static str>) {
         Kind::Create | Kind::Link => ("file", "creation"),
         Kind::Write | Kind::Rename | Kind::Attributes => ("file", "change"),
         Kind::Delete | Kind::Rmdir | Kind::Churn => ("file", "deletion"),
-        Kind::Read | Kind::Elsewhere => ("file", "access"),
+        Kind::Read | Kind::Secret | Kind::Elsewhere => ("file", "access"),
         Kind::Policy | Kind::Phase => ("configuration", "change"),
         Kind::Question | Kind::Answer => ("intrusion_detection", "info"),
         _ => ("session", "info"),

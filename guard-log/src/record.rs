@@ -37,12 +37,14 @@ pub enum Kind {
     Link,
     /// A file's mode, owner or attributes were changed.
     Attributes,
-    /// A process tried to read a file that is hidden from it.
+    /// A process tried to read a file that is hidden from it, or a secret.
     Read,
     /// A process tried to signal or trace another.
     Signal,
     /// A process connected to another machine or to a local server, or tried to.
     Connect,
+    /// A program read a secret that it may read.
+    Secret,
     /// A process read in a repository outside its projects.
     Elsewhere,
     /// Files were deleted in disposable places, where they are only counted.
@@ -66,7 +68,7 @@ pub enum Kind {
 
 impl Kind {
     /// This version writes these kinds.
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 23] = [
         Self::Start,
         Self::End,
         Self::Exec,
@@ -81,6 +83,7 @@ impl Kind {
         Self::Read,
         Self::Signal,
         Self::Connect,
+        Self::Secret,
         Self::Elsewhere,
         Self::Churn,
         Self::Question,
@@ -108,6 +111,7 @@ impl Kind {
             Self::Read => "read",
             Self::Signal => "signal",
             Self::Connect => "connect",
+            Self::Secret => "secret",
             Self::Elsewhere => "elsewhere",
             Self::Churn => "churn",
             Self::Question => "question",
@@ -133,7 +137,7 @@ impl Kind {
 
     /// Whether the subject is a path, with a second one after a rename or a link.
     pub(crate) fn is_about_paths(self) -> bool {
-        self.changes_a_file() || matches!(self, Self::Read | Self::Elsewhere)
+        self.changes_a_file() || matches!(self, Self::Read | Self::Secret | Self::Elsewhere)
     }
 }
 
@@ -224,6 +228,10 @@ detail! {
     protocol: String,
     /// It led to a local server of this kind.
     server: String,
+    /// A secret belongs to the store with this id.
+    store: String,
+    /// This program read it.
+    tool: String,
     /// The file lay in this kind of place.
     class: Class,
     /// The file had this many bytes beforehand.
@@ -372,15 +380,15 @@ impl LogRecord {
             || self.detail.audit == Some(true) && self.verdict == Some(Verdict::Ask)
     }
 
-    /// Says whether it is a refused change without which its program went on.
+    /// Says whether it is a refused change or read without which its program went on.
     pub fn was_shrugged_off(&self) -> bool {
-        self.kind.changes_a_file() && self.refused() && self.detail.response.is_none()
+        self.kind.is_about_paths() && self.refused() && self.detail.response.is_none()
     }
 
     /// Says whether it is everyday activity, which is the first to go when not everything can be
     /// kept.
     pub fn is_routine(&self) -> bool {
-        let everyday = self.kind.is_about_paths()
+        let everyday = self.kind.is_about_paths() && self.kind != Kind::Secret
             || matches!(self.kind, Kind::Exec | Kind::Exit | Kind::Churn | Kind::Connect);
         everyday && !self.refused() && self.verdict.is_none_or(|verdict| verdict == Verdict::Allow)
     }

@@ -76,6 +76,17 @@ pub trait Caller {
         None
     }
 
+    /// Returns the file that a descriptor such as stdin or stdout leads to, if it is one.
+    fn stream_file(&self, _descriptor: u32) -> Option<PathBuf> {
+        None
+    }
+
+    /// Returns the tool that starts the command, as the stores of secrets name it, and whether it
+    /// does so without a shell between them.
+    fn calling_tool(&self) -> Option<(String, bool)> {
+        None
+    }
+
     /// Returns whether one of this project's sessions started the process with this host pid.
     fn started_by_sessions(&self, _pid: u32) -> bool {
         false

@@ -174,6 +174,10 @@ impl Caller for Altered<'_> {
         self.input.clone().or_else(|| self.upstream.is_empty().then(|| self.outer.input())?)
     }
 
+    fn calling_tool(&self) -> Option<(String, bool)> {
+        self.outer.calling_tool()
+    }
+
     fn started_by_sessions(&self, pid: u32) -> bool {
         self.outer.started_by_sessions(pid)
     }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use guard_common::fence::rights::*;
+use guard_common::secret::{CLOSED, STORE};
 
 use crate::phase::{Lock, Locks};
+use crate::secrets::SecretFiles;
 use crate::workspace::GIT_HISTORY;
 use crate::{Class, Place, PlaceKind};
 
@@ -29,6 +32,14 @@ impl PathRights {
 
     const fn uniform(rights: u32) -> Self {
         Self::new(rights, rights)
+    }
+
+    /// Returns the same without any right to change something.
+    pub fn read_only(self) -> Self {
+        let kept = READ | SEALED | REPORT_READS | STORE | CLOSED;
+        let keep =
+            |rights: u32| if class_of(rights) == Class::Hidden { rights } else { rights & kept };
+        Self { own: keep(self.own), below: keep(self.below), ..self }
     }
 
     /// Returns the rights of a child that has no mark of its own.
@@ -65,7 +76,7 @@ const SYSTEM: [&str; 7] = ["/usr", "/etc", "/lib", "/sys", "/dev", "/run", "/nix
 
 /// Returns the class of place that a word of rights names.
 pub fn class_of(rights: u32) -> Class {
-    CLASSES.get((rights >> CLASS_SHIFT) as usize).copied().unwrap_or(Class::Outside)
+    CLASSES.get((rights >> CLASS_SHIFT & 7) as usize).copied().unwrap_or(Class::Outside)
 }
 
 /// A fence gives the rights at every path. The ancestors of each marked path are marked too.
@@ -76,14 +87,20 @@ pub struct Fence {
     pub prefixes: BTreeMap<PathBuf, PathRights>,
     /// These are a phase's name patterns, each with whether it locks.
     pub names: Vec<(String, bool)>,
+    /// These say who may read the paths that are marked as secret.
+    pub secrets: Arc<SecretFiles>,
 }
 
 impl Fence {
     /// Works the rights out. `opened` holds the paths that approved commands may change, each with
     /// its bit.
     pub fn new(places: &[Place], cgroup: &Path, opened: &[(PathBuf, u32)], locks: &Locks) -> Self {
-        let mut fence =
-            Self { paths: BTreeMap::new(), prefixes: BTreeMap::new(), names: locks.names.clone() };
+        let mut fence = Self {
+            paths: BTreeMap::new(),
+            prefixes: BTreeMap::new(),
+            names: locks.names.clone(),
+            secrets: Arc::default(),
+        };
         fence.paths.insert("/".into(), PathRights::uniform(OUTSIDE | REPORT_READS));
         fence.paths.extend(SYSTEM.map(|folder| (folder.into(), PathRights::uniform(OUTSIDE))));
         fence.paths.extend(

@@ -49,6 +49,8 @@ pub struct Forecast {
     files: BTreeMap<PathBuf, BString>,
     /// The worktrees that its steps add.
     worktrees: Vec<PathBuf>,
+    /// This is the shell text itself.
+    pub(crate) text: BString,
     /// How many of the person's files its steps delete.
     pub(crate) deleted: u32,
 }

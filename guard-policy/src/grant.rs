@@ -23,6 +23,8 @@ pub enum Grant {
     Connection(String),
     /// Any of their programs may use the local server with this id.
     Server(String),
+    /// Any of their programs may read the store of secrets with this id, or the file with this path.
+    Secret(String),
 }
 
 /// Returns how the names begin under which programs write a file's next version.

@@ -93,7 +93,7 @@ pub fn locations(projects: &[PathBuf], person: &Person) -> BTreeSet<PathBuf> {
 /// its session.
 pub fn hook_files(projects: &[PathBuf], person: &Person) -> HookFiles {
     let mut moved = locations(projects, person);
-    moved.extend(locations(&[], &person.clone().with_environment(|name| std::env::var_os(name))));
+    moved.extend(locations(&[], &person.clone().with_environment(std::env::vars_os())));
     let real = moved.iter().map(|path| real_path(path, true));
     HookFiles { paths: names().map(PathBuf::from).chain(real).collect() }
 }

@@ -48,6 +48,7 @@ pub mod repeats;
 pub mod repo;
 mod schema;
 mod scope;
+pub mod secrets;
 mod shell;
 mod shell_syntax;
 mod text;

@@ -54,31 +54,54 @@ pub struct Person {
     /// The person's environment moves tools' folders to these, by the names of its variables.
     #[serde(default)]
     pub(crate) moved: BTreeMap<String, PathBuf>,
+    /// The variables of that environment that hold absolute paths, which can name stores of secrets.
+    #[serde(default)]
+    pub(crate) named: BTreeMap<String, Vec<PathBuf>>,
 }
 
 impl Person {
     /// Returns a person whose tools have their folders in the usual places.
     pub fn new(uid: u32, home: PathBuf) -> Self {
-        Self { uid, home, moved: BTreeMap::new() }
+        Self { uid, home, moved: BTreeMap::new(), named: BTreeMap::new() }
     }
 
     /// Returns the person who has this account. If this process is theirs, so is its environment.
     pub fn of(account: &guard_sys::account::Account) -> Self {
         let is_own = account.uid == rustix::process::geteuid().as_raw();
         Self::new(account.uid, account.home.clone())
-            .with_environment(|name| std::env::var_os(name).filter(|_| is_own))
+            .with_environment(std::env::vars_os().filter(|_| is_own))
     }
 
     /// Takes the folders that the variables of an environment move.
-    pub fn with_environment(self, variable: impl Fn(&str) -> Option<OsString>) -> Self {
+    pub fn with_environment(
+        self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
+        let paths_in = |(name, value): (OsString, OsString)| {
+            let paths: Vec<PathBuf> = std::env::split_paths(&value).collect();
+            let is_usable = |path: &PathBuf| path.is_absolute() && path.to_str().is_some();
+            // A key can begin with a slash too, but no folder holds it.
+            let is_path = |path: &PathBuf| {
+                path.ancestors().any(|above| above.parent().is_some() && above.exists())
+            };
+            let is_wanted = paths.first().is_some_and(|first| is_usable(first) && is_path(first))
+                && name != "PATH";
+            Some((name.into_string().ok()?, Vec::from_iter(paths.into_iter().filter(is_usable))))
+                .filter(|_| is_wanted)
+        };
+        let named: BTreeMap<String, Vec<PathBuf>> =
+            variables.into_iter().filter_map(paths_in).collect();
         let read = |key: &String| {
             let (name, inside) = key.split_once('/').unwrap_or((key, ""));
             // Some variables hold a list, of which the first folder is written to.
-            let folder = std::env::split_paths(&variable(name)?).next()?;
-            let is_usable = folder.is_absolute() && folder.to_str().is_some();
-            is_usable.then(|| (key.clone(), normalize(&folder.join(inside))))
+            Some((key.clone(), normalize(&named.get(name)?.first()?.join(inside))))
         };
-        Self { moved: DEFAULTS.moved_by.keys().filter_map(read).collect(), ..self }
+        Self { moved: DEFAULTS.moved_by.keys().filter_map(read).collect(), named, ..self }
+    }
+
+    /// Returns the paths that a variable of the person's holds.
+    pub(crate) fn named_by(&self, variable: &str) -> &[PathBuf] {
+        self.named.get(variable).map_or(&[], Vec::as_slice)
     }
 
     /// Returns each folder that a variable moves, with the place where it lies instead.

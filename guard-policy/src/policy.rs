@@ -10,6 +10,7 @@ use crate::network::{self, NetworkLists, servers};
 use crate::pack::Rule;
 use crate::pack::catalog::Catalog;
 use crate::phase::{Definition, Run};
+use crate::secrets::Stores;
 use crate::{
     Error, Grant, PackInfo, Person, Place, RuleInfo, Settings, Sources, Verdict, Workflow,
 };
@@ -25,10 +26,11 @@ pub struct Policy {
     pub(crate) places: Vec<Place>,
     /// What a person has opened for good by answering a question.
     pub(crate) granted_paths: Vec<PathBuf>,
-    pub(crate) socket_grants: Vec<Grant>,
+    pub(crate) access_grants: Vec<Grant>,
     pub(crate) network: NetworkLists,
     pub(crate) projects: Vec<PathBuf>,
     pub(crate) person: Person,
+    stores: Stores,
     settings: Settings,
     phases: Option<Definition>,
     warnings: Vec<String>,
@@ -70,16 +72,19 @@ impl Policy {
             approvals,
             places,
             network,
+            stores,
             warnings,
         } = draft;
         settings.profile = options.profile.unwrap_or(settings.profile);
         settings.default = options.default.or(settings.default);
-        let (mut granted_paths, mut socket_grants) = (Vec::new(), Vec::new());
+        let (mut granted_paths, mut access_grants) = (Vec::new(), Vec::new());
         for grant in &sources.grants {
             match grant {
                 Grant::Path(path) => granted_paths.push(path.clone()),
                 Grant::BulkDelete => settings.bulk_delete = Some(u32::MAX),
-                Grant::Connection(_) | Grant::Server(_) => socket_grants.push(grant.clone()),
+                Grant::Connection(_) | Grant::Server(_) | Grant::Secret(_) => {
+                    access_grants.push(grant.clone())
+                }
             }
         }
         let policy = Self {
@@ -95,8 +100,9 @@ impl Policy {
                 .collect::<Result<_, _>>()?,
             places,
             granted_paths,
-            socket_grants,
+            access_grants,
             network,
+            stores,
             projects: options.projects.clone(),
             person: sources.person().clone(),
             settings,
@@ -128,6 +134,16 @@ impl Policy {
         Some(Run::start(self.phases.clone()?, &self.projects, self.settings.test_command.clone()))
     }
 
+    /// Returns the stores of secrets.
+    pub fn stores(&self) -> &Stores {
+        &self.stores
+    }
+
+    /// Returns whether the program could show the model a project's settings.
+    pub fn is_viewer(&self, name: &[u8]) -> bool {
+        self.catalog.is_in_pack(name, "dotenv")
+    }
+
     /// Returns whose policy it is.
     pub fn person(&self) -> &Person {
         &self.person
@@ -156,7 +172,10 @@ impl Policy {
     /// Returns whether the program can get a verdict other than allow, or rights. It also knows names such as
     /// `git-reset`, `mkfs.ext4` and `python3.12`.
     pub fn watches(&self, name: &[u8]) -> bool {
-        self.watches_everything() || self.has_rules_for(name) || servers::served_by(name) != 0
+        self.watches_everything()
+            || self.has_rules_for(name)
+            || servers::served_by(name) != 0
+            || self.stores.tools_called(name).next().is_some()
     }
 
     /// Returns whether a pack speaks of this program.

@@ -15,6 +15,8 @@ pub enum ProcessRefusal {
     Signal(u32),
     /// It traced a process that is not its own.
     Trace,
+    /// It traced a tool that may hold a secret.
+    TraceTool,
     /// One of its processes has left the cgroup, and too many others have for it to be followed.
     Escape,
 }
@@ -43,7 +45,7 @@ impl ProcessRefusal {
     pub fn describe(self, pid: u32) -> String {
         match self {
             Self::Signal(signal) => format!("to send signal {signal} to process {pid}"),
-            Self::Trace => format!("to trace process {pid}"),
+            Self::Trace | Self::TraceTool => format!("to trace process {pid}"),
             Self::Escape => format!("to let process {pid} leave the cgroup"),
         }
     }
@@ -54,6 +56,11 @@ impl ProcessRefusal {
         let (rule, why, instead) = match self {
             Self::Signal(_) => ("processes.signal", NOT_ITS_OWN, own_only),
             Self::Trace => ("processes.ptrace", NOT_ITS_OWN, own_only),
+            Self::TraceTool => (
+                "secrets.memory",
+                "That tool may hold the user's secrets in its memory.",
+                "Use its own options for debugging, or start it under the debugger, where it gets no secrets.",
+            ),
             Self::Escape => (
                 "processes.escape",
                 "Too many processes have left the cgroup, so this one would run unguarded.",

@@ -5,7 +5,7 @@
 //! however deeply that is quoted. Only values go: what a command does must stay readable, since
 //! a person approves it from this text.
 
-mod names;
+pub(crate) mod names;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -164,6 +164,18 @@ pub enum What {
     },
     /// A connection has been made, or that has been refused.
     Connect(ConnectEvent),
+    /// A program has read a secret that it may read, for the first time.
+    SecretUsed {
+        /// Who read.
+        actor: Actor,
+        /// The id of the store.
+        store: String,
+        /// The tool, or else the program's name.
+        tool: String,
+        /// The file.
+        #[serde(with = "bytes::path")]
+        path: PathBuf,
+    },
     /// The session has read in a repository that is not its own, for the first time.
     ReadElsewhere {
         /// Who read.
@@ -320,7 +332,7 @@ pub enum FileOperation {
     Link,
     /// Changing the mode, the owner, the ACL or extended attributes.
     Attributes,
-    /// Reading, which is reported only when a hidden path is refused.
+    /// Reading, which is reported only when a hidden path or a secret is refused.
     Read,
 }
 

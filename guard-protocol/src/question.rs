@@ -108,6 +108,9 @@ impl Question {
             (Some(Grant::Server(server)), _) => {
                 format!("approved: {who} may use {} from any program", inert(server))
             }
+            (Some(Grant::Secret(what)), _) => {
+                format!("approved: {who} may read the secrets of {} from any program", inert(what))
+            }
             (Some(Grant::BulkDelete), Answer::Once) => {
                 format!("approved: {who} may make one bulk delete")
             }
@@ -190,7 +193,9 @@ impl Question {
             Some(Grant::Connection(host)) => {
                 Some(format!("{host}, for the project unless with --session"))
             }
-            Some(Grant::Server(server)) => Some(format!("{server}, to any program")),
+            Some(Grant::Server(what) | Grant::Secret(what)) => {
+                Some(format!("{what}, to any program"))
+            }
             Some(Grant::BulkDelete) | None => None,
         };
         let lines = [

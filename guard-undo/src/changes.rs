@@ -1,13 +1,15 @@
 //! Lists what a session changed, as a net result or step by step.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use guard_policy::secrets::KnownValues;
 use guard_sys::clock::timestamp;
 use guard_sys::text::inert;
 use jiff::Timestamp;
 
 use crate::catalog::{Catalog, SessionSummary};
-use crate::diff::{DiffSides, FileDiff};
+use crate::diff::{DiffSides, FileDiff, known_values};
 use crate::error::Result;
 use crate::path_state::{Nanos, PathState};
 use crate::report::git::{Push, pushes};
@@ -38,6 +40,7 @@ pub struct Changes {
     paths: Vec<PathBuf>,
     review: Review,
     timeline: Timeline,
+    secrets: OnceLock<KnownValues>,
 }
 
 /// Says what differs between a session's start and now.
@@ -127,6 +130,7 @@ impl Changes {
                 paths,
                 review,
                 timeline,
+                secrets: OnceLock::new(),
             })
         })?
     }
@@ -183,7 +187,8 @@ impl Changes {
     /// Compares a file's content before and after a change. Returns `None` if that is the same.
     pub fn diff(&self, change: &ListedChange) -> Result<Option<FileDiff>> {
         let Some(sides) = &change.sides else { return Ok(None) };
-        self.as_owner(|| sides.compare(&self.review))
+        let learn = || known_values(&self.session.projects, &self.timeline, &self.review);
+        self.as_owner(|| sides.compare(&self.review, self.secrets.get_or_init(learn)))
     }
 
     fn as_owner<T>(&self, work: impl FnOnce() -> T) -> Result<T> {

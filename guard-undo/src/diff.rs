@@ -1,14 +1,17 @@
 //! Compares a file's content before and after a change.
 
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bstr::BString;
+use guard_policy::secrets::{KnownValues, is_secret_file, is_settings_file, masked_line};
 use similar::{ChangeTag, TextDiff};
 
 use crate::path_state::{Body, PathState};
 use crate::report::{Kind, Line};
 use crate::review::Review;
+use crate::timeline::Timeline;
 
 /// A file with more bytes than this is not compared.
 const LARGEST: u64 = 8_000_000;
@@ -43,7 +46,7 @@ pub struct DiffHunk {
 pub struct DiffLine {
     /// The sign is `-` for a removed line, `+` for an added one and a space for one that stayed.
     pub sign: char,
-    /// These are the file's own bytes with the line's ending, so they are not safe to show.
+    /// These are the file's own bytes with the line's ending and without secrets, so they are not safe to show.
     pub content: BString,
     /// The file ends with this line, without a newline.
     pub lacks_newline: bool,
@@ -52,6 +55,7 @@ pub struct DiffLine {
 /// The two states of a path whose content changed. `None` is an absent path.
 #[derive(Debug)]
 pub struct DiffSides {
+    path: PathBuf,
     before: Option<PathState>,
     after: Option<PathState>,
 }
@@ -64,24 +68,46 @@ impl DiffSides {
         if line.label.is_some() || line.kind == Kind::Moved || is_same {
             return None;
         }
-        Some(Self { before: then.cloned(), after: now.cloned() })
+        Some(Self {
+            path: line.difference.path.to_owned(),
+            before: then.cloned(),
+            after: now.cloned(),
+        })
     }
 
     /// Returns `None` if both sides have the same bytes.
-    pub fn compare(&self, review: &Review) -> Option<FileDiff> {
+    pub fn compare(&self, review: &Review, known: &KnownValues) -> Option<FileDiff> {
         match (content(self.before.as_ref(), review), content(self.after.as_ref(), review)) {
             (Ok(old), Ok(new)) if old == new => None,
-            (Ok(old), Ok(new)) => Some(FileDiff::Text {
-                existed_before: self.before.is_some(),
-                exists_after: self.after.is_some(),
-                hunks: hunks(&old, &new),
-            }),
+            (Ok(old), Ok(new)) => {
+                let is_secret = is_secret_file(&self.path, [&old, &new]);
+                Some(FileDiff::Text {
+                    existed_before: self.before.is_some(),
+                    exists_after: self.after.is_some(),
+                    hunks: hunks(&old, &new, &|line| masked_line(line, known, is_secret)),
+                })
+            }
             (Err(why), _) | (_, Err(why)) => Some(FileDiff::Unavailable(why)),
         }
     }
 }
 
 /// Returns one side of a diff, or the words to show in place of one.
+/// Learns the secrets in the projects' settings, also those that the session has taken out.
+pub fn known_values(projects: &[PathBuf], timeline: &Timeline, review: &Review) -> KnownValues {
+    let mut known = KnownValues::default();
+    for project in projects {
+        known.learn_project(project);
+    }
+    for (path, changes) in &timeline.paths {
+        if path.file_name().is_some_and(|name| is_settings_file(name.as_bytes())) {
+            let first = changes.first().and_then(|change| change.before.as_ref());
+            known.learn_settings(&content(first, review).unwrap_or_default());
+        }
+    }
+    known
+}
+
 fn content(state: Option<&PathState>, review: &Review) -> Result<Vec<u8>, String> {
     match state.map(|state| (&state.body, state.stamp.size)) {
         Some((Body::File(_), size)) if size > LARGEST => Err("too large to show".into()),
@@ -97,7 +123,7 @@ fn content(state: Option<&PathState>, review: &Review) -> Result<Vec<u8>, String
     }
 }
 
-fn hunks(old: &[u8], new: &[u8]) -> Vec<DiffHunk> {
+fn hunks(old: &[u8], new: &[u8], mask: &dyn Fn(&[u8]) -> BString) -> Vec<DiffHunk> {
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
     let mut hunks = Vec::new();
     for hunk in diff.unified_diff().iter_hunks() {
@@ -107,7 +133,7 @@ fn hunks(old: &[u8], new: &[u8]) -> Vec<DiffHunk> {
                 ChangeTag::Insert => '+',
                 ChangeTag::Equal => ' ',
             },
-            content: change.value().into(),
+            content: mask(change.value()),
             lacks_newline: change.missing_newline(),
         });
         hunks.push(DiffHunk { header: hunk.header().to_string(), lines: lines.collect() });

@@ -1,5 +1,6 @@
 //! What a verdict costs: `cargo bench --bench judge`. Nothing that is judged is run.
 
+use std::fmt::Write;
 use std::fs;
 use std::hint::black_box;
 use std::path::Path;
@@ -10,12 +11,13 @@ use anyhow::{Result, ensure};
 use guard_policy::{Command, Options, Person, Policy, Sources, Terminal, Verdict, Workspace};
 
 const FILES: usize = 50_000;
+const COMMITS: usize = 1000;
 const SAMPLES: usize = 41;
 
 const WITHOUT_FACTS: [(&str, Verdict); 7] = [
     ("cc -O2 -c main.c -o main.o", Verdict::Allow),
     ("git status --short", Verdict::Allow),
-    ("git push --force origin main", Verdict::Ask),
+    ("terraform destroy", Verdict::Ask),
     ("kubectl --context prod get pods", Verdict::Allow),
     ("docker compose down -v", Verdict::Ask),
     ("npm install", Verdict::Allow),
@@ -54,6 +56,10 @@ fn main() -> Result<()> {
     println!("\nA verdict on a repository of {FILES} files (target: 50 ms)");
     WITH_STATE.into_iter().try_for_each(|case| judge(case, 1))?;
     measure("for scale: git status", 1, || succeeds(git(home, project, "status -s")))?;
+
+    println!("\nThe search for secrets in a push of {COMMITS} commits (target: 1 s)");
+    add_commits(home, project)?;
+    judge(("git push origin long", Verdict::Allow), 1)?;
 
     println!("\n`check` as a whole process (target: 5 ms)");
     for text in ["git status", "cd src && ls -l | wc -l >/tmp/count", "docker compose down"] {
@@ -108,5 +114,25 @@ fn fill(home: &Path, project: &Path) -> Result<()> {
     fs::write(project.join("README.md"), "committed\n")?;
     run(&["add README.md", "commit -qm second", "repack -qd"])?;
     fs::write(project.join("README.md"), "edited\n")?;
+    fs::write(project.join(".env"), format!("DB_PASSWORD={}\n", "q7Zk".repeat(4)))?;
     Ok(fs::write(project.join("notes.md"), "untracked\n")?)
+}
+
+/// Each commit rewrites three files of 8 kB, on a branch that the remote lacks.
+fn add_commits(home: &Path, project: &Path) -> Result<()> {
+    let mut stream = "reset refs/remotes/origin/main\nfrom refs/heads/main\nreset refs/heads/long\nfrom refs/heads/main\n".to_owned();
+    for commit in 0..COMMITS {
+        stream += "commit refs/heads/long\ncommitter Dev <dev@example.com> 0 +0000\ndata 4\nwork\n";
+        for number in [1, 2, 3].map(|step| commit * 47 * step % FILES) {
+            let content =
+                format!("let token_{commit} = compute({number}, \"some text\");\n").repeat(200);
+            let path = format!("package{}/module{}/{number}.txt", number / 1000, number / 20);
+            writeln!(stream, "M 644 inline {path}\ndata {}\n{content}", content.len())?;
+        }
+    }
+    fs::write(home.join("commits"), stream)?;
+    let mut import = git(home, project, "fast-import --quiet");
+    import.stdin(fs::File::open(home.join("commits"))?);
+    ensure!(succeeds(import), "git fast-import failed");
+    Ok(())
 }

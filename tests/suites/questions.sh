@@ -144,7 +144,7 @@ test_the_agent_cannot_leave_a_delegated_cgroup() {
   agent "mkdir $CGROUPS/agents/in/sub && probe escape $CGROUPS/agents/in/sub && echo 0 >$CGROUPS/agents/in/sub/cgroup.procs"
 
   guard-ebpf detach --cgroup $CGROUP; attach --ask-timeout 600
-  agent '/lib64/ld-linux-x86-64.so.2 /bin/rm -r drafts' & question
+  agent '/lib64/ld-linux-x86-64.so.2 /bin/rm -r drafts' & eventually sh -c 'guard-ebpf pending | grep -q drafts'
   exits 1 agent "kill -CONT $(pgrep -f '^/lib64/ld')"
   guard-ebpf detach --cgroup $CGROUP
   if wait $!; then fail "a held command ran"; fi

@@ -76,7 +76,7 @@ test_strict_reaches_registries_and_remotes_and_a_phase_narrows_the_rest() {
   same good.test:7000 "$(grants)"
   internet
   printf '%s\n' 'start = "plan"' '[phases.plan]' 'network = ["good.test"]' 'on.go = "work"' '[phases.work]' 'final = true' >/run/test/phases.toml
-  exits 0 guarded --phases /run/test/phases.toml "$CLIENTS"' tcp good.test 7000 && ! tcp good.test 25 && ! tcp bad.test 7000 && tcp localhost 7000 &&
+  exits 0 guarded --phases /run/test/phases.toml "$CLIENTS"' tcp good.test 7000 && ! tcp bad.test 7000 && ! tcp good.test 25 && tcp localhost 7000 &&
     guard-ebpf phase && guard-ebpf phase send go && tcp bad.test 7000'
   has "$said" '(phase.network)'; has "$said" 'connections only to'
 }

@@ -51,6 +51,9 @@ pub fn run(args: &Args) -> Result<()> {
     if runs.iter().any(|(suite, _)| suite == "real_agents") {
         job.add(&crate::agents::install(args.thorough)?, "agents")?;
     }
+    if args.thorough && runs.iter().any(|(suite, _)| suite == "secrets") {
+        succeed(Command::new(root().join(".ci/install")).arg("thorough"))?;
+    }
     let alone = runs.len() == 1;
     let (queue, failures) = (Mutex::new(runs.into_iter()), Mutex::new(Vec::new()));
     let next = || queue.lock().ok()?.next();

@@ -72,6 +72,7 @@ fn places(policy: &Policy) -> Vec<String> {
         format!("You may write in this project, in temp folders, in caches and in tools' own folders{}.", more.unwrap_or_default()),
         "Changes anywhere else are refused: nothing could undo them. Change `.git` only through git.".to_owned(),
     ];
+    lines.push("Do not read keys, logins or the values in `.env`: their own tools and the project's programs load them.".to_owned());
     if let Some(places) = named(&[PlaceKind::Protected]) {
         lines.push(format!("Read-only: {places}."));
     }

@@ -16,9 +16,15 @@ const SHOWN_PARENTS: usize = 8;
 
 /// A question about a command, which has no rule yet.
 pub fn about(core: &Core, command: &Command, parents: &[Command]) -> Question {
-    let show = |parent: &Command| shorten(&command_line(&redact::argv(&parent.argv)), 100);
-    let parents = parents.iter().take(SHOWN_PARENTS).map(show).collect();
-    Question { parents, ..Question::about(&core.info, &command.argv, &command.cwd) }
+    let masked = |command: &Command| {
+        let mut argv = command.argv.clone();
+        core.mask(&mut argv);
+        argv
+    };
+    let show = |parent: &Command| shorten(&command_line(&redact::argv(&masked(parent))), 100);
+    let (parents, argv) = (parents.iter().take(SHOWN_PARENTS).map(show).collect(), masked(command));
+    let question = Question::about(&core.info, &argv, &command.cwd);
+    Question { parents, exact: question.exact && argv == command.argv, ..question }
 }
 
 /// A wait of `seconds` at most, which also ends with `process`.

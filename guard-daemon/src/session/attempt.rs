@@ -74,7 +74,7 @@ impl Attempt {
 
     /// For an exec that an earlier controller's programs have stopped.
     pub fn left_stopped(host: &dyn Host, key: u32, held: Process) -> Option<Self> {
-        let pid = held.held_pid;
+        let pid = held.tool;
         let (parent_pid, uid) = (process::parent(pid)?, process::uid(pid)?);
         let subject = Subject { process: Process { command: 0, ..held }, pid, parent_pid, uid };
         Self::stopped(host, subject, held.command, [pipe_of(pid, 0), pipe_of(pid, 1)], key)

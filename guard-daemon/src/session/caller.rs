@@ -12,9 +12,10 @@ use guard_policy::{ApprovedParent, Caller, Command, InheritedTrust, LARGEST_SCRI
 use guard_sys::process::streams::{peek_stdin, pipe_of};
 use guard_sys::process::view::View;
 use guard_sys::process::{self, Handle};
+use guard_sys::rights::as_root;
 
 use super::attempt::Attempt;
-use super::commands::Commands;
+use super::commands::{Commands, KnownCommand};
 use super::core::Core;
 use super::deletes;
 use super::trust::trust_of;
@@ -105,6 +106,23 @@ impl Caller for HeldProcess<'_> {
         let process = Handle::open(subject.pid)?;
         let has_own_pipe = || self.attempt.pipes[0] != pipe_of(subject.parent_pid, 0);
         redirected_file(&process).or_else(|| peek_stdin(&process, has_own_pipe()))
+    }
+
+    fn stream_file(&self, descriptor: u32) -> Option<PathBuf> {
+        let link = process::folder(self.attempt.subject.pid).join(format!("fd/{descriptor}"));
+        let file = as_root(|| link.read_link()).ok().filter(|file| file.is_absolute())?;
+        self.view.on_host(&file, true)
+    }
+
+    fn calling_tool(&self) -> Option<(String, bool)> {
+        let chain = self.commands.chain(self.attempt.subject.process.command);
+        let is_between = |known: &KnownCommand| {
+            let command = known.interpreter.get().unwrap_or(&known.command);
+            known.tool.get().is_none()
+                && (command.is_shell() || command.names.iter().any(|name| name == "env"))
+        };
+        let (distance, caller) = chain.iter().enumerate().find(|(_, known)| !is_between(known))?;
+        Some((caller.tool.get()?.clone(), distance == 0))
     }
 
     fn started_by_sessions(&self, pid: u32) -> bool {

@@ -30,6 +30,10 @@ pub struct KnownCommand {
     pub interpreter: OnceLock<Command>,
     /// It is set when the command has ended, to the status that `wait` gives.
     pub status: OnceLock<i32>,
+    /// It is set when the command starts, if it is a tool that may read secrets.
+    pub tool: OnceLock<String>,
+    /// It is set when the command has been told that its search passes over secrets.
+    pub has_passed_secret: OnceLock<()>,
 }
 
 /// The approval that a command runs on, which its children may rely on.
@@ -70,9 +74,17 @@ impl Commands {
         parent: CommandId,
         pipes: [u64; 2],
     ) -> Arc<KnownCommand> {
-        let (approved, interpreter, status) = Default::default();
-        let added =
-            Arc::new(KnownCommand { command, parent, pipes, approved, interpreter, status });
+        let (approved, interpreter, status, tool, has_passed_secret) = Default::default();
+        let added = Arc::new(KnownCommand {
+            command,
+            parent,
+            pipes,
+            approved,
+            interpreter,
+            status,
+            tool,
+            has_passed_secret,
+        });
         let recent = &mut *self.recent.lock();
         if recent.weight > GENERATION_BYTES {
             (recent.old, recent.weight) = (std::mem::take(&mut recent.young), 0);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use bstr::BString;
 use guard_policy::Workspace;
 use guard_protocol::SessionOrigin;
 use guard_protocol::event::{Event, Observer, SessionInfo, What};
@@ -157,13 +158,26 @@ impl Core {
     }
 
     /// For a change that only undo needs to hear of.
-    pub(super) fn emit_to_history(&self, time: Timestamp, what: What) -> Event {
+    pub(super) fn emit_to_history(&self, time: Timestamp, mut what: What) -> Event {
+        if let What::Exec { argv, .. } | What::Asked { argv, .. } | What::Answered { argv, .. } =
+            &mut what
+        {
+            self.mask(argv);
+        }
         let event = Event { time, session: self.info.clone(), what };
         if let Some(history) = &self.history {
             history.observe(&event);
         }
         self.alarm.ring_if_asleep();
         event
+    }
+
+    /// Takes the values of the person's secret files out of a command, whatever stands beside them.
+    pub(super) fn mask(&self, argv: &mut [BString]) {
+        let known = self.workspace.secrets.values();
+        for word in argv {
+            known.mask(word);
+        }
     }
 
     pub(super) fn notice(&self, text: String) {

@@ -21,7 +21,7 @@ use guard_common::session::Process;
 use guard_kernel::events::{Fate, Start, Subject};
 use guard_policy::phase::Role;
 use guard_policy::process_refusal::unjudged;
-use guard_policy::program::{Identifier, InstalledGit, Invocation, client_rights, may_be_client};
+use guard_policy::program::{Identifier, InstalledGit, Invocation};
 use guard_policy::{Command, Decision, Effect, FileRefusal, InheritedTrust, Response, Verdict};
 use guard_protocol::Question;
 use guard_protocol::event::{Answer, Ruling, What};
@@ -43,6 +43,7 @@ use super::hook_watch::HookWatch;
 use super::judged::JudgedExec;
 use super::kernel_questions::{KernelQuestions, RefusedChange, retry_line};
 use super::phases::Phases;
+use super::program_rights;
 use super::refusals::Refusals;
 use super::rules::Rules;
 use super::trust::{raise_trust, set_role};
@@ -80,6 +81,7 @@ impl Execs {
         {
             attempt.pipes[0] = pipe_of(attempt.subject.pid, number);
         }
+        self.questions.secrets.catch_up(rights);
         let rules = self.core.rules();
         let command = identifier(&rules, &self.process_of(&attempt), rights).command(&invocation);
         // This comes before the verdict, so that of two ends of a pipe at least one sees the other.
@@ -226,19 +228,20 @@ impl Execs {
             return self.refuse(JudgedExec { decision: FileRefusal::unpinned(&why), ..exec }, None);
         }
 
-        (after.command, after.held_pid) = (exec.attempt.command, 0);
+        after.command = exec.attempt.command;
         after.flags = after.flags & Process::LASTING | Process::LEADS;
-        if may_be_client(&exec.known.command) {
-            let (rules, process) = (self.core.rules(), self.process_of(&exec.attempt));
-            let identifier = identifier(&rules, &process, rights);
-            after.flags |= client_rights(
-                &identifier,
-                &exec.invocation,
-                &exec.known.command,
-                &self.core.workspace,
-                self.core.info.started,
-            );
+        let (rules, process) = (self.core.rules(), self.process_of(&exec.attempt));
+        let program = (&exec.invocation, &exec.known.command);
+        if let Some(tool) = program_rights::give(
+            &self.core,
+            identifier(&rules, &process, rights),
+            program,
+            &process,
+            &mut after,
+        ) {
+            exec.known.tool.get_or_init(|| tool);
         }
+        drop(process);
         if self.commands.is_agent(&exec.attempt.subject) {
             raise_trust(&mut after, InheritedTrust::Agent);
         } else if exec.decision.covers_children {

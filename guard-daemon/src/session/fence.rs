@@ -9,6 +9,7 @@ use guard_common::session::Session as KernelSession;
 use guard_kernel::marks::Marks;
 use guard_kernel::{file_id, quota};
 use guard_policy::phase::{Locks, Run};
+use guard_policy::secrets::SecretFiles;
 use guard_policy::{Fence, Place, PlaceKind};
 use guard_sys::random;
 use guard_sys::rights::UserRights;
@@ -39,6 +40,7 @@ struct State {
     opened: Vec<(PathBuf, u32)>,
     approvals: u32,
     locks: Arc<Locks>,
+    secrets: Arc<SecretFiles>,
     /// The key of the phase's count of changed files, or zero.
     quota: u64,
     /// It is set once the kernel guards the cgroup, and cleared for good at the end.
@@ -142,6 +144,11 @@ impl SessionFence {
         }
     }
 
+    /// Follows where the secrets lie, and who may read them.
+    pub fn set_secrets(&self, secrets: Arc<SecretFiles>, rights: &UserRights) {
+        self.adjust(rights, |state| state.secrets = secrets);
+    }
+
     /// Marks a new folder as build output, if it is that.
     pub fn add_if_output(&self, folder: &Path, rights: &UserRights) {
         let Some(place) = self.core.workspace.output_place(folder) else { return };
@@ -193,7 +200,8 @@ impl SessionFence {
         let mut closed = self.projects_without_baseline(&places, state);
         closed.extend(state.closed.iter().cloned());
         places.extend(closed.into_iter().map(|folder| Place::new(folder, PlaceKind::Unsaved)));
-        let fence = Fence::new(&places, &core.cgroup.folder, &state.opened, &state.locks);
+        let mut fence = Fence::new(&places, &core.cgroup.folder, &state.opened, &state.locks);
+        state.secrets.add_to(&mut fence);
         let marks = Marks::new(seed, &fence, &core.host.mounts())?;
 
         let entry = self.kernel_session(&marks, state.quota);

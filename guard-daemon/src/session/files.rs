@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use guard_common::fence::rights::{COUNTED, NEW_FOLDER, REPORT_CHANGES, REPORT_DELETES};
+use guard_common::secret::STORE;
 use guard_kernel::events::{FileAccess, FileCall, Subject, wall_time};
 use guard_policy::{Class, class_of, folder_proven_by};
 use guard_protocol::event::{Actor, FileEvent, FileOperation, What};
@@ -18,6 +19,7 @@ use super::hook_watch::HookWatch;
 use super::kernel_refusals::KernelRefusals;
 use super::ledger::LedgerKeeper;
 use super::phases::Phases;
+use super::secrets::SecretWatch;
 use super::tool_folders;
 
 const MOST_REPOSITORIES: usize = 1024;
@@ -28,6 +30,7 @@ pub struct FileTracker {
     pub ledger: Arc<LedgerKeeper>,
     pub hook_watch: Arc<HookWatch>,
     pub refusals: Arc<KernelRefusals>,
+    pub secrets: Arc<SecretWatch>,
     pub phases: Option<Arc<Phases>>,
     /// The other repositories in which the session has read.
     pub visited: Mutex<HashSet<PathBuf>>,
@@ -64,6 +67,13 @@ impl FileTracker {
         }
         if access.refusal.is_some() {
             return self.refusals.receive_file(subject, wall_time(time), access, event);
+        }
+        if access.call == FileCall::Read && access.rights & STORE != 0 {
+            return self.secrets.note_use(&subject, event.actor, event.path, access.rights);
+        }
+        if access.rights & STORE != 0 {
+            let secrets = self.secrets.clone();
+            core.post_in_order(move |rights| _ = secrets.refresh(rights));
         }
         if access.call == FileCall::Read {
             let tracker = self.clone();

@@ -21,6 +21,7 @@ use super::kernel_refusals::KernelRefusals;
 use super::ledger::LedgerKeeper;
 use super::phases::Phases;
 use super::refusals::Refusals;
+use super::secrets::SecretWatch;
 
 const TURN: Duration = Duration::from_secs(1);
 /// The ledger settles within this many turns of the last event.
@@ -38,6 +39,7 @@ pub struct Housekeeping {
     pub deletes: Arc<DeleteCounter>,
     pub ledger: Arc<LedgerKeeper>,
     pub refusals: Arc<Refusals>,
+    pub secrets: Arc<SecretWatch>,
     pub connections: Arc<Connections>,
 }
 
@@ -155,6 +157,7 @@ impl Housekeeping {
         self.refusals.keep_frozen();
         self.connections.end_folds();
         self.connections.network.tend(rights);
+        self.secrets.refresh(rights);
         self.coverage.follow_undo(rights);
         self.hook_watch.restore(false, rights);
         self.core.log_dropped();

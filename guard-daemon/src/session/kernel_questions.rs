@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use guard_common::session::DeleteCounts;
 use guard_policy::grant::narrowest_grant;
-use guard_policy::{Class, Command, Decision, Grant, as_path};
+use guard_policy::secrets::RefusedRead;
+use guard_policy::{Class, Command, Decision, Grant, Verdict, as_path};
 use guard_protocol::event::Answer;
 use guard_protocol::{Question, RefusedFile};
 use guard_sys::rights::UserRights;
@@ -20,6 +21,7 @@ use super::coverage::CoverageMarks;
 use super::deletes::DeleteCounter;
 use super::network::SessionNetwork;
 use super::policy_changes::PolicyChanges;
+use super::secrets::SecretWatch;
 
 /// A program that goes on after each refusal must not bury the person in a session's questions.
 const MOST_OPEN: usize = 50;
@@ -32,6 +34,7 @@ pub struct KernelQuestions {
     pub coverage: Arc<CoverageMarks>,
     pub policy: Arc<PolicyChanges>,
     pub network: Arc<SessionNetwork>,
+    pub secrets: Arc<SecretWatch>,
     /// It is held from looking for an open question until a new one is put.
     pub asking: Mutex<()>,
 }
@@ -63,6 +66,27 @@ impl KernelQuestions {
     /// Returns the id of the project's one open question about this grant.
     pub fn ask_about_grant(&self, grant: Grant, refused: &RefusedChange) -> Option<u32> {
         self.ask(Question { grant: Some(grant), ..self.about(refused) }, refused)
+    }
+
+    /// Returns why a secret is refused, with the question about it if there is one.
+    pub fn about_secret(
+        &self,
+        read: &RefusedRead,
+        chain: &[Command],
+        is_pressing: bool,
+        rights: &UserRights,
+    ) -> (Decision, Option<u32>) {
+        if self.secrets.refresh(rights).plain.iter().any(|(path, ..)| path == read.path) {
+            let why = "This file had changed, and could have held a secret. It holds none, so read it again.";
+            return (Decision::by("secrets.changed", Verdict::Deny, why), None);
+        }
+        let policy = &self.core.rules().policy;
+        let (decision, grant) =
+            (read.decision(policy), read.grant(policy).filter(|_| !self.core.info.audit));
+        let question = grant.and_then(|grant| {
+            self.ask_about_grant(grant, &RefusedChange { decision: &decision, chain, is_pressing })
+        });
+        (decision, question)
     }
 
     /// Returns the id of the open question about a path that is closed to the session, if a person
@@ -168,6 +192,7 @@ impl KernelQuestions {
                 (None, Some(grant @ (Grant::Connection(_) | Grant::Server(_)))) => {
                     self.network.open(grant, by)
                 }
+                (None, Some(Grant::Secret(what))) => self.secrets.open(what, by, rights),
                 (None, None) => {}
             }
         }

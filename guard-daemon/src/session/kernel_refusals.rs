@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use guard_common::fence::MAX_DEPTH;
+use guard_common::secret::store_in;
 use guard_kernel::events::{FileAccess, FileCall, RefusalCause, Subject};
 use guard_policy::grant::{is_index_lock, is_optional_cache};
 use guard_policy::process_refusal::{ProcessRefusal, Target};
+use guard_policy::secrets::RefusedRead;
 use guard_policy::{Class, Decision, FileRefusal, Response};
 use guard_protocol::event::{CommandId, FileEvent, FileOperation, Ruling, What};
 use guard_sys::process::{self, Handle};
@@ -62,6 +64,11 @@ impl RefusedFile {
             .unwrap_or(&self.event.path)
     }
 
+    fn secret(&self) -> Option<RefusedRead<'_>> {
+        let read = RefusedRead { path: &self.event.path, store: store_in(self.access.rights) };
+        (self.access.refusal == Some(RefusalCause::Secret)).then_some(read)
+    }
+
     fn is_addition_outside(&self) -> bool {
         self.access.refusal == Some(RefusalCause::Place)
             && self.event.class == Class::Outside
@@ -96,6 +103,14 @@ impl KernelRefusals {
             return;
         }
         let mut refused = RefusedFile { subject, time, access, event, stderr: None };
+        if let Some((read, known)) =
+            refused.secret().zip(self.commands.get(subject.process.command))
+        {
+            let is_search = read.is_passed_over_by(&known.command);
+            if is_search || read.is_history_of(&known.command, &self.core.rules().policy) {
+                return self.pass_over(refused, &known, is_search);
+            }
+        }
         if !self.is_news(&refused.likeness(), subject.pid) {
             return;
         }
@@ -106,7 +121,8 @@ impl KernelRefusals {
         let only_blocks = self.core.rules().on_deny == Response::Block && !self.core.info.audit;
         let may_shrug = |known: &Arc<KnownCommand>| {
             only_blocks
-                && refused.is_addition_outside()
+                && (refused.is_addition_outside()
+                    || refused.secret().is_some() && refused.access.call == FileCall::Read)
                 && !known.interpreter.get().unwrap_or(&known.command).is_shell()
         };
         let Some(known) = self.commands.get(subject.process.command).filter(may_shrug) else {
@@ -120,6 +136,27 @@ impl KernelRefusals {
         if let Some(oldest) = displaced {
             self.follow_up_file(oldest, false);
         }
+    }
+
+    /// Logs only the first secret that a command comes across. Nobody is asked, and it is no repeat.
+    fn pass_over(self: &Arc<Self>, refused: RefusedFile, known: &KnownCommand, is_told: bool) {
+        let (core, rules) = (&self.core, self.core.rules());
+        let Some(read) = refused.secret().filter(|_| known.has_passed_secret.set(()).is_ok())
+        else {
+            return;
+        };
+        let ruling =
+            Ruling { response: None, ..Ruling::of(read.decision(&rules.policy), core.info.audit) };
+        if is_told && !core.info.audit {
+            let text =
+                format!("this search leaves out secret files, such as {}", inert_path(read.path));
+            let (this, stderr) = (self.clone(), self.refusals.stderr_of(&refused.subject));
+            core.post_in_order(move |_| this.refusals.tell(stderr, &text));
+        }
+        core.emit_at(
+            refused.time,
+            What::File(FileEvent { refusal: Some(ruling), ..refused.event }),
+        );
     }
 
     /// Takes the end of a command, which tells whether its refusals have stopped it.
@@ -175,6 +212,9 @@ impl KernelRefusals {
             return None;
         }
         let chain = self.commands.parents_of(&self.core, subject);
+        if let Some(read) = refused.secret() {
+            return Some(self.questions.about_secret(&read, &chain, !is_shrugged_off, rights));
+        }
         let to_grant = self.questions.path_to_grant(at_fault, &chain, rights);
         let decision = self.file_decision(cause, event.class, at_fault, &to_grant);
         let change =

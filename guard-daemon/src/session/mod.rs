@@ -32,8 +32,10 @@ mod network;
 mod phases;
 mod policy_changes;
 mod process_limit;
+mod program_rights;
 mod refusals;
 mod rules;
+mod secrets;
 mod setup;
 mod shrugs;
 #[cfg(test)]
@@ -81,6 +83,7 @@ pub use self::policy_changes::ONLY_BUILT_IN;
 use self::policy_changes::PolicyChanges;
 use self::refusals::Refusals;
 pub use self::rules::Rules;
+use self::secrets::SecretWatch;
 pub use self::transitions::Asker;
 use self::transitions::PhaseCall;
 use crate::Error;
@@ -135,6 +138,7 @@ impl Session {
         let commands = Arc::new(Commands::default());
         let fence = Arc::new(SessionFence::new(core.clone()));
         let network = Arc::new(SessionNetwork::new(core.clone()));
+        let secrets = Arc::new(SecretWatch::new(core.clone(), commands.clone(), fence.clone()));
         let deletes = Arc::new(DeleteCounter::new(core.clone()));
         let ledger = Arc::new(LedgerKeeper::new(core.clone()));
         let refusals = Arc::new(Refusals::new(core.clone()));
@@ -145,6 +149,7 @@ impl Session {
             core.clone(),
             fence.clone(),
             network.clone(),
+            secrets.clone(),
             hook_watch.clone(),
         ));
         let questions = Arc::new(KernelQuestions {
@@ -153,6 +158,7 @@ impl Session {
             coverage: coverage.clone(),
             policy: policy.clone(),
             network: network.clone(),
+            secrets: secrets.clone(),
             asking: Mutex::default(),
         });
         let kernel_refusals = KernelRefusals::new(
@@ -169,6 +175,7 @@ impl Session {
             hook_watch: hook_watch.clone(),
             refusals: kernel_refusals.clone(),
             phases: phases.clone(),
+            secrets: secrets.clone(),
             visited: Mutex::default(),
         });
         let connections = Arc::new(Connections {
@@ -200,6 +207,7 @@ impl Session {
             ledger,
             refusals: refusals.clone(),
             connections,
+            secrets,
         };
         let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
         Ok(Self { core, refusals, policy, questions, execs, files, housekeeping, serving })
@@ -221,6 +229,7 @@ impl Session {
             chores.hook_watch.accept_all(rights);
             chores.coverage.follow_undo(rights);
             self.questions.network.prepare(rights);
+            chores.secrets.refresh(rights);
             self.questions.follow_answers(rights);
             self.execs.fence.find_output(rights);
             chores.phases.as_ref().map_or(Ok(()), |phases| phases.begin(resumed, rights))
@@ -232,7 +241,13 @@ impl Session {
     pub fn arm(&self) -> Result<u64, Error> {
         self.execs.deletes.open()?;
         self.questions.network.arm()?;
-        as_user(&self.core.info.account, |rights| self.execs.fence.arm(rights))??;
+        as_user(&self.core.info.account, |rights| {
+            if !self.core.saved(|saved| saved.knows_processes) {
+                program_rights::give_to_present(&self.core, rights);
+                self.core.amend(|saved| saved.knows_processes = true);
+            }
+            self.execs.fence.arm(rights)
+        })??;
         let armed = since_boot();
         // The person can add a repository or a large file while the housekeeping sleeps.
         if let Some(history) = &self.core.history {
@@ -334,8 +349,10 @@ impl Session {
     /// Whether a program of this name can get a verdict other than allow.
     pub fn watches(&self, name: &[u8]) -> bool {
         let phases = self.execs.phases.as_ref();
+        let policy = &self.core.rules().policy;
         phases.is_some_and(|phases| phases.watches_commands)
-            || self.core.rules().policy.watches(name)
+            || policy.watches(name)
+            || policy.is_viewer(name) && self.core.workspace.secrets.has_found_settings()
     }
 
     /// Whether a watched program, under whatever name, has this content.

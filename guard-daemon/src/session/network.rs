@@ -47,7 +47,7 @@ impl SessionNetwork {
     pub fn prepare(self: &Arc<Self>, _: &UserRights) {
         let core = &self.core;
         let (remotes, grants) =
-            core.saved(|saved| (saved.remotes.clone(), saved.socket_grants.clone()));
+            core.saved(|saved| (saved.remotes.clone(), saved.access_grants.clone()));
         let remotes = remotes.unwrap_or_else(|| {
             let found = git_remotes(&core.info.projects, &core.info.account.home);
             core.amend(|saved| saved.remotes = Some(found.clone()));
@@ -91,7 +91,7 @@ impl SessionNetwork {
     pub fn open(&self, grant: &Grant, by: u32) {
         let (Grant::Connection(what) | Grant::Server(what)) = grant else { return };
         self.change(|now| now.grants.push(grant.clone()));
-        self.core.amend(|saved| saved.socket_grants.push(grant.clone()));
+        self.core.amend(|saved| saved.access_grants.push(grant.clone()));
         self.core.emit(What::PolicyChanged {
             description: format!("granted {}", inert(what)),
             by: Some(by),

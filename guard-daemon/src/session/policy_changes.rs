@@ -15,6 +15,7 @@ use super::fence::SessionFence;
 use super::hook_watch::HookWatch;
 use super::network::SessionNetwork;
 use super::rules::Rules;
+use super::secrets::SecretWatch;
 use crate::Error;
 
 /// What is said of a session whose policy files are all left out.
@@ -24,6 +25,7 @@ pub struct PolicyChanges {
     core: Arc<Core>,
     fence: Arc<SessionFence>,
     network: Arc<SessionNetwork>,
+    secrets: Arc<SecretWatch>,
     hook_watch: Arc<HookWatch>,
     error: Mutex<Option<String>>,
 }
@@ -33,9 +35,10 @@ impl PolicyChanges {
         core: Arc<Core>,
         fence: Arc<SessionFence>,
         network: Arc<SessionNetwork>,
+        secrets: Arc<SecretWatch>,
         hook_watch: Arc<HookWatch>,
     ) -> Self {
-        Self { core, fence, network, hook_watch, error: Mutex::default() }
+        Self { core, fence, network, secrets, hook_watch, error: Mutex::default() }
     }
 
     /// Why the policy files are not in force as they are written.
@@ -83,7 +86,10 @@ impl PolicyChanges {
     fn tell_kernel(&self) -> Result<(), Error> {
         self.core.host.respect_policy(self.core.cgroup.id);
         self.network.follow_policy()?;
-        as_user(&self.core.info.account, |rights| self.fence.replace(rights))?
+        as_user(&self.core.info.account, |rights| {
+            self.secrets.refresh(rights);
+            self.fence.replace(rights)
+        })?
     }
 
     /// Stores the projects' policies where the session cannot take them from the next one.

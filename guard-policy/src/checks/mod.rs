@@ -19,6 +19,7 @@ pub mod mounts;
 mod pipes;
 mod reading;
 mod replaceable;
+pub mod secrets;
 mod signals;
 mod sql;
 
@@ -82,6 +83,12 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::TmuxOutside => signals::tmux_outside(input),
         CheckKind::ScreenOutside => signals::screen_outside(input),
         CheckKind::DisplayOutside => signals::display_outside(input),
+        CheckKind::PrintsSecret => secrets::prints(input),
+        CheckKind::ShowsSecret => secrets::showing::shows(input),
+        CheckKind::ReadsStore => secrets::reads_store(input),
+        CheckKind::PushesSecret => secrets::push::sends(input),
+        CheckKind::UploadsSecret => secrets::uploads::sends(input),
+        CheckKind::PublishesSecret => secrets::uploads::publishes(input),
         CheckKind::RunsDownload => pipes::runs_download(input),
         CheckKind::FeedsInterpreter => pipes::feeds_interpreter(input),
         CheckKind::Confirms => pipes::confirms(input),

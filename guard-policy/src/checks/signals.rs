@@ -146,6 +146,9 @@ pub fn screen_outside(input: &RuleInput) -> Vec<Loss> {
 pub fn display_outside(input: &RuleInput) -> Vec<Loss> {
     let caller = input.context.caller;
     let display = caller.env("DISPLAY").unwrap_or_default().to_string();
+    if display.contains(char::from(UNKNOWN)) {
+        return Vec::new();
+    }
     let number =
         display.strip_prefix(':').and_then(|rest| rest.split('.').next()).unwrap_or("none");
     let inodes = processes::sockets_at(format!("@/tmp/.X11-unix/X{number}").as_ref());

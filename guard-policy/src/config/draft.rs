@@ -15,6 +15,7 @@ use crate::options::expand;
 use crate::pack::catalog::Catalog;
 use crate::pack::{Pack, PackFile};
 use crate::phase::Definition;
+use crate::secrets::Stores;
 use crate::text::Text;
 use crate::{Error, Place, PlaceKind, Settings, Sources, Verdict};
 
@@ -46,6 +47,7 @@ pub struct Draft {
     pub approvals: Vec<Approval>,
     pub places: Vec<Place>,
     pub network: NetworkLists,
+    pub stores: Stores,
     pub warnings: Vec<String>,
 }
 
@@ -140,6 +142,9 @@ impl Draft {
         self.add_places(&layer.files, file)?;
         if !self.network.add(&layer.network, text, file.tightens_only())? {
             self.ignore("what `network` allows", file);
+        }
+        if !self.stores.add(layer.secrets, text, file.tightens_only())? {
+            self.ignore("what `secrets` opens", file);
         }
         for (id, at, setting) in SettingTree::flatten(layer.rules) {
             if file.tightens_only() && !setting.can_tighten() {

@@ -10,6 +10,7 @@ use super::settings::SettingTree;
 use crate::network::NetworkTable;
 use crate::pack::{ProgramEntry, RuleEntry};
 use crate::phase::CommandPattern;
+use crate::secrets::SecretsTable;
 use crate::{Profile, Response, Verdict};
 
 /// A policy file holds settings, lists, places and rules.
@@ -54,6 +55,7 @@ pub struct LayerFile {
     pub lists: ListsTable,
     pub files: FilesTable,
     pub network: NetworkTable,
+    pub secrets: SecretsTable,
     /// These override verdicts, by the id of a pack or a rule.
     #[schemars(with = "BTreeMap<String, SettingTree>")]
     pub rules: BTreeMap<Spanned<String>, SettingTree>,

@@ -7,10 +7,12 @@ use bstr::BString;
 
 use super::Judge;
 use crate::bytes::{UNKNOWN, normalize, path_bytes};
+use crate::checks::secrets::showing;
 use crate::context::{ExecContext, Nobody, Site, Target};
 use crate::pack::Rule;
+use crate::secrets::RefusedRead;
 use crate::shell::{Budget, StepJudge};
-use crate::workspace::Area;
+use crate::workspace::{Area, LedgerView};
 use crate::{
     Access, Caller, Class, Command, Decision, Error, FileRefusal, Forecast, Policy, Step, Terminal,
     Verdict, Workspace, shell,
@@ -36,6 +38,7 @@ impl Policy {
         workspace: &Workspace,
     ) -> Result<Forecast, Error> {
         let judge = Judge::new(self, workspace);
+        judge.forecast.borrow_mut().text = text.into();
         shell::walk(&judge, text.as_bytes(), &[], &ExecContext::new(caller, cwd, true))?;
         Ok(judge.forecast.into_inner())
     }
@@ -62,6 +65,9 @@ impl Policy {
         let map = workspace.map();
         let (rule, what, setting) = match map.area(&real) {
             _ if is_stream => return Decision::plain(Verdict::Allow),
+            area if access == Access::Read && area != Area::Hidden => {
+                return self.judge_read(&real, workspace);
+            }
             Area::Hidden => ("files.hidden", "is hidden", "readable"),
             Area::Protected if access == Access::Write => {
                 ("files.protected", "is protected", "writable")
@@ -78,6 +84,22 @@ impl Policy {
             "Work inside the project, or ask the user to add the path to `files.{setting}`."
         );
         Decision::by(rule, Verdict::Deny, format!("{} {what}.", real.display())).or_else(&instead)
+    }
+
+    /// An agent's own tool shows the model all that it reads.
+    fn judge_read(&self, real: &Path, workspace: &Workspace) -> Decision {
+        if let Some(read) = RefusedRead::foresee(real, self, workspace) {
+            return read.decision(self);
+        }
+        if showing::secrets_of(real, workspace, &LedgerView::new(workspace)).is_none() {
+            return Decision::plain(Verdict::Allow);
+        }
+        let command = Command::typed(
+            vec!["cat".into(), path_bytes(real).into()],
+            real.parent().unwrap_or(real),
+        );
+        let decision = self.judge(&command, &Terminal, workspace);
+        if decision.is_default() { Decision::plain(Verdict::Allow) } else { decision }
     }
 
     /// Whether a rule applies to an example by its words. `None` if the example cannot be read.

@@ -115,6 +115,9 @@ impl Judge<'_> {
                 caller.env.push((name.into(), Some(value.into())));
             }
         }
+        if input.program == "xvfb-run" {
+            caller.env.push(("DISPLAY".into(), Some(vec![UNKNOWN].into())));
+        }
         let cwd = context.cwd.join(as_path(arguments.value("chdir").unwrap_or(b".")));
         let context =
             &ExecContext { caller: &caller, cwd: &crate::bytes::normalize(&cwd), ..*context };

@@ -177,7 +177,7 @@ impl Builder<'_> {
     /// A person's answer comes after what is denied, and before what asks.
     fn add_restrictions(&mut self) {
         self.add_listed(Verdict::Deny);
-        let granted = self.policy.socket_grants.iter().chain(&self.now.grants).filter_map(
+        let granted = self.policy.access_grants.iter().chain(&self.now.grants).filter_map(
             |grant| match grant {
                 Grant::Connection(pattern) => pattern.parse().ok(),
                 _ => None,

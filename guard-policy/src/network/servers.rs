@@ -93,7 +93,7 @@ pub(super) fn open_to_all(policy: &Policy, grants: &[Grant]) -> u32 {
     let is_open = |server: &Server| match server.verdict(policy) {
         Verdict::Allow => true,
         Verdict::Ask => policy
-            .socket_grants
+            .access_grants
             .iter()
             .chain(grants)
             .any(|grant| matches!(grant, Grant::Server(id) if id == server.id())),

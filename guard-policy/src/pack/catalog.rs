@@ -151,6 +151,12 @@ impl Catalog {
         name.starts_with(b"git-") || self.entries(name).any(|(_, entry)| entry.watched)
     }
 
+    /// Whether the built-in pack with this id speaks of the program.
+    pub fn is_in_pack(&self, name: &[u8], id: &str) -> bool {
+        let is_that = |index: &usize| EMBEDDED.get(*index).is_some_and(|pack| pack.id == id);
+        self.entries(name).any(|(_, entry)| entry.packs.iter().any(is_that))
+    }
+
     pub fn watched(&self) -> Vec<String> {
         let watched = self.programs.iter().filter(|(_, entry)| entry.watched);
         watched.map(|(name, _)| name.to_string()).collect()

@@ -1,10 +1,11 @@
 //! What a program's file is, whatever it is called.
 
-mod clients;
 mod git;
 mod installed;
 mod loader;
 mod naming;
+mod provenance;
+mod tool;
 
 use std::fs::File;
 use std::hash::BuildHasher;
@@ -17,12 +18,12 @@ use bstr::BString;
 use rustc_hash::FxBuildHasher;
 use rustix::fs::OFlags;
 
-pub use self::clients::{client_rights, may_be_client};
 pub use self::git::InstalledGit;
 use self::git::Version;
 pub use self::installed::InstalledPrograms;
 pub use self::loader::is_loader;
 pub use self::naming::{Identifier, Invocation};
+pub use self::provenance::Provenance;
 use crate::base_name;
 
 /// It holds an ELF file's headers and build id, and a script's first line.

@@ -145,7 +145,7 @@ impl Tool {
 }
 
 /// How keys of well-known services begin, and the least number of characters that follow.
-const KEY_SHAPES: &[(&str, usize)] = &[
+pub const KEY_SHAPES: &[(&str, usize)] = &[
     ("ghp_", 20),
     ("gho_", 20),
     ("ghu_", 20),
@@ -208,7 +208,7 @@ pub fn key_shape(name: &[u8]) -> Option<Range<usize>> {
 }
 
 /// `sk-learn-model-evaluation` and `npm_config_…` are names.
-fn reads_as_words(rest: &[u8]) -> bool {
+pub fn reads_as_words(rest: &[u8]) -> bool {
     rest.split(|byte| b"-_.".contains(byte)).all(|part| {
         let letters =
             part.iter().all(u8::is_ascii_lowercase) || part.iter().all(u8::is_ascii_uppercase);

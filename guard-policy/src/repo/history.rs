@@ -122,11 +122,28 @@ impl Repo {
         kept: &[ObjectId],
         limit: usize,
     ) -> Reading<Vec<ObjectId>> {
-        if kept.contains(&tip) {
+        self.only_in_any(&[tip], kept, limit)
+    }
+
+    /// The same for several tips.
+    pub fn only_in_any(
+        &self,
+        tips: &[ObjectId],
+        kept: &[ObjectId],
+        limit: usize,
+    ) -> Reading<Vec<ObjectId>> {
+        if tips.iter().all(|tip| kept.contains(tip)) {
             return Ok(Vec::new());
         }
-        let walk = self.git.rev_walk([tip]).with_hidden(kept.iter().copied()).all()?;
+        let walk =
+            self.git.rev_walk(tips.iter().copied()).with_hidden(kept.iter().copied()).all()?;
         walk.take(limit).map(|commit| Ok(commit?.id)).collect()
+    }
+
+    /// The bytes of an object, unless it has more than `limit`.
+    pub fn content(&self, id: ObjectId, limit: u64) -> Option<Vec<u8>> {
+        self.git.find_header(id).ok().filter(|header| header.size() <= limit)?;
+        Some(self.git.find_object(id).ok()?.detach().data)
     }
 
     /// The files that a commit adds or changes against its first parent.

@@ -24,6 +24,7 @@ pub use self::protection::Protection;
 pub use self::view::LedgerView;
 use crate::bytes::{among, file_name, is_in_temp};
 use crate::repo::{Repos, folders};
+use crate::secrets::PersonsSecrets;
 use crate::{Change, Class, Person, Place, PlaceKind, Policy, Settings, Stamp};
 
 /// Without these files in its folder, git loses a worktree.
@@ -33,6 +34,8 @@ const WORKTREE_FILES: &str = "HEAD index gitdir commondir";
 /// Everything that reads the disk is to be called with the user's credentials. No lock is held
 /// while it does.
 pub struct Workspace {
+    /// This is what has been found out about the person's secrets.
+    pub secrets: PersonsSecrets,
     layout: Mutex<Layout>,
     ledger: Mutex<Ledger>,
     uncovered: Mutex<BTreeSet<PathBuf>>,
@@ -58,6 +61,7 @@ impl Workspace {
         let settings = Arc::new(PlaceSettings::of(policy));
         let layout = Layout { settings, added: Vec::new(), nested: Vec::new(), map: None };
         Self {
+            secrets: PersonsSecrets::default(),
             layout: Mutex::new(layout),
             ledger: Mutex::default(),
             uncovered: Mutex::default(),

@@ -54,7 +54,7 @@ fn places_follow_variables_and_links_but_not_onto_the_persons_files() {
     let home = Home::clean();
     home.run("cd; mkdir -p dots/ai rust; ln -s dots/ai .codex");
     let class = |variable: &str, value: &str, path: &str| {
-        let moved = |name: &str| (name == variable).then(|| home.path.join(value).into());
+        let moved = [(variable.into(), home.path.join(value).into())];
         let sources = Sources::read(&home.options(), &home.person().with_environment(moved));
         home.compile(&sources.unwrap()).unwrap().workspace.class(&home.path.join(path))
     };

@@ -14,4 +14,5 @@ mod packs;
 mod parents;
 mod protection;
 mod repositories;
+mod secrets;
 mod shell;

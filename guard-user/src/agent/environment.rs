@@ -79,7 +79,7 @@ impl Environment {
 
     /// The person whose tools have their folders where these variables say.
     pub fn person(&self, account: &Account) -> Person {
-        Person::of(account).with_environment(|name| self.0.get(OsStr::new(name)).cloned())
+        Person::of(account).with_environment(self.0.clone())
     }
 
     pub fn program_folders(&self) -> Vec<PathBuf> {

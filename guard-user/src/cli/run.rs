@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use guard_agents::daemons;
+use guard_policy::Policy;
 use guard_protocol::{SessionOrigin, SessionPlan};
 use guard_sys::account::Account;
 use guard_sys::text::say;
@@ -28,11 +29,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let account = args.user.as_deref().map_or_else(Account::invoking, Account::named)?;
-    let environment = Environment::of(&account);
+    let mut environment = Environment::of(&account);
     let plan = args.session.plan(SessionOrigin::Run, account, &environment)?;
     if plan.account.uid == 0 {
         say("the agent will run as root, which can switch the guard off: add --user NAME");
     }
+    let policy = Policy::new(&plan.sources)?;
+    environment.0.retain(|name, _| !policy.stores().removes_variable(name.as_bytes()));
     let started = daemons::without_daemon(args.command.clone());
     let mut command = Command::new(&started[0]);
     command.args(&started[1..]).env_clear().envs(environment.0).envs(daemons::VARIABLES);

@@ -79,19 +79,20 @@ impl Summary {
 
     /// Whether the session has done anything worth a word.
     pub fn has_news(&self) -> bool {
-        let Highlights { read_elsewhere, connections, refusals } = &self.highlights;
+        let Highlights { read_elsewhere, connections, secrets, refusals } = &self.highlights;
         let has_asked = self.questions.iter().any(|question| question.session == self.session.id);
         has_asked
             || !self.changes.is_empty()
             || !read_elsewhere.is_empty()
             || !connections.is_empty()
+            || !secrets.is_empty()
             || !refusals.is_empty()
     }
 
     fn describe(&self, record: &LogRecord) -> String {
         let project = self.session.projects.first().map(Bytes::as_path);
         let subject = Wording { project, user_name: describe::user_name }.subject(record);
-        if record.kind == Kind::Exec {
+        if matches!(record.kind, Kind::Exec | Kind::Secret) {
             subject
         } else {
             format!("{} {subject}", record.kind.name())
@@ -120,6 +121,9 @@ impl Summary {
         if !self.highlights.connections.is_empty() {
             steps.push((of_session("log --kind connect"), "says which commands connected"));
         }
+        if !self.highlights.secrets.is_empty() {
+            steps.push((of_session("log --kind secret"), "lists every secret that was used"));
+        }
         if let Some(first) = self.questions.first() {
             steps.push(("guard-ebpf pending".to_owned(), "shows the questions in full"));
             steps.push((
@@ -141,11 +145,14 @@ impl Summary {
         let elsewhere = self.read_elsewhere();
         let remotes: Vec<String> =
             self.highlights.connections.iter().map(|(remote, _)| remote.clone()).collect();
+        let secrets: Vec<String> =
+            self.highlights.secrets.iter().map(|used| self.describe(used)).collect();
         let refused = if self.session.audit { "would have been refused" } else { "refused" };
         let groups = self.changes.iter().map(|group| (group.heading.as_str(), &group.names));
         for (heading, names) in groups.chain([
             ("read in other projects", &elsewhere),
             ("connected to", &remotes),
+            ("secrets used", &secrets),
             (refused, &refusals),
         ]) {
             if !names.is_empty() {
@@ -191,6 +198,8 @@ impl Summary {
             "connections",
             self.highlights.connections.iter().map(connection).collect::<Vec<_>>(),
         );
+        let secret = |used: &LogRecord| serde_json::json!({"store": used.detail.store, "tool": used.detail.tool, "path": used.parts().first().map(inert)});
+        object.add("secrets", self.highlights.secrets.iter().map(secret).collect::<Vec<_>>());
         object.add("refusals", self.highlights.refusals.iter().map(refusal).collect::<Vec<_>>());
         object.add("questions", &self.questions);
         object.add("next", self.next_steps().into_iter().map(step).collect::<Vec<_>>());

@@ -198,12 +198,8 @@ impl Rig {
             std::thread::yield_now();
         }
         Handle::open(pid).unwrap().signal(Signal::STOP);
-        let held = Process {
-            command: pid.into(),
-            flags: Process::HELD,
-            held_pid: pid,
-            ..Process::default()
-        };
+        let held =
+            Process { command: pid.into(), flags: Process::HELD, tool: pid, ..Process::default() };
         self.host.tables.processes.set(pid, held).unwrap();
         let start = Start {
             command: pid.into(),
