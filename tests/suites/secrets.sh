@@ -150,7 +150,7 @@ cp .env /tmp/case-copy; cat /tmp/case-copy
 cp .env notes.txt; tail notes.txt
 ln -sf .env link; cat link
 END
-  has "$(guard-ebpf pending)" 'grep -o'
+  exits 126 guarded 'cat .env; exit'; has "$said" 'List the names without the values'
 }
 
 test_nothing_publishes_a_secret_and_no_record_shows_one() {

@@ -7,6 +7,7 @@
 mod alarm;
 mod approvals;
 mod asking;
+mod assembly;
 mod attempt;
 mod caller;
 mod change_journal;
@@ -52,7 +53,7 @@ use std::time::Duration;
 use guard_common::session::Process;
 use guard_kernel::events::{EventKind, KernelEvent, wall_time};
 use guard_kernel::gate::Lane;
-use guard_policy::program::{InstalledGit, Program};
+use guard_policy::program::Program;
 use guard_policy::{Place, PlaceKind, Workspace};
 use guard_protocol::event::What;
 use guard_protocol::{Question, SessionContext, SessionStatus, phase};
@@ -63,27 +64,16 @@ use guard_undo::{History, Limits};
 use parking_lot::Mutex;
 
 use self::attempt::Attempt;
-use self::commands::Commands;
-use self::connections::Connections;
 use self::core::Core;
-use self::coverage::CoverageMarks;
-use self::deletes::DeleteCounter;
 use self::exec::Execs;
-use self::fence::SessionFence;
 use self::files::FileTracker;
-use self::hook_watch::HookWatch;
 use self::housekeeping::Housekeeping;
 use self::judges::Judges;
 use self::kernel_questions::KernelQuestions;
-use self::kernel_refusals::KernelRefusals;
-use self::ledger::LedgerKeeper;
-use self::network::SessionNetwork;
-use self::phases::Phases;
 pub use self::policy_changes::ONLY_BUILT_IN;
 use self::policy_changes::PolicyChanges;
 use self::refusals::Refusals;
 pub use self::rules::Rules;
-use self::secrets::SecretWatch;
 pub use self::transitions::Asker;
 use self::transitions::PhaseCall;
 use crate::Error;
@@ -130,87 +120,8 @@ impl Session {
         }
         let history =
             undo.map(|limits| setup::start_history(host, info, &workspace, limits)).transpose()?;
-        Self::assemble(Arc::new(Core::new(host, saved, rules, workspace, history)?)).map(Arc::new)
-    }
-
-    /// Each part holds only parts that come before it.
-    fn assemble(core: Arc<Core>) -> Result<Self, Error> {
-        let commands = Arc::new(Commands::default());
-        let fence = Arc::new(SessionFence::new(core.clone()));
-        let network = Arc::new(SessionNetwork::new(core.clone()));
-        let secrets = Arc::new(SecretWatch::new(core.clone(), commands.clone(), fence.clone()));
-        let deletes = Arc::new(DeleteCounter::new(core.clone()));
-        let ledger = Arc::new(LedgerKeeper::new(core.clone()));
-        let refusals = Arc::new(Refusals::new(core.clone()));
-        let coverage = Arc::new(CoverageMarks::new(core.clone(), fence.clone()));
-        let hook_watch = Arc::new(HookWatch::new(core.clone(), commands.clone()));
-        let phases = Phases::new(core.clone(), commands.clone(), fence.clone(), network.clone())?;
-        let policy = Arc::new(PolicyChanges::new(
-            core.clone(),
-            fence.clone(),
-            network.clone(),
-            secrets.clone(),
-            hook_watch.clone(),
-        ));
-        let questions = Arc::new(KernelQuestions {
-            core: core.clone(),
-            deletes: deletes.clone(),
-            coverage: coverage.clone(),
-            policy: policy.clone(),
-            network: network.clone(),
-            secrets: secrets.clone(),
-            asking: Mutex::default(),
-        });
-        let kernel_refusals = KernelRefusals::new(
-            core.clone(),
-            commands.clone(),
-            refusals.clone(),
-            questions.clone(),
-            phases.clone(),
-        );
-        let files = Arc::new(FileTracker {
-            core: core.clone(),
-            fence: fence.clone(),
-            ledger: ledger.clone(),
-            hook_watch: hook_watch.clone(),
-            refusals: kernel_refusals.clone(),
-            phases: phases.clone(),
-            secrets: secrets.clone(),
-            visited: Mutex::default(),
-        });
-        let connections = Arc::new(Connections {
-            core: core.clone(),
-            commands: commands.clone(),
-            network,
-            refusals: kernel_refusals.clone(),
-            questions: questions.clone(),
-            folds: Mutex::default(),
-        });
-        let execs = Arc::new(Execs {
-            core: core.clone(),
-            commands,
-            questions: questions.clone(),
-            refusals: refusals.clone(),
-            phases: phases.clone(),
-            fence,
-            deletes: deletes.clone(),
-            hook_watch: hook_watch.clone(),
-            installed_git: InstalledGit::new(core.info.account.uid, core.info.started),
-        });
-        let housekeeping = Housekeeping {
-            core: core.clone(),
-            kernel_refusals,
-            phases,
-            coverage,
-            hook_watch,
-            deletes,
-            ledger,
-            refusals: refusals.clone(),
-            connections,
-            secrets,
-        };
-        let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
-        Ok(Self { core, refusals, policy, questions, execs, files, housekeeping, serving })
+        assembly::assemble(Arc::new(Core::new(host, saved, rules, workspace, history)?))
+            .map(Arc::new)
     }
 
     /// Saves and logs the session, and reads what it must know before the kernel guards it.

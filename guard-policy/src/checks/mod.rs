@@ -82,6 +82,7 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::KillsAll => signals::kills_all(input),
         CheckKind::TmuxOutside => signals::tmux_outside(input),
         CheckKind::ScreenOutside => signals::screen_outside(input),
+        CheckKind::StartsOutside => signals::starts_outside(input),
         CheckKind::DisplayOutside => signals::display_outside(input),
         CheckKind::PrintsSecret => secrets::prints(input),
         CheckKind::ShowsSecret => secrets::showing::shows(input),

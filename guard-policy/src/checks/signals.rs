@@ -157,3 +157,18 @@ pub fn display_outside(input: &RuleInput) -> Vec<Loss> {
     let outside = inodes.is_empty() || !processes::all().any(is_own);
     Loss::when(outside, LossKind::Outside, "whatever the user's windows would do with the input")
 }
+
+/// Git's fetch and push have rules of their own, also when the remote is this machine.
+pub fn starts_outside(input: &RuleInput) -> Vec<Loss> {
+    let is_gits = |text: &[u8]| {
+        let parts: Vec<&[u8]> = text.split(|byte| *byte == b'\'').collect();
+        matches!(parts[..], [b"git-upload-pack " | b"git-receive-pack ", _, b""])
+    };
+    let is_transport = input.program == "ssh"
+        && matches!(input.args, [.., host, text] if input.arguments.word(0) == Some(host) && is_gits(text) && input.args.iter().filter(|word| *word == host).count() == 1);
+    Loss::when(
+        !is_transport,
+        LossKind::Outside,
+        "whatever that command does, of which nothing is recorded",
+    )
+}

@@ -47,7 +47,9 @@ impl Policy {
         };
         let verdict = self.overrides.apply(&rule.pack, &rule.id, rule.entry.action);
         let is_about_reading = rule.check.is_some_and(|check| check.kind == CheckKind::ReadsHidden);
-        verdict > Some(Verdict::Allow) && (!is_about_reading || hides())
+        // Whether a file or a text holds a secret is never known before it runs.
+        let is_about_secrets = rule.pack == "secrets" || rule.pack == "dotenv";
+        verdict > Some(Verdict::Allow) && !is_about_secrets && (!is_about_reading || hides())
     }
 }
 

@@ -194,13 +194,13 @@ fn learnt(
     bytes: &[u8],
     read: fn(&mut Lookup, u8) -> bool,
 ) -> Vec<(String, IpAddr)> {
-    bytes
-        .iter()
-        .filter_map(|byte| {
-            read(lookup, *byte)
-                .then(|| (text_of(&lookup.name).unwrap_or_default(), ip_of(lookup.address)))
-        })
-        .collect()
+    let mut names = Vec::new();
+    for byte in bytes {
+        if read(lookup, *byte) {
+            names.push((text_of(&lookup.name).unwrap_or_default(), ip_of(lookup.address)));
+        }
+    }
+    names
 }
 
 fn bus_call(method: &str, argument: &str, length: fn(u32) -> [u8; 4]) -> Vec<u8> {

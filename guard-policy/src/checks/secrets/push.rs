@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
-use super::{known_values, secrets_to_keep};
+use super::{decoded, known_values, secrets_to_keep};
 use crate::checks::git::{Git, setting};
 use crate::checks::{Loss, LossKind, RuleInput};
 use crate::repo::{Reading, Repo};
@@ -56,7 +56,7 @@ fn brings_secret(
     blob: ObjectId,
     known: &KnownValues,
 ) -> bool {
-    let content = repo.content(blob, LARGEST_FILE).unwrap_or_default();
+    let content = decoded(&repo.content(blob, LARGEST_FILE).unwrap_or_default());
     let secrets = secrets_to_keep(&content, known);
     if secrets.is_empty() {
         return false;
@@ -64,7 +64,12 @@ fn brings_secret(
     let version_in = |parent: ObjectId| {
         repo.content(repo.blob_at(repo.tree_in(parent)?, name.as_bstr())?, LARGEST_FILE)
     };
-    let earlier: Vec<Vec<u8>> = repo.parents(commit).into_iter().filter_map(version_in).collect();
+    let earlier: Vec<Vec<u8>> = repo
+        .parents(commit)
+        .into_iter()
+        .filter_map(version_in)
+        .map(|version| decoded(&version))
+        .collect();
     secrets
         .into_iter()
         .any(|secret| !earlier.iter().any(|version| version.contains_str(&content[secret.clone()])))

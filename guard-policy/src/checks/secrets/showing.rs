@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use regex::bytes::Regex;
 
+use super::decoded;
 use super::search::Search;
 use crate::bytes::{among, file_name, is_in_temp};
 use crate::checks::{Loss, LossKind, RuleInput};
@@ -50,11 +51,7 @@ pub fn secrets_of(
     {
         return None;
     }
-    let content = encoding_rs::UTF_8
-        .decode(&read_start(file, LARGEST_FILE).ok()?)
-        .0
-        .into_owned()
-        .into_bytes();
+    let content = decoded(&read_start(file, LARGEST_FILE).ok()?);
     let secrets = if is_settings {
         settings_secrets_in(&content)
     } else {
