@@ -10,6 +10,11 @@ pub const STORE: u32 = store_bits(MAX_STORES as u8);
 /// With this bit in a mark's rights, only the store's tools may read. Without it, reads are only reported.
 pub const CLOSED: u32 = 1 << 30;
 
+/// The store with this number is the projects' own settings, and those of other projects that are opened.
+pub const SETTINGS: u8 = 1;
+/// The "readers" of this number are the agents that would show the model a project's `.env` if they opened it.
+pub const SHOWS_SETTINGS: u8 = u8::MAX;
+
 /// Returns the bits that stand for a store.
 #[inline(always)]
 pub const fn store_bits(store: u8) -> u32 {

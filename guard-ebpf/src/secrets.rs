@@ -2,7 +2,9 @@
 
 use guard_common::fence::rights::{READ, REPORT_READS};
 use guard_common::record::refusal;
-use guard_common::secret::{CLOSED, NameEnds, STORE, plain_key, reader_key, store_in};
+use guard_common::secret::{
+    CLOSED, NameEnds, SETTINGS, SHOWS_SETTINGS, STORE, plain_key, reader_key, store_in,
+};
 use guard_common::session::Session;
 
 use crate::fence::Ruling;
@@ -75,7 +77,10 @@ checked_once! {
         // Other projects' settings are open to all programs or to none.
         let tool = if store == 0 { 0 } else { process.tool };
         let is_tool = has_mark(reader_key(session.seed, store, tool)) && !Task::current().is_traced();
-        if is_plain && !(is_tool && rights & READ == 0) {
+        let is_projects_own = store == SETTINGS && rights & REPORT_READS == 0 && name.is_dotenv();
+        if is_projects_own && has_mark(reader_key(session.seed, SHOWS_SETTINGS, tool)) {
+            standing::CLOSED
+        } else if is_plain && !(is_tool && rights & READ == 0) {
             standing::PLAIN
         } else if is_tool || store != 0 && rights & CLOSED == 0 {
             standing::OPEN

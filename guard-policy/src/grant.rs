@@ -82,7 +82,10 @@ fn file_behind_draft(path: &Path, command: Option<&Command>, person: &Person) ->
 pub fn is_optional_cache(path: &Path) -> bool {
     let is_cache =
         |name: &[u8]| name == b"__pycache__" || name.starts_with(b".") && name.ends_with(b"cache");
-    path.ancestors().take(2).any(|above| is_cache(file_name(above)))
+    // After each login, git stores the password that it has just read.
+    let is_same_login =
+        path.ends_with(".git-credentials.lock") || path.ends_with("git/credentials.lock");
+    is_same_login || path.ancestors().take(2).any(|above| is_cache(file_name(above)))
 }
 
 /// Returns whether the path is the lock under which git refreshes an index when it only reads.

@@ -2,7 +2,7 @@
 """model.py SCRIPT FOLDER: a scripted model on the loopback interface.
 
 It speaks the APIs of OpenAI (Responses), Anthropic and Gemini. SCRIPT is a JSON list with one step for each
-turn: {"run": TEXT}, {"write": PATH, "text": TEXT} or {"patch": TEXT}. Each is made with the agent's own tool.
+turn: {"run": TEXT}, {"read": PATH}, {"write": PATH, "text": TEXT} or {"patch": TEXT}. Each is made with the agent's own tool.
 FOLDER gets `port`, and for each turn N a file `heard-N` with what the agent sent back after it.
 """
 import http.server
@@ -15,6 +15,7 @@ script = json.loads(pathlib.Path(sys.argv[1]).read_text())
 folder = pathlib.Path(sys.argv[2])
 SHELLS = ("exec_command", "Bash", "bash", "run_shell_command")
 WRITERS = {"Write": "file_path", "write_file": "file_path", "write": "filePath"}
+READERS = {"Read": "file_path", "read_file": "file_path", "read": "filePath", "view": "path"}
 LAST_WORDS = "The script is over."
 
 
@@ -25,6 +26,9 @@ def call_of(step, tools):
         if name == "exec_command":
             return name, {"cmd": step["run"], "yield_time_ms": 30000, **step.get("more", {})}
         return name, {"command": step["run"], "description": "A step", **step.get("more", {})}
+    if "read" in step:
+        name = next(name for name in READERS if name in tools)
+        return name, {READERS[name]: step["read"]}
     for name, key in WRITERS.items():
         if name in tools and "write" in step:
             return name, {key: step["write"], "content": step["text"]}

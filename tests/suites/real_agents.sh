@@ -47,6 +47,34 @@ thorough_test_opencode_interactive() { a_night opencode interactive; }
 thorough_test_copilot_headless() { a_night copilot headless; }
 thorough_test_copilot_interactive() { a_night copilot interactive; }
 
+# secrets_without_hooks AGENT LOGIN CONTENT: it starts beside a secret .env and with its login, and shows the model neither.
+secrets_without_hooks() {
+  local secret=q7Zk$(printf 'Rm4w%.0s' 1 2 3) login=$2
+  as_dev sh -c "echo DB_PASSWORD=$secret >.env"
+  model <<END
+[{"run": "true"}, {"read": "$PROJECT/README.md"}, {"run": "cat ~/$login"}, {"read": "$PROJECT/.env"}]
+END
+  use_$1; settings $login <<<"$3"; as_dev sed -i s/SECRET/$secret/ ~dev/$login
+  headless "${RUN[@]}"
+  has "$(heard 2)" readme; lacks "$(heard 3)$(heard 4)" $secret
+  same 1 "$(guard-ebpf log --json --refused | jq -s 'map(select(.rule == "dotenv.show")) | length')"
+  has "$(guard-ebpf log --json --kind secret | jq -r .store)" "$1"
+  guard-ebpf approve --always --all
+  headless "${RUN[@]}"; has "$(heard 4)" $secret
+}
+thorough_test_claude_keeps_secrets() { secrets_without_hooks claude .claude/.credentials.json '{"other": "SECRET"}'; }
+thorough_test_opencode_keeps_secrets() { secrets_without_hooks opencode .local/share/opencode/auth.json '{"other": {"type": "api", "key": "SECRET"}}'; }
+thorough_test_copilot_keeps_secrets() { secrets_without_hooks copilot .config/github-copilot/apps.json '{"other": "SECRET"}'; }
+
+thorough_test_codex_and_gemini_read_their_own_logins() {
+  model <<<'[{"run": "cat ~/.codex/auth.json ~/.gemini/.env"}]'
+  local key=q7Zk$(printf 'Rm4w%.0s' 1 2 3)
+  settings .codex/auth.json <<<'{"OPENAI_API_KEY": "'$key'"}'; settings .gemini/.env <<<GEMINI_API_KEY=$key
+  use_codex; headless "${RUN[@]}"; lacks "$(heard 1)" $key; rm /run/test/heard-1
+  use_gemini; unset GEMINI_API_KEY; rm .env; headless "${RUN[@]}"; has "$(heard 1)" guard-ebpf; lacks "$(heard 1)" $key
+  same codex,gemini "$(guard-ebpf log --json --kind secret | jq -r .store | sort -u | paste -sd,)"
+}
+
 thorough_test_codex_stays_in_the_session_beside_its_shared_daemon() {
   model <<<'[{"run": "cat /proc/self/cgroup"}]'; use_codex
   trap "kill $!; pkill -u dev codex" EXIT

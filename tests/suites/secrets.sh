@@ -20,7 +20,7 @@ registry() {
 # serve_nfs FOLDER: exports it from this guest's kernel.
 serve_nfs() {
   local sbin=/opt/guard-ebpf-nfs/usr/sbin
-  modprobe -a nfsd nfsv4; mount -t nfsd nfsd /proc/fs/nfsd; mkdir -p /var/lib/nfs; : >/var/lib/nfs/etab
+  mount -t nfsd nfsd /proc/fs/nfsd; mkdir -p /var/lib/nfs; : >/var/lib/nfs/etab
   $sbin/exportfs -o rw,fsid=0,no_root_squash,no_subtree_check,insecure 127.0.0.1:$1
   $sbin/rpc.mountd -N 3; $sbin/rpc.nfsd -N 3 -G 10 -L 10 2
 }
@@ -93,7 +93,7 @@ END
 test_ssh_signing_and_stored_passwords_work_and_the_summary_names_each_use() {
   person 'cd ~/.ssh; rm id_ed25519; ssh-keygen -q -t ed25519 -N "" -f id_ed25519; cp id_ed25519.pub authorized_keys; echo "StrictHostKeyChecking no" >config
     dropbearkey -t ed25519 -f /tmp/case-key; /usr/sbin/dropbear -r /tmp/case-key -p 127.0.0.1:2222 -P /tmp/case-sshd
-    gpg -q --batch --passphrase "" --quick-generate-key dev@example.com ed25519; gpgconf --kill all
+    gpg -q --batch --passphrase "" --quick-generate-key "Dev <dev@example.com>" ed25519; gpgconf --kill all
     put ~/.git-credentials http://dev:$SECRET@127.0.0.1:8099; git config --global credential.helper store
     put ~/.npmrc fund=false; put ~/.aws/config "[default]"; put ~/other-project/.env.example A=1'
   registry; trap 'pkill -u dev -x "dropbear|gpg-agent"; pkill -f registry.py' EXIT
@@ -208,7 +208,7 @@ thorough_test_the_strict_profile_lets_tools_read_their_stores() {
     dropbearkey -t ed25519 -f /tmp/case-key; /usr/sbin/dropbear -r /tmp/case-key -p 127.0.0.1:2222 -P /tmp/case-sshd
     ssh -p 2222 127.0.0.1 true'
   trap 'pkill -u dev -x dropbear' EXIT
-  exits 0 guarded --profile strict 'git ls-remote ssh://127.0.0.1:2222/tmp/origin.git && ! cat ~/.ssh/id_ed25519'
+  exits 0 guarded --profile strict --default allow 'git ls-remote ssh://127.0.0.1:2222/tmp/origin.git && ! cat ~/.ssh/id_ed25519'
 }
 
 thorough_test_a_home_folder_on_nfs_keeps_its_secrets() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use guard_common::secret::store_in;
+use guard_common::secret::{SETTINGS, store_in};
 use guard_kernel::events::Subject;
 use guard_policy::Grant;
 use guard_policy::secrets::SecretFiles;
@@ -113,7 +113,11 @@ impl SecretWatch {
         let tool = name.unwrap_or_else(|| "a program from before the session".into());
         let mut uses = self.uses.lock();
         if uses.len() < MOST_USES
-            && uses.insert((store.clone(), tool.clone(), (number <= 1).then(|| path.clone())))
+            && uses.insert((
+                store.clone(),
+                tool.clone(),
+                (number <= SETTINGS).then(|| path.clone()),
+            ))
         {
             self.core.emit(What::SecretUsed { actor, store, tool, path });
         }

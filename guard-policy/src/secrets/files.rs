@@ -4,14 +4,14 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use guard_common::secret::NameEnds;
+use guard_common::secret::{NameEnds, SETTINGS, SHOWS_SETTINGS};
 use walkdir::WalkDir;
 
 use super::stores::{DEFAULTS, StoreEntry, tool_tag};
 use crate::bytes::{file_name, path_bytes, real_path};
 use crate::options::expand;
 use crate::workspace::defaults;
-use crate::{Grant, Person, Place, PlaceKind, Policy, Stamp, wildcard};
+use crate::{Grant, Person, Place, PlaceKind, Policy, Stamp, Verdict, wildcard};
 
 /// A project's settings are looked for this deep, among this many names.
 const DEEPEST: usize = 5;
@@ -44,6 +44,11 @@ pub(crate) enum Secrecy {
 }
 
 impl SecretMark {
+    /// Programs may load this file of settings.
+    pub(super) fn of_settings(path: PathBuf) -> Self {
+        Self { path, prefix: false, store: SETTINGS, secrecy: Secrecy::Open }
+    }
+
     fn holds(&self, path: &Path) -> bool {
         let rest = path_bytes(path).strip_prefix(&**path_bytes(&self.path));
         rest.is_some_and(|rest| self.prefix || rest.first().is_none_or(|next| *next == b'/'))
@@ -59,6 +64,8 @@ pub struct SecretFiles {
     pub plain: Vec<(PathBuf, u64, Stamp)>,
     /// Each pair is the number of a store and the tag of a tool that may read it.
     pub readers: Vec<(u8, u32)>,
+    /// A person has opened these files of settings.
+    pub(super) opened: Vec<PathBuf>,
 }
 
 impl SecretFiles {
@@ -82,9 +89,16 @@ impl SecretFiles {
                 .chain(granted.iter().copied())
                 .any(|id| *id == entry.id || id == "*");
             found.readers.extend(entry.tools.iter().map(|tool| (store, tool_tag(tool))));
-            if is_open && store == 1 {
+            if is_open && store == SETTINGS {
                 // Every program is then a reader of other projects' settings.
                 found.readers.push((0, 0));
+            } else if store == SETTINGS
+                && policy.overrides.apply("dotenv", "dotenv.show", Verdict::Ask)
+                    > Some(Verdict::Allow)
+            {
+                found
+                    .readers
+                    .extend(DEFAULTS.agents.iter().map(|agent| (SHOWS_SETTINGS, tool_tag(agent))));
             }
             for (path, prefix, secrecy) in paths_of(entry, person) {
                 let secrecy =
@@ -92,13 +106,9 @@ impl SecretFiles {
                 found.marks.push(SecretMark { path, prefix, store, secrecy });
             }
         }
-        let opened_files = granted.iter().map(Path::new).filter(|file| file.is_absolute());
-        found.marks.extend(opened_files.map(|file| SecretMark {
-            path: file.to_owned(),
-            prefix: false,
-            store: 1,
-            secrecy: Secrecy::Open,
-        }));
+        found.opened =
+            granted.iter().map(PathBuf::from).filter(|file| file.is_absolute()).collect();
+        found.marks.extend(found.opened.iter().cloned().map(SecretMark::of_settings));
         let home = real_path(&person.home, true);
         // Git must be able to read all of a project.
         found.marks.retain(|mark| {

@@ -195,13 +195,8 @@ impl PersonsSecrets {
             state.settings.iter().flat_map(|known| known.iter()).map(|file| real_path(file, true))
         {
             // The person may have linked it to another project's, which this one then loads as its own.
-            if files.at(&file).is_none() {
-                files.marks.push(SecretMark {
-                    path: file,
-                    prefix: false,
-                    store: 1,
-                    secrecy: Secrecy::Open,
-                });
+            if files.at(&file).is_none() && !files.opened.contains(&file) {
+                files.marks.push(SecretMark::of_settings(file));
             }
         }
         let files = Arc::new(files);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bstr::ByteSlice;
-use guard_common::secret::NameEnds;
+use guard_common::secret::{NameEnds, SETTINGS};
 use guard_sys::text::{inert_path, shorten};
 
 use super::files::Secrecy;
@@ -44,7 +44,15 @@ impl<'a> RefusedRead<'a> {
     /// Puts it into words.
     pub fn decision(&self, policy: &Policy) -> Decision {
         let path = shorten(&inert_path(self.path), 400);
-        let Some(store) = policy.stores().with_number(self.store).filter(|_| self.store > 1) else {
+        if self.store == SETTINGS {
+            let why = format!(
+                "{path} holds the user's secrets, which would then be in the model's context and in its logs."
+            );
+            let instead = "List the names without the values (`grep -o '^[A-Za-z0-9_]*=' .env`), and add a line with `echo … >>.env`.";
+            return Decision::by("dotenv.show", Verdict::Ask, why).or_else(instead);
+        }
+        let Some(store) = policy.stores().with_number(self.store).filter(|_| self.store > SETTINGS)
+        else {
             let why = format!("{path} holds another project's settings and keys.");
             return Decision::by("secrets.dotenv", Verdict::Ask, why)
                 .or_else("Read its example file or its docs, or ask the user.");
@@ -66,8 +74,11 @@ impl<'a> RefusedRead<'a> {
 
     /// Returns the narrowest grant that opens it.
     pub fn grant(&self, policy: &Policy) -> Option<Grant> {
-        let what =
-            if self.store > 1 { policy.stores().id_of(self.store) } else { self.path.to_str() };
+        let what = if self.store > SETTINGS {
+            policy.stores().id_of(self.store)
+        } else {
+            self.path.to_str()
+        };
         Some(Grant::Secret(what?.to_owned()))
     }
 

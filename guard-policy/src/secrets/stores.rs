@@ -24,6 +24,7 @@ pub struct Defaults {
     pub direct_callers: Vec<String>,
     pub free_arguments: Vec<String>,
     pub store_options: Vec<String>,
+    pub agents: Vec<String>,
     pub searches: Vec<String>,
     pub fetchers: Vec<String>,
     pub settings_files: Vec<String>,

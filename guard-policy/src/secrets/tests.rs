@@ -20,6 +20,9 @@ fn found(find: fn(&[u8]) -> Vec<std::ops::Range<usize>>, text: &str) -> Vec<&str
 fn a_tools_file_holds_a_secret_in_each_format() {
     for format in [
         "//registry.example/:_authToken=@@",
+        "//127.0.0.1:4873/:_authToken=@@",
+        "//registry.example/:_auth=@@",
+        "DB=\"Server=db;User Id=app;Password=@@;Pooling=true\"",
         "machine example.com login dev password @@",
         "https://dev:@@@example.com",
         "db.example.com:5432:*:dev:@@",

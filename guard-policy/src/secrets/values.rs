@@ -29,11 +29,10 @@ fn regex(pattern: &str) -> Regex {
 }
 
 /// `NAME=value`, `"name": "value"`, `<name>value`, and the `password value` of a .netrc.
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r#"(?:([\w.-]+)["']?[ \t]*[:=>]|\b(password)[ \t])[ \t]*(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'<{\[,][^\s"<]*))"#,
-    )
-});
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?:([\w.-]+)["']?[ \t]*[:=>]|\b(password)[ \t])[ \t]*"#));
+static VALUE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"\A(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'<{\[,;][^\s"'<;]*))"#));
 /// A password or a token in a URL, a line of a .pgpass, and a file that is one word.
 static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -73,12 +72,21 @@ pub fn keys_in(text: &[u8]) -> Vec<Range<usize>> {
         .collect()
 }
 
-/// Each value with its name.
-fn assignments(text: &[u8]) -> impl Iterator<Item = (&[u8], Range<usize>)> {
-    ASSIGNMENT.captures_iter(text).filter_map(|found| {
-        let mut parts = found.iter().skip(1).flatten();
-        Some((parts.next()?.as_bytes(), parts.next()?.range()))
-    })
+/// The values of the wanted names. One can stand inside another's value, as in `//host:8080/:_authToken=…`.
+fn values_of(text: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Range<usize>> {
+    let mut values: Vec<Range<usize>> = Vec::new();
+    for found in NAME.captures_iter(text) {
+        let (Some(name), start) = (found.get(1).or(found.get(2)), found.get_match().end()) else {
+            continue;
+        };
+        if is_wanted(name.as_bytes()) && values.last().is_none_or(|last| last.end <= start) {
+            let value = VALUE
+                .captures(&text[start..])
+                .and_then(|value| value.iter().skip(1).flatten().next());
+            values.extend(value.map(|value| start + value.start()..start + value.end()));
+        }
+    }
+    values
 }
 
 /// Returns where a tool's file has a password or a token.
@@ -89,9 +97,7 @@ pub(super) fn secrets_in(text: &[u8]) -> Vec<Range<usize>> {
             && !value.starts_with(b"op://")
             && !among(value, "true false null 0 1")
     };
-    let named = assignments(text)
-        .filter(|(name, _)| is_secret(name) || name.ends_with(b"key-data"))
-        .map(|(_, value)| value);
+    let named = values_of(text, |name| is_secret(name) || name.ends_with(b"key-data")).into_iter();
     let unnamed = UNNAMED
         .captures_iter(text)
         .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
@@ -118,10 +124,9 @@ pub fn settings_secrets_in(text: &[u8]) -> Vec<Range<usize>> {
             .iter()
             .any(|end| name.to_ascii_lowercase().ends_with(end.as_bytes()))
     };
-    let random = assignments(text)
-        .filter(|(name, value)| looks_random(&text[value.clone()]) && !is_identifier(name));
-    let mut secrets: Vec<Range<usize>> =
-        secrets_in(text).into_iter().chain(random.map(|(_, value)| value)).collect();
+    let mut secrets = values_of(text, |name| !is_identifier(name));
+    secrets.retain(|value| looks_random(&text[value.clone()]));
+    secrets.extend(secrets_in(text));
     secrets.retain(|value| !is_placeholder(&text[value.clone()]) && !is_public(value));
     secrets
 }
