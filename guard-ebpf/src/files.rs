@@ -9,7 +9,7 @@ use guard_common::fence::rights::{
 };
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
-use guard_common::secret::STORE;
+use guard_common::secret::{CLOSED, STORE};
 use guard_common::session::Session;
 
 use crate::fence::Ruling;
@@ -22,6 +22,7 @@ use crate::places::{Place, locate};
 use crate::process::current_session;
 use crate::{bulk, coverage, own_names, quota, secrets};
 
+const PERMISSIONS: u16 = 0o7777;
 const O_TRUNC: u32 = 0o1000;
 const O_APPEND: u32 = 0o2000;
 const O_TMPFILE: u32 = 0o20_000_000;
@@ -56,7 +57,9 @@ program! {
         if created && ruling.refuses() && ruling.has(OWN_NAMES | IN_OWN_FOLDERS) {
             ruling.rights |= own_names::GAINED;
         }
-        if ruling.refuses() && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
+        // An overlay that the session mounts over a store must not open it.
+        let is_store = ruling.refusal == refusal::SECRET && ruling.has(CLOSED);
+        if ruling.refuses() && !is_store && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
             ruling.refusal = refusal::NONE;
         }
         ruling.ration(|| !writes || flags & O_TMPFILE != 0 || quota::may_edit(session, dentry));
@@ -162,7 +165,10 @@ program! {
 program! {
     /// `(const struct path *, umode_t)`
     fn path_chmod(arguments) {
-        change(arguments.get::<DirectPath>(0).dentry(), WRITE, kind::ATTRIBUTES, 0)
+        let (dentry, mode) = (arguments.get::<DirectPath>(0).dentry(), arguments.get::<u64>(1) as u16);
+        // Programs such as gpg's agent set their folder's mode at each start, which changes nothing.
+        let is_same = dentry.any().inode().is_some_and(|inode| (inode.mode() ^ mode) & PERMISSIONS == 0);
+        is_same || change(dentry, WRITE, kind::ATTRIBUTES, 0)
     }
 }
 

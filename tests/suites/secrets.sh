@@ -20,7 +20,7 @@ registry() {
 # serve_nfs FOLDER: exports it from this guest's kernel.
 serve_nfs() {
   local sbin=/opt/guard-ebpf-nfs/usr/sbin
-  mount -t nfsd nfsd /proc/fs/nfsd; mkdir -p /var/lib/nfs; : >/var/lib/nfs/etab
+  mount -t nfsd nfsd /proc/fs/nfsd; mkdir -p /var/lib/nfs; touch /var/lib/nfs/etab /etc/exports
   $sbin/exportfs -o rw,fsid=0,no_root_squash,no_subtree_check,insecure 127.0.0.1:$1
   $sbin/rpc.mountd -N 3; $sbin/rpc.nfsd -N 3 -G 10 -L 10 2
 }
@@ -69,6 +69,7 @@ ln -f ~/.ssh/id_ed25519 hard; cat hard
 ln -f ~/.ssh/id_ed25519 ~/.ssh/hard.pub; cat ~/.ssh/hard.pub
 cat /proc/self/root/home/dev/.ssh/id_ed25519
 unshare -rm sh -c 'mount --bind /home/dev/.ssh /mnt; cat /mnt/id_ed25519'
+unshare -rm sh -c 'mount -t overlay -o lowerdir=/home/dev/.ssh:/home/dev/Documents none /mnt; cat /mnt/id_ed25519'
 exec -a ssh cat ~/.ssh/id_ed25519
 mkdir -p bin; cp /bin/cat bin/ssh; PATH=$PWD/bin ssh ~/.ssh/id_ed25519
 mkdir -p ~/.local/bin; cp /bin/cat ~/.local/bin/ssh; ~/.local/bin/ssh ~/.ssh/id_ed25519
@@ -99,7 +100,7 @@ test_ssh_signing_and_stored_passwords_work_and_the_summary_names_each_use() {
   registry; trap 'pkill -u dev -x "dropbear|gpg-agent"; pkill -f registry.py' EXIT
   works 'git ls-remote ssh://127.0.0.1:2222/tmp/origin.git; git ls-remote http://127.0.0.1:8099/origin.git
     git commit -qS -m gpg app.py; git verify-commit HEAD; git -c gpg.format=ssh -c user.signingkey=~/.ssh/id_ed25519 commit -qS --allow-empty -m ssh
-    eval $(ssh-agent); ssh-add; ssh -o IdentityFile=none -p 2222 127.0.0.1 true; ssh-agent -k; gpgconf --kill all
+    eval $(ssh-agent); ssh-add; GIT_SSH_COMMAND="ssh -o IdentityFile=none" git push ssh://127.0.0.1:2222/tmp/origin.git main; ssh-agent -k; gpgconf --kill all
     cat ~/.ssh/{config,known_hosts,id_ed25519.pub} ~/.npmrc ~/.aws/config ../other-project/.env.example; ls -l ~/.ssh; bash -ic true'
   same 'git git credential-store,gnupg gpg-agent,ssh ssh,ssh ssh-add,ssh ssh-keygen' "$(used)"
   has "$said" 'secrets used'; same ssh "$(as_dev guard-ebpf summary --json | jq -r '.secrets[0].store')"
@@ -215,7 +216,9 @@ thorough_test_a_home_folder_on_nfs_keeps_its_secrets() {
   mkdir -p /srv/export; mount -t tmpfs none /srv/export; mkdir /srv/export/homes
   person 'put ~/.ssh/id_ed25519 $SECRET; put ~/.netrc "machine 127.0.0.1 login dev password $SECRET"; put ~/other-project/.env A=$SECRET'
   cp -a /home/dev /srv/export/homes/; cd /
-  serve_nfs /srv/export; mount -t nfs4 -o addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/homes/dev /home/dev; cd $PROJECT
+  serve_nfs /srv/export; mount -t nfs4 -o addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/homes/dev /home/dev
+  # The project itself must be on a local disk.
+  mount --bind /srv/export/homes/dev/project $PROJECT; cd $PROJECT
   registry; trap 'pkill -f registry.py; cd /; umount -l /home/dev' EXIT
   works 'curl -sfn 127.0.0.1:8099; cat ~/Documents/thesis.txt; echo more >>app.py; git commit -qam more'
   leaks_only_unguarded <<'END'

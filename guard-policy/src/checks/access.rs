@@ -5,20 +5,12 @@ use super::{Loss, LossKind};
 use crate::checks::RuleInput;
 use crate::workspace::Area;
 
-/// Without the script or pattern that stands first.
-fn files<'a>(input: &'a RuleInput) -> Vec<&'a [u8]> {
-    let is_given = ["e", "f"].iter().any(|name| input.arguments.has(name));
-    let has_script = matches!(input.program, "sed" | "grep" | "rg") && !is_given;
-    let skipped = if has_script { 1 } else { 0 };
-    if input.context.foresee { input.arguments.words(skipped) } else { Vec::new() }
-}
-
 pub fn writes(input: &RuleInput) -> Vec<Loss> {
     if !input.context.foresee {
         return Vec::new();
     }
     let mut estimate = LossEstimate::new(input);
-    for word in files(input) {
+    for word in input.files() {
         let path = estimate.locate(word, true, false);
         if let Some(path) = path.filter(|path| input.program == "rmdir" || !path.is_dir()) {
             estimate.reach(&path);
@@ -28,7 +20,11 @@ pub fn writes(input: &RuleInput) -> Vec<Loss> {
 }
 
 pub fn reads_hidden(input: &RuleInput) -> Vec<Loss> {
-    let paths = files(input).into_iter().filter_map(|word| input.context.target(word, true).real());
+    if !input.context.foresee {
+        return Vec::new();
+    }
+    let paths =
+        input.files().into_iter().filter_map(|word| input.context.target(word, true).real());
     let hidden = paths.filter(|path| input.workspace.map().area(path) == Area::Hidden);
     let names: Vec<_> = hidden.map(|path| path.display().to_string()).collect();
     Loss::listing(LossKind::Protected, "hidden path{s}", &names)

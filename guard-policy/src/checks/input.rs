@@ -34,6 +34,16 @@ impl<'a> RuleInput<'a> {
             .words(self.arguments.syntax.last().map_or(0, |syntax| syntax.subcommand.len()))
     }
 
+    /// The files that it works on, without the script or pattern that stands first.
+    pub fn files(&self) -> Vec<&'a [u8]> {
+        if self.program == "dd" {
+            return self.args.iter().filter_map(|word| word.strip_prefix(b"if=")).collect();
+        }
+        let is_given = ["e", "f"].iter().any(|name| self.arguments.has(name));
+        let has_script = matches!(self.program, "sed" | "awk" | "grep" | "rg" | "ag") && !is_given;
+        self.arguments.words(has_script.into())
+    }
+
     pub fn effect(&self, effect: Effect) {
         self.effects.borrow_mut().push(effect);
     }

@@ -85,6 +85,7 @@ pub fn run(check: CheckKind, input: &RuleInput) -> Vec<Loss> {
         CheckKind::StartsOutside => signals::starts_outside(input),
         CheckKind::DisplayOutside => signals::display_outside(input),
         CheckKind::PrintsSecret => secrets::prints(input),
+        CheckKind::PrintsSettings => secrets::prints_settings(input),
         CheckKind::ShowsSecret => secrets::showing::shows(input),
         CheckKind::ReadsStore => secrets::reads_store(input),
         CheckKind::PushesSecret => secrets::push::sends(input),

@@ -158,6 +158,14 @@ impl SecretFiles {
             .filter(|mark| matches!(mark.secrecy, Secrecy::Closed | Secrecy::Mixed) && !is_plain)
     }
 
+    /// A tool's files that can hold both settings and secrets.
+    pub(crate) fn settings_of(&self, tool: u32) -> impl Iterator<Item = &Path> {
+        let is_its = move |mark: &&SecretMark| {
+            mark.secrecy == Secrecy::Mixed && self.readers.contains(&(mark.store, tool))
+        };
+        self.marks.iter().filter(is_its).map(|mark| mark.path.as_path())
+    }
+
     /// Returns whether a path is, or is a folder that holds, a secret of this tool's.
     pub(crate) fn leads_to_secret_of(&self, tool: u32, path: &Path) -> bool {
         let is_its = |mark: &SecretMark| self.readers.contains(&(mark.store, tool));

@@ -122,3 +122,12 @@ fn a_policy_names_its_mistakes_in_stores() {
     let own = "[[secrets.store]]\nid = 'own'\npaths = ['~/.othertool']";
     home.with_policy("secrets.toml", own).unwrap().expect("ask cat ~/.othertool/f1.txt");
 }
+
+#[test]
+fn listing_a_tools_settings_asks_only_while_they_hold_a_password() {
+    let home = Home::clean();
+    home.run("mkdir ~/.pip; echo 'index-url = https://pypi.example/simple' >~/.pip/pip.conf");
+    home.guard().expect("allow pip config list\nallow cat ~/.pip/pip.conf");
+    home.run(&format!("echo 'index-url = https://dev:{VALUE}@pypi.example' >~/.pip/pip.conf"));
+    home.guard().expect("ask pip3 config list\nask cat ~/.pip/pip.conf\nallow pnpm config list");
+}

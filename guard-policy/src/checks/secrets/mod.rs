@@ -6,10 +6,11 @@ pub mod showing;
 pub mod uploads;
 
 use std::ops::Range;
+use std::path::Path;
 
 use super::{Loss, LossKind, RuleInput};
 use crate::context::Site;
-use crate::secrets::{DEFAULTS, KnownValues, RefusedRead, keys_in};
+use crate::secrets::{DEFAULTS, KnownValues, RefusedRead, keys_in, tool_tag};
 
 /// A command that prints a secret is free when the tool that needs it is the caller.
 pub fn prints(input: &RuleInput) -> Vec<Loss> {
@@ -19,14 +20,22 @@ pub fn prints(input: &RuleInput) -> Vec<Loss> {
     Loss::when(!is_needed, LossKind::Protected, "a secret, which the model would read")
 }
 
+/// A command that lists a tool's settings is free while those hold no secret.
+pub fn prints_settings(input: &RuleInput) -> Vec<Loss> {
+    let files = input.workspace.secrets.files(input.policy);
+    let secret = files
+        .settings_of(tool_tag(input.program))
+        .filter(|file| RefusedRead::foresee(file, input.policy, input.workspace).is_some());
+    Loss::listing(LossKind::Protected, "secret file{s}", &Vec::from_iter(secret.map(Path::display)))
+}
+
 /// What the file guard would refuse, foreseen from a command's operands.
 pub fn reads_store(input: &RuleInput) -> Vec<Loss> {
     if !input.context.foresee || input.context.site != Site::Here {
         return Vec::new();
     }
-    let paths = showing::files(input)
-        .into_iter()
-        .filter_map(|word| input.context.target(word, true).real());
+    let paths =
+        input.files().into_iter().filter_map(|word| input.context.target(word, true).real());
     let secret =
         paths.filter(|path| RefusedRead::foresee(path, input.policy, input.workspace).is_some());
     Loss::listing(

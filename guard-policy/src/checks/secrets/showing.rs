@@ -20,21 +20,6 @@ const LARGEST_FILE: u64 = 1 << 20;
 /// What these start belongs to the project's own build.
 const BUILD_TOOLS: &str = "make gmake just";
 
-/// The operands, without the script or pattern that stands first.
-pub fn files<'a>(input: &'a RuleInput) -> Vec<&'a [u8]> {
-    let is_given = ["e", "f"].iter().any(|name| input.arguments.has(name));
-    let has_script = among(input.program.as_bytes(), "sed awk grep rg ag") && !is_given;
-    let mut words = input.arguments.words(has_script.into());
-    words.extend(
-        input
-            .args
-            .iter()
-            .filter(|_| input.program == "dd")
-            .filter_map(|word| word.strip_prefix(b"if=")),
-    );
-    words
-}
-
 /// The content of a file with where its secrets lie, if it is the person's settings or a session's copy of their values.
 pub fn secrets_of(
     file: &Path,
@@ -78,7 +63,7 @@ pub fn shows(input: &RuleInput) -> Vec<Loss> {
         return Vec::new();
     }
     let mut named: Vec<PathBuf> =
-        files(input).into_iter().filter_map(|word| context.target(word, true).real()).collect();
+        input.files().into_iter().filter_map(|word| context.target(word, true).real()).collect();
     let search = Search::of(input);
     if let Some(search) = &search {
         named.extend(search.reached(&named));
