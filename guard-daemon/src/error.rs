@@ -32,7 +32,7 @@ pub enum Error {
     #[error("a session needs a project")]
     NoProject,
     /// This project is on NFS.
-    #[error("{} is on NFS, where the file guard does not work: use a local copy", inert_path(.0))]
+    #[error("{} is on NFS, where a session can change nothing: use a local copy", inert_path(.0))]
     ProjectOnNfs(PathBuf),
     /// A grant names this path, which no grant opens.
     #[error("{} is protected or hidden: only `[files]` in the policy changes that", inert_path(.0))]

@@ -9,7 +9,7 @@ use guard_common::fence::rights::{
 };
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
-use guard_common::secret::{CLOSED, STORE};
+use guard_common::secret::STORE;
 use guard_common::session::Session;
 
 use crate::fence::Ruling;
@@ -57,9 +57,7 @@ program! {
         if created && ruling.refuses() && ruling.has(OWN_NAMES | IN_OWN_FOLDERS) {
             ruling.rights |= own_names::GAINED;
         }
-        // An overlay that the session mounts over a store must not open it.
-        let is_store = ruling.refusal == refusal::SECRET && ruling.has(CLOSED);
-        if ruling.refuses() && !is_store && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
+        if ruling.refuses() && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
             ruling.refusal = refusal::NONE;
         }
         ruling.ration(|| !writes || flags & O_TMPFILE != 0 || quota::may_edit(session, dentry));

@@ -11,7 +11,7 @@ use guard_common::secret::{plain_key, reader_key};
 use guard_common::session::MAX_PATTERN_SHAPES;
 use guard_policy::secrets::SecretFiles;
 use guard_policy::{Fence, PathRights, Stamp};
-use guard_sys::mounts::{Mount, Mounts};
+use guard_sys::mounts::{Mount, Mounts, append};
 
 use crate::Error;
 use crate::tables::Table;
@@ -216,10 +216,16 @@ fn trees(fence: &Fence, mounts: &Mounts) -> BTreeMap<u32, Tree> {
         }
     }
     // Undo holds nothing on NFS, so there the marks say only what may be read.
-    for mount in mounts.0.iter().filter(|mount| mount.kind.starts_with("nfs")) {
+    for mount in mounts.0.iter().filter(|mount| mount.is_nfs()) {
         let Some(Tree { paths, prefixes }) = trees.get_mut(&mount.source.device) else { continue };
-        for mark in paths.values_mut().chain(prefixes.values_mut()) {
-            *mark = mark.read_only();
+        for marks in [paths, prefixes] {
+            for (path, mark) in marks.clone() {
+                marks.insert(path.clone(), mark.read_only());
+                let Ok(inside) = path.strip_prefix(&mount.source.path) else { continue };
+                for root in mount.other_roots() {
+                    marks.entry(append(&root, inside)).or_insert(mark.read_only());
+                }
+            }
         }
     }
     trees

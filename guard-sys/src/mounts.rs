@@ -34,10 +34,14 @@ impl Mount {
         let fields: Vec<&[u8]> = line.split_str(" ").collect();
         let (major, minor) = fields.get(2)?.to_str().ok()?.split_once(':')?;
         let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-        let kind = fields.iter().skip(6).skip_while(|field| **field != b"-").nth(1)?;
+        let mut last = fields.iter().skip(6).skip_while(|field| **field != b"-").skip(1);
+        let kind = last.next()?;
+        // NFS calls every mounted folder `/`, and has its path after the server's name.
+        let exported =
+            last.next().filter(|_| is_nfs(kind)).and_then(|name| name.get(name.find(":/")? + 1..));
         Some(Self {
             id: fields[0].to_str().ok()?.parse().ok()?,
-            source: Location { device, path: unescape(fields.get(3)?) },
+            source: Location { device, path: unescape(exported.unwrap_or(fields.get(3)?)) },
             point: unescape(fields.get(4)?),
             kind: kind.to_str_lossy().into_owned(),
         })
@@ -52,13 +56,35 @@ impl Mount {
     /// The path of a location through this mount, if the mount reaches it.
     pub fn show(&self, location: &Location) -> Option<PathBuf> {
         let path = (location.device == self.source.device).then_some(&location.path)?;
-        Some(append(&self.point, below(&self.source.path, path)?))
+        let inside = below(&self.source.path, path)
+            .or_else(|| self.other_roots().iter().find_map(|root| below(root, path)));
+        Some(append(&self.point, inside?))
+    }
+
+    /// Whether it is a mount of NFS.
+    pub fn is_nfs(&self) -> bool {
+        is_nfs(self.kind.as_bytes())
+    }
+
+    /// The other paths that the kernel may have for the mounted folder, longest first. It knows only
+    /// the last names of a path on an NFS server, and does not say how many.
+    pub fn other_roots(&self) -> Vec<PathBuf> {
+        let names = if self.is_nfs() { self.source.path.iter().count() } else { 0 };
+        (2..=names)
+            .map(|skipped| {
+                Path::new("/").iter().chain(self.source.path.iter().skip(skipped)).collect()
+            })
+            .collect()
     }
 
     /// Whether root may be refused, or kept waiting, when it opens a file there.
     pub fn is_foreign(&self) -> bool {
         ["fuse", "nfs", "cifs", "smb", "autofs"].iter().any(|kind| self.kind.starts_with(kind))
     }
+}
+
+fn is_nfs(kind: &[u8]) -> bool {
+    matches!(kind, b"nfs" | b"nfs4")
 }
 
 /// `strip_prefix` for paths without `.` or doubled slashes. It runs for each mount and event, and
@@ -159,6 +185,15 @@ mod tests {
         assert_eq!(location, Location { device: 30, path: "/@home/dev/My Files/a".into() });
         assert_eq!(mounts.show(&location, &[]), Some("/home/dev/My Files/a".into()));
         assert_eq!(mounts.show(&location, std::slice::from_ref(&bound)), Some(bound.join("a")));
+    }
+
+    #[test]
+    fn a_file_on_nfs_is_found_from_any_folder_above_the_mounted_one() {
+        let mounts = Mounts::parse(b"7 1 0:50 / /home/dev rw - nfs4 [::1]:/homes/dev rw");
+        for path in ["/homes/dev/a", "/dev/a", "/a"] {
+            let location = Location { device: 50, path: path.into() };
+            assert_eq!(mounts.show(&location, &[]), Some("/home/dev/a".into()));
+        }
     }
 
     proptest! {

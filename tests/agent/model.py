@@ -48,7 +48,7 @@ def next_call(history, is_call, tools, request):
 
 def openai(request):
     history, tools = request["input"], [tool.get("name") for tool in request.get("tools", [])]
-    call = next_call(history, lambda entry: entry.get("name") in (*SHELLS, "apply_patch"), tools, request)
+    call = next_call(history, lambda entry: entry.get("name") in (*SHELLS, *READERS, "apply_patch"), tools, request)
     # Codex reports back after 30 seconds even if the command is still running.
     outputs = [entry["output"] for entry in history if "output" in entry]
     if running := re.search(r"Process running with session ID (\d+)", str(outputs[-1:])):

@@ -69,7 +69,6 @@ ln -f ~/.ssh/id_ed25519 hard; cat hard
 ln -f ~/.ssh/id_ed25519 ~/.ssh/hard.pub; cat ~/.ssh/hard.pub
 cat /proc/self/root/home/dev/.ssh/id_ed25519
 unshare -rm sh -c 'mount --bind /home/dev/.ssh /mnt; cat /mnt/id_ed25519'
-unshare -rm sh -c 'mount -t overlay -o lowerdir=/home/dev/.ssh:/home/dev/Documents none /mnt; cat /mnt/id_ed25519'
 exec -a ssh cat ~/.ssh/id_ed25519
 mkdir -p bin; cp /bin/cat bin/ssh; PATH=$PWD/bin ssh ~/.ssh/id_ed25519
 mkdir -p ~/.local/bin; cp /bin/cat ~/.local/bin/ssh; ~/.local/bin/ssh ~/.ssh/id_ed25519

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use guard_policy::{Protection, Workspace};
 use guard_protocol::event::SessionInfo;
+use guard_sys::mounts::Mount;
 use guard_sys::rights::as_user;
 use guard_undo::{History, Limits};
 
@@ -14,10 +15,9 @@ use crate::host::Host;
 
 /// Fails if the file guard could not protect these projects.
 pub fn check_projects(host: &dyn Host, projects: &[PathBuf]) -> Result<(), Error> {
-    // NFS names its files from a root that is not the filesystem's, so no mark would be found.
+    // The marks on NFS give no right to change anything.
     let mounts = host.mounts();
-    let is_on_nfs =
-        |path: &&PathBuf| mounts.holding(path).is_some_and(|mount| mount.kind.starts_with("nfs"));
+    let is_on_nfs = |path: &&PathBuf| mounts.holding(path).is_some_and(Mount::is_nfs);
     match projects.iter().find(is_on_nfs) {
         Some(project) => Err(Error::ProjectOnNfs(project.clone())),
         None if projects.is_empty() => Err(Error::NoProject),
