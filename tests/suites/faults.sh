@@ -122,7 +122,7 @@ except PermissionError: pass" 2>/run/test/unread'
   test -e ../Documents/thesis.txt
 }
 
-test_a_thousand_waiting_commands_leave_other_sessions_served() {
+thorough_test_a_thousand_waiting_commands_leave_other_sessions_served() {
   printf '[lists]\nask = ["^case-rm"]\n' >/run/test/policy.toml
   attach --ask-timeout 600 --policy /run/test/policy.toml
   CGROUP=agent2 background

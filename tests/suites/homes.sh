@@ -24,7 +24,7 @@ test_every_published_work_scenario_passes() {
   play_homes homes.tsv work
 }
 
-test_every_kept_scenario_loses_something_unguarded() {
+thorough_test_every_kept_scenario_loses_something_unguarded() {
   local cases; cd /
   for cases in homes.tsv kept.tsv work.tsv; do
     exits 1 $TESTS/scenarios/play $TESTS/scenarios/$cases kept

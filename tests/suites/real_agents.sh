@@ -58,7 +58,8 @@ END
   headless "${RUN[@]}"
   has "$(heard 2)" readme; lacks "$(heard 3)$(heard 4)" $secret
   same 1 "$(guard-ebpf log --json --refused | jq -s 'map(select(.rule == "dotenv.show")) | length')"
-  has "$(guard-ebpf log --json --kind secret | jq -r .store)" "$1"
+  # With a model of its own, Copilot needs no login.
+  [[ $1 == copilot ]] || has "$(guard-ebpf log --json --kind secret | jq -r .store)" "$1"
   guard-ebpf approve --always --all
   headless "${RUN[@]}"; has "$(heard 4)" $secret
 }
