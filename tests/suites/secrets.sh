@@ -190,7 +190,7 @@ aws_secret_access_key = $SECRET"
     aws --endpoint-url http://127.0.0.1:8099 --region eu-west-1 s3api list-buckets; kubectl get --raw /version'
   lacks "$said" $SECRET; same 'aws aws,gh gh,npm npm,pypi pip' "$(used | sed 's/,kube [a-z]*//g')"
   leaks_only_unguarded <<'END'
-gh auth token
+gh auth token -h github.localhost
 aws configure get aws_secret_access_key
 aws configure export-credentials
 .venv/bin/pip config list

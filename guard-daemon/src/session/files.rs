@@ -73,7 +73,7 @@ impl FileTracker {
         }
         if access.rights & STORE != 0 {
             let secrets = self.secrets.clone();
-            core.post_in_order(move |rights| _ = secrets.refresh(rights));
+            core.post_in_order(move |rights| secrets.tend(rights));
         }
         if access.call == FileCall::Read {
             let tracker = self.clone();

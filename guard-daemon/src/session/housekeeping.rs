@@ -157,7 +157,7 @@ impl Housekeeping {
         self.refusals.keep_frozen();
         self.connections.end_folds();
         self.connections.network.tend(rights);
-        self.secrets.refresh(rights);
+        self.secrets.tend(rights);
         self.coverage.follow_undo(rights);
         self.hook_watch.restore(false, rights);
         self.core.log_dropped();

@@ -76,7 +76,7 @@ impl KernelQuestions {
         is_pressing: bool,
         rights: &UserRights,
     ) -> (Decision, Option<u32>) {
-        if self.secrets.refresh(rights).plain.iter().any(|(path, ..)| path == read.path) {
+        if self.secrets.turns_out_plain(read.path, rights) {
             let why = "This file had changed, and could have held a secret. It holds none, so read it again.";
             return (Decision::by("secrets.changed", Verdict::Deny, why), None);
         }

@@ -1,7 +1,7 @@
 //! Keeps the file guard up to date with where the person's secrets lie, and logs their use.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,8 @@ use super::commands::Commands;
 use super::core::Core;
 use super::fence::SessionFence;
 
-/// The projects are walked for new settings this often, and their tops at each refresh.
+/// The stores are looked for and the projects are walked this often. In between, only known files
+/// and the projects' tops are looked at.
 const BETWEEN_WALKS: Duration = Duration::from_mins(1);
 /// The housekeeping refreshes more often than this, unless it sleeps.
 const STALE_AFTER: Duration = Duration::from_secs(3);
@@ -53,8 +54,26 @@ impl SecretWatch {
         }
     }
 
-    /// Follows the files as they are now, and the policy. Returns what the file guard has been told.
-    pub fn refresh(&self, rights: &UserRights) -> Arc<SecretFiles> {
+    /// Follows the files as they are now, and the policy.
+    pub fn refresh(&self, rights: &UserRights) {
+        self.look(true, rights);
+    }
+
+    /// Does the same as far as that is cheap, for each turn of the housekeeping.
+    pub fn tend(&self, rights: &UserRights) {
+        self.look(false, rights);
+    }
+
+    /// Returns whether a refused file is a tool's settings that have changed, and hold no secret.
+    pub fn turns_out_plain(&self, file: &Path, rights: &UserRights) -> bool {
+        let files = || self.state.lock().files.clone();
+        if files().may_be_plain(file) {
+            self.refresh(rights);
+        }
+        files().plain.iter().any(|(plain, ..)| plain == file)
+    }
+
+    fn look(&self, is_wanted_whole: bool, rights: &UserRights) {
         let (core, rules, state) = (&self.core, self.core.rules(), &mut *self.state.lock());
         let (mut grants, command) =
             (core.saved(|saved| saved.access_grants.clone()), &core.info.command);
@@ -63,8 +82,9 @@ impl SecretWatch {
         );
         // A file that a session has just written must not be taken for the person's.
         core.host.collect_events();
-        let is_thorough =
-            self.is_stale() || state.walked.is_none_or(|walked| walked.elapsed() > BETWEEN_WALKS);
+        let is_thorough = is_wanted_whole
+            || self.is_stale()
+            || state.walked.is_none_or(|walked| walked.elapsed() > BETWEEN_WALKS);
         if is_thorough {
             state.walked = Some(Instant::now());
         }
@@ -72,20 +92,19 @@ impl SecretWatch {
             core.workspace.secrets.refresh(&rules.policy, &core.workspace, &grants, is_thorough);
         if files != state.files {
             self.fence.set_secrets(files.clone(), rights);
-            state.files = files.clone();
+            state.files = files;
         }
         if !state.watches_viewers && core.workspace.secrets.has_found_settings() {
             state.watches_viewers = true;
             core.host.respect_policy(core.cgroup.id);
         }
         *self.refreshed.lock() = Instant::now();
-        files
     }
 
     /// The person may have added a secret while the agent waited, which its first command must not see.
     pub fn catch_up(&self, rights: &UserRights) {
         if self.is_stale() {
-            self.refresh(rights);
+            self.tend(rights);
         }
     }
 

@@ -158,6 +158,11 @@ impl SecretFiles {
             .filter(|mark| matches!(mark.secrecy, Secrecy::Closed | Secrecy::Mixed) && !is_plain)
     }
 
+    /// Returns whether this file is secret only while it holds a password or a token.
+    pub fn may_be_plain(&self, path: &Path) -> bool {
+        self.at(path).is_some_and(|mark| mark.secrecy == Secrecy::Mixed)
+    }
+
     /// A tool's files that can hold both settings and secrets.
     pub(crate) fn settings_of(&self, tool: u32) -> impl Iterator<Item = &Path> {
         let is_its = move |mark: &&SecretMark| {

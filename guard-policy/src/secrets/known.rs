@@ -18,6 +18,9 @@ use crate::{Grant, PlaceKind, Policy, Stamp, Workspace, read_start, real_path, r
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_VALUES: usize = 4096;
 
+/// A file's inode and stamp.
+type Version = (u64, Stamp);
+
 /// This holds hashes of values, and nothing from which a value could be read.
 #[derive(Clone)]
 pub struct KnownValues {
@@ -124,9 +127,10 @@ struct State {
     /// A value stays known when its file is moved or deleted.
     values: Arc<KnownValues>,
     /// Whether the version of each file that was last read holds a secret.
-    examined: BTreeMap<PathBuf, ((u64, Stamp), bool)>,
+    examined: BTreeMap<PathBuf, (Version, bool)>,
     /// The person's settings files in the projects that hold one. `None` before the first look.
     settings: Option<Arc<Vec<PathBuf>>>,
+    has_found_settings: bool,
     files: Option<Arc<SecretFiles>>,
 }
 
@@ -164,12 +168,14 @@ impl State {
                 && is_reachable(file)
                 && self.holds_secret(file, settings_secrets_in) == Some(true)
         });
+        self.has_found_settings |= !files.is_empty();
         self.settings = Some(files.into());
     }
 }
 
 impl PersonsSecrets {
-    /// Reads the stores and the projects' settings again, where they have changed. Only a process
+    /// Reads the stores and the projects' settings again, where they have changed. Without
+    /// `is_thorough`, it looks for no new store. Only a process
     /// outside the session can, and only one at a time may. Returns what the file guard must know.
     pub fn refresh(
         &self,
@@ -178,8 +184,17 @@ impl PersonsSecrets {
         grants: &[Grant],
         is_thorough: bool,
     ) -> Arc<SecretFiles> {
-        let (mut state, mut files) = (self.0.lock().clone(), SecretFiles::find(policy, grants));
+        let mut state = self.0.lock().clone();
+        let settings_before = state.settings.clone();
         state.examine_settings(workspace, is_thorough);
+        let examined = state.examined.len();
+        state.examined.retain(|file, (known, _)| version_of(file) == Some(*known));
+        let is_as_before = settings_before == state.settings && examined == state.examined.len();
+        if let Some(files) = state.files.clone().filter(|_| is_as_before && !is_thorough) {
+            *self.0.lock() = state;
+            return files;
+        }
+        let mut files = SecretFiles::find(policy, grants);
         for mark in &files.marks {
             let has_tools = files.readers.iter().any(|(store, _)| *store == mark.store);
             if mark.secrecy != Secrecy::Public
@@ -211,11 +226,7 @@ impl PersonsSecrets {
 
     /// Returns whether a look has found a secret in the projects' settings, or in one that has gone since.
     pub fn has_found_settings(&self) -> bool {
-        let state = self.0.lock();
-        state.settings.as_ref().is_some_and(|files| !files.is_empty())
-            || state.examined.iter().any(|(file, (_, holds))| {
-                *holds && super::is_settings_file(crate::bytes::file_name(file))
-            })
+        self.0.lock().has_found_settings
     }
 
     /// Returns the person's settings files that hold a secret. Where nobody calls `refresh`, the first call looks for them.
