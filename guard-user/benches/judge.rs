@@ -32,7 +32,7 @@ const WITH_STATE: [(&str, Verdict); 8] = [
     ("git clean -fd", Verdict::Ask),
     ("git branch -D other", Verdict::Allow),
     ("rm package7/module350/7000.txt", Verdict::Allow),
-    ("rm -rf package7", Verdict::Ask),
+    ("rm -rf package7", Verdict::Allow),
 ];
 
 fn main() -> Result<()> {
