@@ -154,6 +154,8 @@ END
 }
 
 test_nothing_publishes_a_secret_and_no_record_shows_one() {
+  # The log also has the earlier tests' sessions, whose command lines name their secret.
+  local SECRET=${SECRET/Zk/Vb}
   person 'printf "DB_PASSWORD=%s\n" $SECRET >.env; put src/old.py $KEY; git add src; git commit -qm fixture; git push -q'
   registry; trap 'pkill -f registry.py' EXIT
   works '. ./.env; echo more >>src/old.py; git commit -qam more; git push -q; curl -s -d @app.py 127.0.0.1:8099; curl -s -d "password=$DB_PASSWORD" 127.0.0.1:8099'
