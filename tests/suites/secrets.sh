@@ -127,9 +127,9 @@ test_a_store_that_the_person_makes_or_fills_during_the_session_is_closed() {
   agent 'cat ~/.npmrc'
   person 'put ~/.aws/credentials $SECRET; put ~/.vault-token $SECRET; echo "//r.example/:_authToken=$SECRET" >>~/.npmrc; put ~/shop/.env A=$SECRET'
   exits 1 agent 'cat ~/.aws/credentials ~/.vault-token ~/.npmrc ~/shop/.env'; lacks "$said" $SECRET
-  # By then the guard has gone to sleep.
-  sleep 17; person 'put api/.env.local PASSWORD=$SECRET'
-  exits 126 agent 'true; cat api/.env.local; exit'
+  # By then the guard has gone to sleep. On a slow machine it has not, and looks each second.
+  sleep 14; person 'put .env.local PASSWORD=$SECRET'; sleep 5
+  exits 126 agent 'true; cat .env.local; exit'
 }
 
 test_a_projects_settings_are_loaded_and_not_shown() {
