@@ -202,7 +202,7 @@ npm exec -c 'cat ~/.npmrc'
 END
   person 'put .env PASSWORD=$SECRET; put .npmignore target; echo "{\"name\": \"shop\", \"version\": \"1.0.0\"}" >package.json'
   exits 0 guarded 'npm publish; http_proxy=127.0.0.1:8099 gh gist create .env; true'
-  has "$said" secrets.publish; has "$said" secrets.upload; same "" "$(</run/test/received)"
+  same 2 "$(grep -c 'Would lose: 1 secret, in: .env' <<<"$said")"; same "" "$(</run/test/received)"
 }
 
 thorough_test_the_strict_profile_lets_tools_read_their_stores() {
