@@ -21,6 +21,18 @@ pub fn absorb(state: u64, block: &Block) -> u64 {
     block.iter().fold(state, |state, word| mix(state, *word))
 }
 
+/// Returns the key of the mark for `name`, from that of its folder. Every open takes one for each
+/// marked folder above the file, so the zeros after a short name are left out.
+#[inline(always)]
+pub fn mark_key(folder: u64, name: &Block, tagged_length: u64) -> u64 {
+    let [first, second, rest @ ..] = name;
+    let mut state = mix(mix(folder, *first), *second);
+    if rest[0] != 0 {
+        state = rest.iter().fold(state, |state, word| mix(state, *word));
+    }
+    mix(state, tagged_length)
+}
+
 /// What a key stands for. It is mixed in beside a length or a number.
 pub mod tag {
     /// The key stands for a whole name in a folder.

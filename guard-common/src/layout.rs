@@ -59,6 +59,8 @@ fields! {
     DentryName = "dentry.d_name.name",
     DentryInode = "dentry.d_inode",
     DentrySuper = "dentry.d_sb",
+    DentryAlias = "dentry.d_u.d_alias|dentry.d_alias",
+    InodeAliases = "inode.i_dentry",
     InodeMode = "inode.i_mode",
     InodeNumber = "inode.i_ino",
     InodeLinks = "inode.i_nlink",

@@ -10,14 +10,14 @@ use guard_common::fence::rights::{
 use guard_common::quota::Name;
 use guard_common::record::{kind, refusal};
 use guard_common::secret::STORE;
-use guard_common::session::Session;
+use guard_common::session::{Cell, Session};
 
 use crate::fence::Ruling;
 use crate::kernel::{
     Dentry, DirectDentry, DirectFile, DirectPath, FMODE_READ, FMODE_WRITE, S_IFCHR, S_IFDIR,
     S_IFIFO, S_IFLNK, S_IFMT, S_IFREG, Task, is_spare,
 };
-use crate::maps::VISITED;
+use crate::maps::{VISITED, cell};
 use crate::places::{Place, locate};
 use crate::process::current_session;
 use crate::{bulk, coverage, own_names, quota, secrets};
@@ -41,13 +41,19 @@ program! {
         let Some(session) = current_session() else { return true };
         let file: DirectFile = arguments.get(0);
         let (mode, flags, inode) = (file.mode(), file.flags(), file.inode());
-        if mode & FMODE_NOACCOUNT != 0 || matches!(inode.kind(), S_IFCHR | S_IFIFO) {
+        if matches!(inode.kind(), S_IFCHR | S_IFIFO) {
             return true;
         }
-        let leaf = file.dentry();
-        let (dentry, place) = (leaf.any(), locate(session, leaf));
         // O_RDONLY | O_TRUNC empties a file too.
         let writes = mode & FMODE_WRITE != 0 || flags & O_TRUNC != 0;
+        let (dentry, place) = if mode & FMODE_NOACCOUNT == 0 {
+            (file.dentry().any(), locate(session, file.dentry()))
+        } else if is_judged_in_layer(writes) {
+            let real = file.real_dentry();
+            (real, locate(session, real))
+        } else {
+            return true;
+        };
         let mut ruling = Ruling::at(session, dentry, place, if writes { WRITE } else { READ });
         let created = mode & FMODE_CREATED != 0;
         if writes && !created {
@@ -57,7 +63,7 @@ program! {
         if created && ruling.refuses() && ruling.has(OWN_NAMES | IN_OWN_FOLDERS) {
             ruling.rights |= own_names::GAINED;
         }
-        if ruling.refuses() && (created || file.is_on_inner_mount() || is_own_output(session, dentry)) {
+        if ruling.refuses() && (created || file.is_on_inner_mount() && !is_judged_in_layer(writes) || is_own_output(session, dentry)) {
             ruling.refusal = refusal::NONE;
         }
         ruling.ration(|| !writes || flags & O_TMPFILE != 0 || quota::may_edit(session, dentry));
@@ -81,6 +87,13 @@ program! {
         let kind = if created { kind::CREATE } else if writes { kind::WRITE } else { kind::READ };
         ruling.conclude(session, kind, (dentry, None), notable)
     }
+}
+
+/// An overlay works in its layers with the credentials of whoever mounted it. One of the host's has
+/// marks of its own. Any other allows no change, but could show what its layers must keep closed.
+#[inline(always)]
+fn is_judged_in_layer(writes: bool) -> bool {
+    !writes && Task::current().user_namespace() != cell(Cell::UserNamespace)
 }
 
 /// The most that a descriptor which is opened in this way is meant to do to a file.

@@ -91,7 +91,10 @@ views! {
         mode: u16 = InodeMode, links: u32 = InodeLinks, size: u64 = InodeSize,
         filesystem: Filesystem = InodeSuper
     }
-    Filesystem { device: u32 = SuperDevice }
+    Filesystem {
+        device: u32 = SuperDevice, magic: u64 = SuperMagic, flags: u64 = SuperFlags,
+        root: Dentry = SuperRoot
+    }
 }
 
 // For what every exec and file operation reads. They work only on pointers whose type the verifier
@@ -293,6 +296,19 @@ impl DirectDentry {
 }
 
 impl DirectFile {
+    /// The name in its own filesystem. Before Linux 6.7, a file that an overlay has opened in a
+    /// layer bears the overlay's name.
+    #[inline(always)]
+    pub fn real_dentry(self) -> Dentry {
+        let (named, inode) = (self.dentry().any(), Inode(self.inode().0));
+        let alias: *const u8 = fetch(inode.0, Field::InodeAliases);
+        if named.inode() == Some(inode) || alias.is_null() {
+            named
+        } else {
+            Dentry(alias.wrapping_sub(offset(Field::DentryAlias)))
+        }
+    }
+
     /// True on a mount that the kernel made for itself, such as a layer of an overlay.
     #[inline(always)]
     pub fn is_on_inner_mount(self) -> bool {
@@ -351,7 +367,11 @@ pub trait Named: Copy + PartialEq {
     fn above(self) -> Self;
     /// The name's address and length.
     fn text(self) -> (*const u8, u32);
+    // These are its filesystem's.
     fn device(self) -> u32;
+    fn magic(self) -> u64;
+    fn mount_flags(self) -> u64;
+    fn root(self) -> Self;
 }
 
 macro_rules! named {
@@ -370,6 +390,21 @@ macro_rules! named {
             #[inline(always)]
             fn device(self) -> u32 {
                 self.filesystem().device()
+            }
+
+            #[inline(always)]
+            fn magic(self) -> u64 {
+                self.filesystem().magic()
+            }
+
+            #[inline(always)]
+            fn mount_flags(self) -> u64 {
+                self.filesystem().flags()
+            }
+
+            #[inline(always)]
+            fn root(self) -> Self {
+                self.filesystem().root()
             }
         }
     )*};

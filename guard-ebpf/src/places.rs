@@ -1,12 +1,12 @@
 //! Finds the mark that governs a path.
 
-use guard_common::digest::{BLOCK_BYTES, Block, absorb, mix, tag};
+use guard_common::digest::{BLOCK_BYTES, Block, absorb, mark_key, mix, tag};
 use guard_common::fence::{MAX_DEPTH, Mark, PATTERN_PART_BYTES, WHOLE_NAME, rights};
 use guard_common::secret::{CLOSED, STORE};
 use guard_common::session::{MAX_PATTERN_SHAPES, Session};
 
 use crate::helpers::{Step, copy_from_kernel, opaque, unknown_zero};
-use crate::kernel::{Dentry, DirectDentry};
+use crate::kernel::{Dentry, Named};
 use crate::maps::{MARKS, entry};
 
 /// Filesystems that the kernel mounts for itself: pipes, sockets, memfds.
@@ -30,45 +30,50 @@ fn mark(key: u64) -> Option<&'static mut Mark> {
     entry(MARKS.get_ptr_mut(key))
 }
 
-/// Mixes the first `length` bytes of a name into `state`.
+/// Copies the first `length` bytes of a name.
 #[inline(always)]
-pub fn name_key(state: u64, name: *const u8, length: u64, tag: u64) -> u64 {
-    let mut block = Block::default();
+fn read_name(block: &mut Block, name: *const u8, length: u64) {
     let read = opaque(length).min(BLOCK_BYTES as u64);
     copy_from_kernel(block.as_mut_ptr().cast(), read as u32, name);
-    mix(absorb(state, &block), tag | length)
+}
+
+/// Mixes a dentry's name into `state`.
+#[inline(always)]
+fn name_key(state: u64, dentry: Dentry) -> u64 {
+    let (mut block, length) = (Block::default(), dentry.name_length().into());
+    read_name(&mut block, dentry.name(), length);
+    mix(absorb(state, &block), tag::NAME | length)
 }
 
 #[inline(always)]
-pub fn locate(session: &Session, leaf: DirectDentry) -> Place {
+pub fn locate<D: Named>(session: &Session, leaf: D) -> Place {
     let mut place = Place::default();
     walk(session, leaf, &mut place);
     place
 }
 
 #[inline(never)]
-fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
-    let filesystem = leaf.filesystem();
-    let mut key = mix(session.seed, tag::DEVICE | u64::from(filesystem.device()));
+fn walk<D: Named>(session: &Session, leaf: D, place: &mut Place) {
+    let mut key = mix(session.seed, tag::DEVICE | u64::from(leaf.device()));
     let mut root = mark(key);
     if root.is_none() {
         // The host has not mounted it, so the marks for its type apply.
-        key = mix(session.seed, tag::FILESYSTEM_TYPE | filesystem.magic() & 0xffff_ffff);
+        key = mix(session.seed, tag::FILESYSTEM_TYPE | leaf.magic() & 0xffff_ffff);
         root = mark(key);
     }
     let Some(root) = root else {
-        let inner = filesystem.flags() & SB_KERNMOUNT_OR_NOUSER != 0;
+        let inner = leaf.mount_flags() & SB_KERNMOUNT_OR_NOUSER != 0;
         place.rights = if inner { rights::READ | rights::CHANGE } else { rights::READ };
         return;
     };
-    let node = filesystem.root();
+    let node = leaf.root();
     if leaf == node || root.has_children == 0 {
         let inherited = root.below & !rights::NEW_FOLDER;
         *place =
             Place { rights: if leaf == node { root.own } else { inherited }, grants: root.grants };
         return;
     }
-    let leaf = Link::of(leaf);
+    let (is_on_nfs, leaf) = (leaf.magic() == NFS_SUPER_MAGIC, Link::of(leaf));
     let mut walk = Walk {
         leaf,
         node,
@@ -76,7 +81,7 @@ fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
         holder: leaf.parent,
         key,
         mark: *root,
-        has_loose_root: u64::from(filesystem.magic() == NFS_SUPER_MAGIC) | unknown_zero(),
+        has_loose_root: u64::from(is_on_nfs) | unknown_zero(),
         prefixes: unknown_zero(),
         depth: unknown_zero() | UNFINISHED,
     };
@@ -92,8 +97,7 @@ fn walk(session: &Session, leaf: DirectDentry, place: &mut Place) {
 /// Stands for a name in one folder of this session, wherever that folder moves.
 #[inline(never)]
 pub fn slot(session: &Session, dentry: Dentry) -> u64 {
-    let folder = mix(session.cgroup, dentry.parent_number());
-    name_key(folder, dentry.name(), dentry.name_length().into(), tag::NAME)
+    name_key(mix(session.cgroup, dentry.parent_number()), dentry)
 }
 
 checked_once! {
@@ -115,7 +119,7 @@ impl Step for PathNames {
     #[inline(always)]
     fn step(&mut self, _: u32) -> bool {
         let (own, parent) = (self.dentry, self.dentry.parent());
-        self.key = name_key(self.key, own.name(), own.name_length().into(), tag::NAME);
+        self.key = name_key(self.key, own);
         self.dentry = parent;
         parent != own
     }
@@ -123,30 +127,31 @@ impl Step for PathNames {
 
 /// A name in a folder.
 #[derive(Clone, Copy)]
-struct Link {
-    parent: DirectDentry,
+struct Link<D> {
+    parent: D,
     name: *const u8,
     length: u64,
 }
 
-impl Link {
+impl<D: Named> Link<D> {
     #[inline(always)]
-    fn of(dentry: DirectDentry) -> Self {
-        Self { parent: dentry.parent(), name: dentry.name(), length: dentry.name_length().into() }
+    fn of(dentry: D) -> Self {
+        let (name, length) = dentry.text();
+        Self { parent: dentry.above(), name, length: length.into() }
     }
 }
 
 /// Goes down the tree of marks. A dentry knows only its parent, so each step down climbs from
 /// the leaf to the child of the last marked folder. The answer ends up in `mark.below`.
-struct Walk {
-    leaf: Link,
+struct Walk<D> {
+    leaf: Link<D>,
     /// The last folder that had a mark, its key and its mark.
-    node: DirectDentry,
+    node: D,
     key: u64,
     mark: Mark,
-    cursor: Link,
+    cursor: Link<D>,
     /// The folder that the cursor names, once it has left the leaf.
-    holder: DirectDentry,
+    holder: D,
     /// Non-zero until the walk has found the top of an NFS mount, which is not its filesystem's root.
     has_loose_root: u64,
     /// Steps climbed since the leaf.
@@ -155,7 +160,7 @@ struct Walk {
     prefixes: u64,
 }
 
-impl Step for Walk {
+impl<D: Named> Step for Walk<D> {
     #[inline(always)]
     fn step(&mut self, _: u32) -> bool {
         let parent = self.cursor.parent;
@@ -184,7 +189,9 @@ impl Step for Walk {
                 (longest.min(whole), tag::PREFIX)
             }
         };
-        let key = name_key(self.key, self.cursor.name, length, tag);
+        let mut name = Block::default();
+        read_name(&mut name, self.cursor.name, length);
+        let key = mark_key(self.key, &name, tag | length);
         let Some(found) = mark(key) else {
             self.prefixes = match self.prefixes {
                 0 => self.mark.prefix_lengths,
@@ -206,7 +213,7 @@ impl Step for Walk {
     }
 }
 
-impl Walk {
+impl<D> Walk<D> {
     #[inline(always)]
     fn finish(&mut self) -> bool {
         self.depth &= !UNFINISHED;

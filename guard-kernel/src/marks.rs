@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use guard_common::digest::{BLOCK_BYTES, Block, absorb, mix, tag};
+use guard_common::digest::{BLOCK_BYTES, Block, absorb, mark_key, mix, tag};
 use guard_common::exec::FileStamp;
 use guard_common::fence::{Mark, PATTERN_PART_BYTES, WHOLE_NAME, rights};
 use guard_common::secret::{plain_key, reader_key};
@@ -102,7 +102,7 @@ impl Marks {
         let (key, mark) = &mut self.list[parent];
         mark.has_children = 1;
         let name = name_of(path);
-        mix(absorb(*key, &block(name)), tag | name.len() as u64)
+        mark_key(*key, &block(name), tag | name.len() as u64)
     }
 
     /// Only that these marks are there counts.

@@ -94,6 +94,11 @@ pub fn real_path(path: &Path, follow: bool) -> PathBuf {
     normalize(&path)
 }
 
+/// Returns a file's content as UTF-8. An editor may have saved it as UTF-16.
+pub fn as_utf8(content: &[u8]) -> Vec<u8> {
+    encoding_rs::UTF_8.decode(content).0.into_owned().into_bytes()
+}
+
 /// Returns the start of a regular file. Never waits on a pipe or a device.
 pub fn read_start(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     use std::io::Read;

@@ -54,7 +54,8 @@ attach() {
   SUDO_UID=4242 guard-ebpf attach --cgroup $CGROUP --project $PROJECT "${flags[@]}" >>/run/test/$CGROUP.log 2>&1 &
   attached=$!
   until grep -q guarding /run/test/$CGROUP.log; do
-    kill -0 $attached 2>/dev/null || fail "attach ended: $(cat /run/test/$CGROUP.log)"
+    # With --background it ends right after it has said so.
+    kill -0 $attached 2>/dev/null || grep -q guarding /run/test/$CGROUP.log || fail "attach ended: $(cat /run/test/$CGROUP.log)"
     sleep 0.1
   done
 }

@@ -13,7 +13,7 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   agent 'read </run/test/go; : >~/.bashrc || : >/tmp/case-fenced; rm -r drafts' & local survivor=$!
   agent 'git reset --hard' & local waiting=$! id=$(question)
   agent '/lib64/ld-linux-x86-64.so.2 /bin/rm notes.md' & local held=$!
-  eventually sh -c 'guard-ebpf pending | grep -q "rm notes.md"'
+  eventually jq -e '.entries | length == 2' /var/lib/guard-ebpf/questions/shelf.json
 
   kill -KILL $(controller); eventually has_no_controller
   echo >/run/test/go; eventually test -e /tmp/case-fenced
@@ -54,13 +54,17 @@ test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
     exits 1 write_outside; exits '!0' agent 'rm -r drafts'
     has "$(guard-ebpf status)" "$CGROUPS/agent stays fenced"
   }
+  exits '!0' agent 'git reset --hard'; local shown=$(question)
   kill -KILL $(controller); eventually has_no_controller
+  # As if it had been killed before it saved the question.
+  rm -f /var/lib/guard-ebpf/questions/shelf.json
   truncate -s 100 /run/guard-ebpf/sessions/$(stat -c %i $CGROUPS/agent)
   is_fenced; has "$said" 'no controller has come back to judge it within 2 s'
   guard-ebpf detach --cgroup agent2
   serve
   is_fenced; has "$said" 'stays fenced'
   exits 2 background; has "$said" 'stays fenced'
+  exits '!0' guarded 'rm notes.md'; same $((shown + 1)) "$(question)"
   guard-ebpf detach --cgroup agent
   agent 'rm -r drafts'; write_outside
   kill $(controller); nothing_is_left

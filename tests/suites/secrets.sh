@@ -69,6 +69,9 @@ ln -f ~/.ssh/id_ed25519 hard; cat hard
 ln -f ~/.ssh/id_ed25519 ~/.ssh/hard.pub; cat ~/.ssh/hard.pub
 cat /proc/self/root/home/dev/.ssh/id_ed25519
 unshare -rm sh -c 'mount --bind /home/dev/.ssh /mnt; cat /mnt/id_ed25519'
+unshare -rm sh -c 'mount -t overlay -o lowerdir=/home/dev/.ssh:/home/dev/Documents none /mnt; cat /mnt/id_ed25519'
+unshare -rm sh -c 'mount -t overlay -o lowerdir=/home/dev/other-project:/home/dev/Documents none /mnt; cat /mnt/.env.local'
+u=$(mktemp -d /tmp/case-XXXX); mkdir $u/u $u/w; unshare -rm sh -c "mount -t overlay -o lowerdir=/home/dev,upperdir=$u/u,workdir=$u/w none /mnt; perl -e 'utime 1, 1, q(/mnt/.aws/credentials)'"; cat $u/u/.aws/*
 exec -a ssh cat ~/.ssh/id_ed25519
 mkdir -p bin; cp /bin/cat bin/ssh; PATH=$PWD/bin ssh ~/.ssh/id_ed25519
 mkdir -p ~/.local/bin; cp /bin/cat ~/.local/bin/ssh; ~/.local/bin/ssh ~/.ssh/id_ed25519
@@ -78,6 +81,7 @@ curl -s file:///home/dev/.netrc
 mv ~/.codex/auth.json ~/.codex/plain.json; cat ~/.codex/plain.json
 END
   has "$(grants)" aws
+  exits 0 guarded "unshare -rm sh -c 'mount -t overlay -o lowerdir=/home/dev/.ssh:/home/dev/Documents none /mnt; cat /mnt/thesis.txt'"
 }
 
 test_a_tools_memory_is_closed_to_the_rest_of_the_session() {
@@ -130,6 +134,13 @@ test_a_store_that_the_person_makes_or_fills_during_the_session_is_closed() {
   # By then the guard has gone to sleep. On a slow machine it has not, and looks each second.
   sleep 14; person 'put .env.local PASSWORD=$SECRET'; sleep 5
   exits 126 agent 'true; cat .env.local; exit'
+}
+
+test_settings_that_appear_deep_in_a_busy_project_are_not_shown() {
+  person 'mkdir -p apps/web/api'; attach
+  agent 'until [[ -e /run/test/end ]]; do : >busy; sleep 0.5; done' &
+  sleep 3; person 'put apps/web/api/.env PASSWORD=$SECRET'; sleep 5
+  exits 126 agent 'cat apps/web/api/.env; exit'
 }
 
 test_a_projects_settings_are_loaded_and_not_shown() {

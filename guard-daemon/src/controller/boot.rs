@@ -93,6 +93,7 @@ fn assemble(is_service: bool, config: Config) -> Result<Controller, Error> {
     let store = QuestionStore::read()
         .inspect_err(|error| log::warn!("earlier questions are lost: {error}"));
     let questions = QuestionBroker::new(store.unwrap_or_default())?;
+    questions.note_ids_in(guard_sys::state::runtime_file("last-question")?)?;
     let (mounts, notifier) = (Mounts::own()?, Notifier::start()?);
     let (kernel, rings) = Kernel::load().map_err(Error::Load)?;
     let gate = GateLink::connect(&kernel.pins, &config, is_service)

@@ -1,6 +1,7 @@
 //! The questions of a running controller, and what waits for them.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -49,12 +50,25 @@ struct State {
     store: QuestionStore,
     waiters: HashMap<u32, Waiter>,
     is_unsaved: bool,
+    /// Its length is the last id. An id is shown before the store is on disk, and must not come to
+    /// mean another question when the controller is killed in between.
+    id_note: Option<File>,
 }
 
 impl QuestionBroker {
     pub fn new(store: QuestionStore) -> Result<Self, Error> {
-        let state = Mutex::new(State { store, waiters: HashMap::new(), is_unsaved: false });
+        let state =
+            Mutex::new(State { store, waiters: HashMap::new(), is_unsaved: false, id_note: None });
         Ok(Self { state, waker: Waker::new()?, saving: Mutex::default() })
+    }
+
+    /// Notes each new id at once in `note`, a file that no disk can stall, and goes on after the one there.
+    pub fn note_ids_in(&self, note: File) -> std::io::Result<()> {
+        let noted = u32::try_from(note.metadata()?.len()).unwrap_or_default();
+        let mut state = self.state.lock();
+        state.store.skip_ids_up_to(noted);
+        state.id_note = Some(note);
+        Ok(())
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -74,6 +88,11 @@ impl QuestionBroker {
     ) -> u32 {
         self.change(|state| {
             let id = state.store.put(Question { waiting: waiter.is_some(), ..question }, home);
+            if let Some(note) = &state.id_note
+                && let Err(error) = note.set_len(state.store.last_id().into())
+            {
+                log::warn!("the id of question {id} is not noted: {error}");
+            }
             if let Some(waiter) = waiter {
                 state.waiters.insert(id, waiter);
             }

@@ -62,6 +62,15 @@ impl QuestionStore {
         Ok(store)
     }
 
+    /// Never gives out this id or an earlier one anew.
+    pub(super) fn skip_ids_up_to(&mut self, noted: u32) {
+        self.last_id = self.last_id.max(noted);
+    }
+
+    pub(super) fn last_id(&self) -> u32 {
+        self.last_id
+    }
+
     pub(super) fn write(&self) -> Result<(), Error> {
         let json = serde_json::to_vec(self).map_err(std::io::Error::from)?;
         Ok(state::store(&file(), &json)?)

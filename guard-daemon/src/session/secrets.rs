@@ -18,11 +18,11 @@ use super::commands::Commands;
 use super::core::Core;
 use super::fence::SessionFence;
 
-/// The stores are looked for and the projects are walked this often. In between, only known files
-/// and the projects' tops are looked at.
-const BETWEEN_WALKS: Duration = Duration::from_mins(1);
+/// New stores are looked for this often. They are closed before they are made, so this only finds
+/// those that a new symlink has moved.
+const BETWEEN_SEARCHES: Duration = Duration::from_mins(1);
 /// The housekeeping refreshes more often than this, unless it sleeps.
-const STALE_AFTER: Duration = Duration::from_secs(3);
+const STALE_AFTER: Duration = Duration::from_millis(1500);
 const MOST_USES: usize = 1024;
 
 pub struct SecretWatch {
@@ -37,7 +37,8 @@ pub struct SecretWatch {
 
 #[derive(Default)]
 struct State {
-    walked: Option<Instant>,
+    /// When stores were last looked for.
+    searched: Option<Instant>,
     files: Arc<SecretFiles>,
     watches_viewers: bool,
 }
@@ -73,7 +74,7 @@ impl SecretWatch {
         files().plain.iter().any(|(plain, ..)| plain == file)
     }
 
-    fn look(&self, is_wanted_whole: bool, rights: &UserRights) {
+    fn look(&self, seeks_stores: bool, rights: &UserRights) {
         let (core, rules, state) = (&self.core, self.core.rules(), &mut *self.state.lock());
         let (mut grants, command) =
             (core.saved(|saved| saved.access_grants.clone()), &core.info.command);
@@ -82,14 +83,14 @@ impl SecretWatch {
         );
         // A file that a session has just written must not be taken for the person's.
         core.host.collect_events();
-        let is_thorough = is_wanted_whole
+        let seeks_stores = seeks_stores
             || self.is_stale()
-            || state.walked.is_none_or(|walked| walked.elapsed() > BETWEEN_WALKS);
-        if is_thorough {
-            state.walked = Some(Instant::now());
+            || state.searched.is_none_or(|searched| searched.elapsed() > BETWEEN_SEARCHES);
+        if seeks_stores {
+            state.searched = Some(Instant::now());
         }
         let files =
-            core.workspace.secrets.refresh(&rules.policy, &core.workspace, &grants, is_thorough);
+            core.workspace.secrets.refresh(&rules.policy, &core.workspace, &grants, seeks_stores);
         if files != state.files {
             self.fence.set_secrets(files.clone(), rights);
             state.files = files;

@@ -1,5 +1,5 @@
 //! Finds the files of the stores in one person's home folder, wherever variables and symlinks have
-//! moved them, and the projects' own settings.
+//! moved them.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,8 @@ use walkdir::WalkDir;
 use super::stores::{DEFAULTS, StoreEntry, tool_tag};
 use crate::bytes::{file_name, path_bytes, real_path};
 use crate::options::expand;
-use crate::workspace::defaults;
 use crate::{Grant, Person, Place, PlaceKind, Policy, Stamp, Verdict, wildcard};
 
-/// A project's settings are looked for this deep, among this many names.
-const DEEPEST: usize = 5;
-const MOST_NAMES: usize = 20_000;
 /// In a tool's secret folder, links to keys are looked for among this many names.
 const MOST_LINKS: usize = 200;
 
@@ -255,23 +251,6 @@ pub fn is_settings_file(name: &[u8]) -> bool {
     !is_example
         && (ends.is_dotenv()
             || DEFAULTS.settings_files.iter().any(|pattern| wildcard(pattern.as_bytes(), name)))
-}
-
-/// The settings files in a project. Without `is_thorough`, only those at its top.
-pub(super) fn settings_files(project: &Path, is_thorough: bool) -> Vec<PathBuf> {
-    let is_source = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0
-            || !entry.file_type().is_dir()
-            || entry.file_name() != ".git" && !defaults::DEFAULTS.names_output(entry.path())
-    };
-    let walk = WalkDir::new(project)
-        .max_depth(if is_thorough { DEEPEST } else { 1 })
-        .sort_by_key(|entry| entry.file_type().is_dir());
-    let entries = walk.into_iter().filter_entry(is_source).flatten().take(MOST_NAMES);
-    entries
-        .filter(|entry| !entry.file_type().is_dir() && is_settings_file(file_name(entry.path())))
-        .map(walkdir::DirEntry::into_path)
-        .collect()
 }
 
 /// The inode and the stamp of a regular file.

@@ -3,16 +3,19 @@
 mod files;
 mod known;
 mod marking;
+mod persons;
 mod refusal;
+mod settings_search;
 mod stores;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub use self::files::{SecretFiles, SecretMark, is_settings_file};
-pub use self::known::{KnownValues, PersonsSecrets};
+pub use self::known::KnownValues;
+pub use self::persons::PersonsSecrets;
 pub use self::refusal::RefusedRead;
 pub(crate) use self::stores::{DEFAULTS, SecretsTable};
 pub use self::stores::{Stores, tool_tag};
 pub use self::values::{is_secret_file, masked_line};
-pub(crate) use self::values::{keys_in, settings_secrets_in};
+pub(crate) use self::values::{keys_in, read_settings, settings_secrets_in};

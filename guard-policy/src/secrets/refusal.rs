@@ -7,8 +7,8 @@ use guard_common::secret::{NameEnds, SETTINGS};
 use guard_sys::text::{inert_path, shorten};
 
 use super::files::Secrecy;
-use super::known::file_holds_secret;
 use super::stores::DEFAULTS;
+use super::values::{read_settings, secrets_in};
 use crate::bytes::file_name;
 use crate::workspace::Area;
 use crate::{Command, Decision, Grant, Policy, Verdict, Workspace, base_name};
@@ -35,7 +35,10 @@ impl<'a> RefusedRead<'a> {
             return is_hidden.then_some(Self { path, store: 0 });
         }
         // In a session the guard's own process may not look into it, and the file guard decides.
-        let holds_secret = || !guard_sys::state::inside_session() && file_holds_secret(path);
+        let holds_secret = || {
+            !guard_sys::state::inside_session()
+                && read_settings(path).is_some_and(|text| !secrets_in(&text).is_empty())
+        };
         let mark =
             files.closing(path).filter(|mark| mark.secrecy == Secrecy::Closed || holds_secret())?;
         Some(Self { path, store: mark.store })

@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 use super::files::is_settings_file;
 use super::known::KnownValues;
 use super::stores::DEFAULTS;
-use crate::bytes::{among, base_name, file_name};
+use crate::bytes::{among, as_utf8, base_name, file_name, read_start};
 use crate::redact::MARK;
 use crate::redact::names::{KEY_SHAPES, is_secret, reads_as_words};
 
@@ -212,4 +212,9 @@ pub fn is_secret_file(path: &Path, versions: [&[u8]; 2]) -> bool {
             .flat_map(|store| store.paths.iter().chain(&store.mixed))
             .any(is_in_store)
         || versions.iter().any(|version| version.contains_str("PRIVATE KEY-----"))
+}
+
+/// Returns the text of a file of passwords or settings. None is longer than a megabyte.
+pub(crate) fn read_settings(file: &Path) -> Option<Vec<u8>> {
+    Some(as_utf8(&read_start(file, 1 << 20).ok()?))
 }

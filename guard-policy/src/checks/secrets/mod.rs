@@ -50,11 +50,6 @@ fn secrets_to_keep(text: &[u8], known: &KnownValues) -> Vec<Range<usize>> {
     [known.find_in(text), keys_in(text)].concat()
 }
 
-/// An editor may have saved a file as UTF-16.
-fn decoded(content: &[u8]) -> Vec<u8> {
-    encoding_rs::UTF_8.decode(content).0.into_owned().into_bytes()
-}
-
 /// The person's values, after a look at the projects if nobody has taken one.
 fn known_values(input: &RuleInput) -> std::sync::Arc<KnownValues> {
     input.workspace.secrets.settings(input.workspace);

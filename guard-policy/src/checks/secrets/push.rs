@@ -6,7 +6,8 @@ use bstr::{BString, ByteSlice};
 use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
-use super::{decoded, known_values, secrets_to_keep};
+use super::{known_values, secrets_to_keep};
+use crate::bytes::as_utf8;
 use crate::checks::git::{Git, setting};
 use crate::checks::{Loss, LossKind, RuleInput};
 use crate::repo::{Reading, Repo};
@@ -56,7 +57,7 @@ fn brings_secret(
     blob: ObjectId,
     known: &KnownValues,
 ) -> bool {
-    let content = decoded(&repo.content(blob, LARGEST_FILE).unwrap_or_default());
+    let content = as_utf8(&repo.content(blob, LARGEST_FILE).unwrap_or_default());
     let secrets = secrets_to_keep(&content, known);
     if secrets.is_empty() {
         return false;
@@ -68,7 +69,7 @@ fn brings_secret(
         .parents(commit)
         .into_iter()
         .filter_map(version_in)
-        .map(|version| decoded(&version))
+        .map(|version| as_utf8(&version))
         .collect();
     secrets
         .into_iter()

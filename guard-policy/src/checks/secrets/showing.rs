@@ -6,17 +6,14 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use regex::bytes::Regex;
 
-use super::decoded;
 use super::search::Search;
 use crate::bytes::{among, file_name, is_in_temp};
-use crate::checks::{Loss, LossKind, RuleInput};
+use crate::checks::{LARGEST_SCRIPT, Loss, LossKind, RuleInput};
 use crate::context::Site;
-use crate::secrets::{is_settings_file, settings_secrets_in};
+use crate::secrets::{is_settings_file, read_settings, settings_secrets_in};
 use crate::workspace::LedgerView;
 use crate::{Command, Workspace, as_path, read_start};
 
-/// Of a longer file, the rest is not looked at.
-const LARGEST_FILE: u64 = 1 << 20;
 /// What these start belongs to the project's own build.
 const BUILD_TOOLS: &str = "make gmake just";
 
@@ -36,7 +33,7 @@ pub fn secrets_of(
     {
         return None;
     }
-    let content = decoded(&read_start(file, LARGEST_FILE).ok()?);
+    let content = read_settings(file)?;
     let secrets = if is_settings {
         settings_secrets_in(&content)
     } else {
@@ -157,7 +154,9 @@ fn is_loaded(input: &RuleInput, file: &Path) -> bool {
             .argv
             .iter()
             .take(2)
-            .filter_map(|word| read_start(&parent.cwd.join(as_path(word)), LARGEST_FILE).ok())
+            .filter_map(|word| {
+                read_start(&parent.cwd.join(as_path(word)), LARGEST_SCRIPT as u64).ok()
+            })
             .next_back()
             .unwrap_or_default()
             .into(),

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use flate2::read::MultiGzDecoder;
 
-use super::{decoded, known_values, secrets_to_keep};
-use crate::bytes::{among, file_name};
+use super::{known_values, secrets_to_keep};
+use crate::bytes::{among, as_utf8, file_name};
 use crate::checks::{Loss, LossKind, RuleInput};
 use crate::context::Site;
 use crate::read_start;
@@ -175,7 +175,7 @@ fn with_secrets(
         let content =
             read_start(file, LARGEST_FILE.min(room as u64)).map(unpacked).unwrap_or_default();
         room = room.saturating_sub(content.len());
-        !secrets_to_keep(&decoded(&content), known).is_empty()
+        !secrets_to_keep(&as_utf8(&content), known).is_empty()
     };
     files.retain(&mut holds_secret);
     files
