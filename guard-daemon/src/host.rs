@@ -28,6 +28,8 @@ pub trait Host: Sync {
     fn seed(&self) -> u64;
     /// The machine's mount table.
     fn mounts(&self) -> Arc<Mounts>;
+    /// The ports on which web consoles listen.
+    fn console_ports(&self) -> Vec<u16>;
     /// Returns when every event that the kernel has sent so far has reached its session.
     fn collect_events(&self);
     /// The questions of all sessions.

@@ -166,12 +166,25 @@ pub fn user_name(uid: u32) -> String {
 
 /// Says how a command ended and how long it ran, such as `exit 0, 12ms`, if it has ended.
 pub fn result(entry: &LinkedRecord) -> Option<String> {
-    let ending = ending(entry.exit.as_ref()?)?;
-    Some(format!("{ending}, {}", duration(entry.duration()?)))
+    ending_after(entry.exit.as_ref()?, entry.duration()?)
 }
 
-/// What the session ran, or the cgroup that it guarded.
-fn title(session: &LoggedSession) -> String {
+pub(crate) fn ending_after(exit: &LogRecord, took: jiff::SignedDuration) -> Option<String> {
+    Some(format!("{}, {}", ending(exit)?, duration(took)))
+}
+
+/// Says in a few words what a record is about, with its kind unless that goes without saying.
+pub fn in_short(record: &LogRecord, session: &LoggedSession) -> String {
+    let project = session.projects.first().map(|project| project.as_path());
+    let subject = Wording { project, user_name }.subject(record);
+    match record.kind {
+        Kind::Exec | Kind::Secret => subject,
+        kind => format!("{} {subject}", kind.name()),
+    }
+}
+
+/// Says what the session ran, or names the cgroup that it guarded.
+pub fn title(session: &LoggedSession) -> String {
     match session.command.as_slice() {
         [] => format!("cgroup {}", inert(&session.cgroup)),
         command => command_line(command),

@@ -114,9 +114,9 @@ pub enum Error {
     },
     /// The selected records do not fit on one page.
     #[error(
-        "a page holds at most {events} events and {megabytes} MB of text; narrow it with --session, --since or --until"
+        "a page holds at most {events} events and {megabytes} MB of text; `report` with --since or --until shows a part"
     )]
-    ReportTooLarge {
+    TableTooLarge {
         /// A page holds this many events.
         events: usize,
         /// A page holds this much text.

@@ -15,7 +15,7 @@ use crate::stream::Cursor;
 const ECS_VERSION: &str = "8.11.0";
 
 /// JSON that is also inert in a terminal and inside an HTML `script` element.
-pub(crate) fn to_inert_string(value: &impl Serialize, in_html: bool) -> io::Result<String> {
+pub fn to_inert_string(value: &impl Serialize, in_html: bool) -> io::Result<String> {
     let json = serde_json::to_string(value)?;
     let needs_escape = |character| acts_on_display(character) || in_html && character == '<';
     if !json.contains(needs_escape) {

@@ -4,7 +4,7 @@
 //! `store` and `journald`.
 //!
 //! A client turns a [`Scope`] into a [`Selection`]. From that it gets a [`Stream`] of records, which
-//! a [`LogFollower`] keeps going, or a [`replay`], a [`PhaseHistory`] or an [`HtmlReport`].
+//! a [`LogFollower`] keeps going, or a [`replay`], a [`PhaseHistory`] or an [`EventTable`].
 //! [`verify()`] checks the chains. `files` says how writers and readers share a database.
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
@@ -21,19 +21,20 @@ mod highlights;
 pub mod intake;
 mod journald;
 pub mod json;
+pub mod live;
 mod phase_history;
 mod query;
 mod queue;
 mod reader;
 pub mod record;
 pub mod replay;
-mod report;
 mod retention;
 mod row;
 mod selection;
 mod session;
 mod store;
 mod stream;
+mod table;
 mod time;
 mod verify;
 mod writer;
@@ -47,11 +48,11 @@ pub use highlights::Highlights;
 pub use phase_history::{PhaseHistory, PhaseStay, PhaseTotal};
 pub use query::{LONGEST_CHAIN, LinkedRecord};
 pub use reader::{Log, time_of};
-pub use report::HtmlReport;
 pub use retention::Retention;
 pub use selection::{Criteria, Scope, Selection, SessionChoice};
 pub use session::{LoggedSession, SessionTotals};
 pub use stream::{Cursor, Stream};
+pub use table::{EventTable, Outline, TableRows};
 pub use time::parse_time;
 pub use verify::{Findings, VerifyOptions, verify};
 pub use writer::Writer;

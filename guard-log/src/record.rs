@@ -157,7 +157,8 @@ impl Bytes {
             .map_or_else(|_| Self::Raw(bytes.into()), |text| Self::Text(text.into()))
     }
 
-    pub(crate) fn of_path(path: &Path) -> Self {
+    /// Returns a path's bytes.
+    pub fn of_path(path: &Path) -> Self {
         Self::new(path.as_os_str().as_bytes())
     }
 

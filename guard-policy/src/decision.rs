@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Response, Scope, Verdict};
+use crate::{Exception, Response, Scope, Verdict};
 
 /// A decision is a verdict with its reasons, and with what follows if the command runs.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Decision {
     pub reason: Option<String>,
     /// This tells the agent what to do instead.
     pub instead: Option<String>,
+    /// A person could lift the rule for this very command with this exception.
+    pub exception: Option<Box<Exception>>,
     /// This says what would be lost, such as "3 edited files: a, b, c".
     pub loss: Option<String>,
     /// Further losses were left out of `loss`, and its text says so.
@@ -122,6 +124,7 @@ impl Decision {
             source: None,
             reason: None,
             instead: None,
+            exception: None,
             loss: None,
             is_loss_cut: false,
             closed_path: None,

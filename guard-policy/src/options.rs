@@ -124,7 +124,7 @@ impl Person {
     }
 
     /// Not `XDG_CONFIG_HOME`: the guard must find the same folder whatever an agent exports.
-    pub(crate) fn config_folder(&self) -> PathBuf {
+    pub fn config_folder(&self) -> PathBuf {
         self.home.join(".config/guard-ebpf")
     }
 

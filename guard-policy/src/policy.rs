@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::config::draft::{Draft, File};
+use crate::config::exceptions::Exceptions;
 use crate::config::lists::Lists;
 use crate::config::settings::Overrides;
 use crate::config::trust::Approval;
@@ -20,6 +21,7 @@ pub struct Policy {
     pub(crate) catalog: Catalog,
     pub(crate) lists: Lists,
     pub(crate) overrides: Overrides,
+    pub(crate) exceptions: Exceptions,
     pub(crate) approvals: Vec<Approval>,
     pub(crate) workflows: Vec<Workflow>,
     /// From `[files]`, and the policy's own files.
@@ -49,7 +51,7 @@ impl Policy {
         for layer in &sources.layers {
             let warnings = draft.warnings.len();
             for (kind, text) in &layer.files {
-                draft.add(*kind, &File { text, origin: layer.origin, sources })?;
+                draft.add(*kind, &File { text, layer, sources })?;
             }
             if let Some(path) = layer.path().filter(|_| layer.is_earlier) {
                 // Trusting the present file would not bring back what this version loosened.
@@ -68,7 +70,8 @@ impl Policy {
             packs,
             lists,
             overrides,
-            override_errors,
+            exceptions,
+            named_ids,
             approvals,
             places,
             network,
@@ -91,6 +94,7 @@ impl Policy {
             catalog: Catalog::new(settings.profile, packs),
             lists,
             overrides,
+            exceptions,
             approvals: [&sources.approvals[..], &approvals].concat(),
             workflows: sources
                 .workflows
@@ -111,8 +115,7 @@ impl Policy {
         };
         let known =
             |id: &str| policy.catalog.knows(id) || policy.lists.knows(id) || network::knows(id);
-        let mut named = policy.overrides.0.iter().zip(override_errors);
-        if let Some((_, error)) = named.find(|(entry, _)| !known(&entry.id)) {
+        if let Some((_, error)) = named_ids.into_iter().find(|(id, _)| !known(id)) {
             return Err(error);
         }
 

@@ -7,6 +7,7 @@
 
 mod bytes;
 mod client;
+pub mod console;
 mod error;
 pub mod event;
 mod follower;

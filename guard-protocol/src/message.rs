@@ -59,6 +59,13 @@ pub enum Request {
         /// A file, or a folder with all below it.
         path: PathBuf,
     },
+    /// Stops all processes of a session until it is thawed.
+    Freeze {
+        /// The session's id.
+        session: String,
+    },
+    /// Says that a web console has begun or ceased to listen, which no session may reach.
+    FindConsoles,
     /// Lets frozen sessions run again.
     Thaw(Choice),
     /// Has the caller's policies read again, and for root the config too.

@@ -44,6 +44,9 @@ pub struct Question {
     /// Why the files could not be saved first, so that this cannot be undone.
     #[serde(default)]
     pub no_undo: Option<String>,
+    /// The line for a policy's `[exceptions]` that would lift the rule for this command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
     /// Whether something is waiting for the answer right now.
     pub waiting: bool,
     /// Tells identical attempts of a command.
@@ -154,6 +157,7 @@ impl Question {
             rule: None,
             reason: None,
             loss: None,
+            exception: None,
             waiting: false,
             digest: None,
             file: None,
@@ -207,6 +211,7 @@ impl Question {
             ("Would lose", self.loss.clone()),
             ("Would open", opens),
             ("No undo", self.no_undo.as_ref().map(|why| format!("This cannot be undone: {why}"))),
+            ("Exception", self.exception.as_ref().map(|line| format!("{line} under [exceptions]"))),
             ("State", Some(state.to_owned())),
         ];
         lines.into_iter().filter_map(|(label, text)| Some((label, inert(text?)))).collect()

@@ -13,6 +13,7 @@ pub mod interfaces;
 pub mod mounts;
 pub mod process;
 pub mod rights;
+pub mod sockets;
 pub mod state;
 pub mod text;
 pub mod waker;

@@ -75,6 +75,8 @@ pub struct ListedChange {
     pub detail: Option<String>,
     /// These commands or people made the change, in this order.
     pub authors: Vec<String>,
+    /// It is a change of a reference, the index or the stash, and not of a file.
+    pub is_of_git: bool,
     /// The session had no part in it.
     pub is_from_outside: bool,
     /// The history holds what was there before.
@@ -112,6 +114,10 @@ pub enum ListedStep {
 }
 
 impl Changes {
+    /// Tells a person what `is_damaged` means.
+    pub const DAMAGED: &str =
+        "Part of this session's history is damaged, so some changes may be missing here.";
+
     /// Finds the session, and brings its history up to date unless it has ended.
     pub fn open(catalog: &Catalog, options: &ChangesOptions) -> Result<Self> {
         let session = catalog.choose(options.session.as_deref(), &options.paths)?;
@@ -232,6 +238,7 @@ impl Changes {
             description: line.name_and_note(self.session.main_project()),
             detail: line.label.as_ref().map(|label| &label.text).or(line.folded.as_ref()).cloned(),
             authors,
+            is_of_git: line.label.is_some(),
             is_from_outside: !difference.is_ours() && !difference.is_unsure(),
             is_recoverable: difference.then.and_then(PathState::uncovered).is_none(),
             runs_as_you: line.section == Section::RunsLater,

@@ -54,6 +54,7 @@ mod tracker;
 mod undo;
 mod unrecorded;
 mod watch;
+mod wording;
 mod zones;
 
 pub use catalog::{Catalog, SessionSummary};
@@ -65,8 +66,7 @@ pub use history::History;
 pub use limits::Limits;
 pub use moment::{shown_time, step_id};
 pub use path_state::UnsavedReason;
-pub use plan::LeftAlone;
-pub use preview::{FileAction, FileActionKind, PlannedAction, UndoPreview};
+pub use preview::UndoPreview;
 pub use report::git::Push;
 pub use report::shown as shown_path;
 pub use report::summary::ChangeGroup;

@@ -18,8 +18,8 @@ pub struct UndoPreview {
     pub earlier_session: Option<String>,
     /// The undo goes back to this time. `None` is the session's start.
     pub goal: Option<Timestamp>,
-    /// It takes back only the step with this number.
-    pub step: Option<usize>,
+    /// It takes back only the steps with these numbers, if there are any.
+    pub steps: Vec<usize>,
     /// Part of the history is lost, so changes may be missing.
     pub is_damaged: bool,
     /// The session's agent may change the files again.
@@ -87,12 +87,12 @@ impl UndoPreview {
     }
 
     /// Returns the paths that differ but stay as they are, each with the reason.
-    pub fn left_alone(&self) -> impl Iterator<Item = (&Path, LeftAlone)> {
+    pub(crate) fn left_alone(&self) -> impl Iterator<Item = (&Path, LeftAlone)> {
         self.plan.left.iter().map(|(path, reason)| (path.as_path(), *reason))
     }
 
     /// Returns the actions that a person would know. A worktree that goes is one action.
-    pub fn actions(&self) -> Vec<PlannedAction> {
+    pub(crate) fn actions(&self) -> Vec<PlannedAction> {
         let plan = &self.plan;
         let goes =
             |path: &Path| plan.actions.get(path).is_some_and(|action| action.wanted.is_none());

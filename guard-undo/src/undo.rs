@@ -1,6 +1,6 @@
 //! Takes a session's changes back: first as a preview, and then for real.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use guard_sys::clock::timestamp;
@@ -28,8 +28,8 @@ pub struct UndoOptions {
     pub paths: Vec<PathBuf>,
     /// The undo goes back to this time, step or event of the log, and not to the session's start.
     pub to: Option<String>,
-    /// Only the step with this id is taken back, and later ones are kept.
-    pub step: Option<String>,
+    /// Only the steps with these ids are taken back, and later ones are kept.
+    pub steps: Vec<String>,
     /// What was changed only from outside the session is taken back too.
     pub all: bool,
     /// `HEAD`, branches, tags, the index and the stash stay as they are.
@@ -63,8 +63,8 @@ struct Planner {
     session: RecordedSession,
     earlier_session: Option<String>,
     moment: Moment,
-    /// The number of the one step to take back.
-    step: Option<usize>,
+    /// The numbers of the only steps to take back.
+    steps: BTreeSet<usize>,
     scope: UndoScope,
 }
 
@@ -72,21 +72,22 @@ impl Undo {
     /// Finds the session and the moment to go back to.
     pub fn open(catalog: &Catalog, options: &UndoOptions) -> Result<Self> {
         let (session, moment, later) = choose(catalog, options)?;
-        let step = options.step.as_deref().map(step_number).transpose()?;
-        let moment = step.map_or(moment, Moment::Step);
+        let steps: BTreeSet<usize> =
+            options.steps.iter().map(|id| step_number(id)).collect::<Result<_>>()?;
+        let moment = steps.first().copied().map_or(moment, Moment::Step);
         let paths = options.paths.iter().map(|path| catalog.absolute(path)).collect();
         session.owner.act(|| {
             let scope = UndoScope {
                 moment: Nanos::MIN,
                 paths,
                 // Whoever names a step means it, whoever made it.
-                all: options.all || step.is_some(),
+                all: options.all || !steps.is_empty(),
                 files_only: options.files_only,
                 changed_later: changed_by(&later)?,
             };
             let earlier_session = catalog.earlier_id(session);
             let planner =
-                Planner { session: session.clone(), earlier_session, moment, step, scope };
+                Planner { session: session.clone(), earlier_session, moment, steps, scope };
             Ok(Self { planner, review: Review::open(session)? })
         })?
     }
@@ -142,9 +143,11 @@ impl Planner {
         let scope = &self.scope;
         let is_wanted =
             |path: &Path, is_gits: bool| scope.covers(path) && !(is_gits && scope.files_only);
-        let reversal = self
-            .step
-            .map(|step| StepReversal::new(step, is_wanted, &timeline, review))
+        if let Some(last) = self.steps.last() {
+            Moment::Step(*last).resolve(&timeline, self.session.wall_time())?;
+        }
+        let reversal = (!self.steps.is_empty())
+            .then(|| StepReversal::new(&self.steps, is_wanted, &timeline, review))
             .transpose()?;
         let (zones, clock) = (review.zones(&timeline), &timeline.clock);
         let plan = match &reversal {
@@ -155,7 +158,7 @@ impl Planner {
             }),
             None => UndoPlan::new(&zones, scope),
         };
-        let is_of_everything = scope.paths.is_empty() && self.step.is_none();
+        let is_of_everything = scope.paths.is_empty() && self.steps.is_empty();
         Ok(UndoPreview {
             session: self.session.summary(),
             earlier_session: self.earlier_session.clone(),
@@ -163,7 +166,7 @@ impl Planner {
             is_damaged: review.is_damaged(),
             is_running: review.is_running(),
             pushes: if is_of_everything { pushes(&zones, moment) } else { Vec::new() },
-            step: self.step,
+            steps: self.steps.iter().copied().collect(),
             plan,
         })
     }

@@ -2,7 +2,7 @@
 
 #[path = "../tests/log/script.rs"]
 mod script;
-#[path = "../tests/browser/story.rs"]
+#[path = "../tests/log/story.rs"]
 mod story;
 
 use std::fs;

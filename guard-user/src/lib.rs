@@ -4,5 +4,4 @@
 mod agent;
 pub mod cli;
 mod columns;
-mod live;
 mod watch;

@@ -74,6 +74,12 @@ serve() {
   done
 }
 
+# forward PORT: passes what comes in on that port, with the vm's FORWARD, on to loopback as dev.
+forward() {
+  ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up
+  as_dev socat TCP-LISTEN:$1,bind=10.0.2.15,fork,reuseaddr,nodelay,backlog=32 TCP:127.0.0.1:$1,nodelay 2>/dev/null & disown
+}
+
 # status FILTER: a part of `status --json`, picked by jq.
 status() { guard-ebpf status --json | jq -r "$1"; }
 controller() { status .controller.pid; }

@@ -132,14 +132,35 @@ final = true'
   agent 'guard-ebpf phase send AGAIN && touch new4'
 }
 
+test_interrupts_invoked_definitions_and_blocked_variables_are_enforced() {
+  cat >/run/test/main.toml <<'TOML'
+start = "work"
+interrupts.schema = { changed = ["db/**/*.sql"], to = "check" }
+phases.work = { blocked_env = ["PROD_*"], safe_next = "done", on.REVIEW = { invoke = "review", to = "done" } }
+phases.check = { write = ["db/"], commands.deny = ["git"], on.OK = "$return" }
+phases.done.final = true
+TOML
+  echo '{"initial": "read", "states": {"read": {"allowed_tools": ["Read"], "on": {"OK": "end"}}, "end": {"type": "final"}}}' >/run/test/review.json
+  PROD_URL=hunter2 OTHER=kept exits 0 guarded --phases /run/test/main.toml 'set -e
+    now() { guard-ebpf phase --json | jq -r .phase; }
+    sh -c "echo work: [\$PROD_URL] \$OTHER; tr \"\\0\" \" \" </proc/self/environ | grep -c hunter || true"
+    mkdir -p db/a; echo x >db/a/1.sql; if git --version; then exit 1; fi
+    if echo x >>app.py; then exit 1; fi
+    guard-ebpf phase send OK >/dev/null; echo x >>app.py; echo back in $(now)
+    guard-ebpf phase send REVIEW >/dev/null; if echo x >>app.py; then exit 1; fi; echo then $(now)
+    guard-ebpf phase send OK >/dev/null; sh -c "echo $(now): \$PROD_URL"'
+  has "$said" $'work: [] kept\n0\n'; has "$said" 'phase `check` does not allow this command'
+  has "$said" 'back in work'; has "$said" 'then review/read'; has "$said" 'done: hunter2'
+}
+
 test_json_definitions_are_enforced_and_name_what_is_not() {
   cat >/run/test/phases.json <<'JSON'
 {"initial": "look", "states": {
-  "look": {"allowed_tools": ["Read"], "blocked_env": ["KEY"], "on": {"GO": "edit"}},
+  "look": {"allowed_tools": ["Read"], "model": "small", "on": {"GO": "edit"}},
   "edit": {"type": "final", "max_edit_lines": 1, "allowed_commands": ["touch"]}}}
 JSON
   attach --phases /run/test/phases.json
-  has "$(</run/test/agent.log)" '`states.look.blocked_env` is not enforced'
+  has "$(</run/test/agent.log)" '`states.look.model` is not enforced'
   hook() { agent "guard-ebpf hook claude <<<'{\"cwd\":\"$PROJECT\",\"tool_name\":\"$1\",\"tool_input\":$2}'"; }
   refused 'echo >>app.py'
   has "$(hook WebFetch '{}')" "does not allow the tool WebFetch"

@@ -2,7 +2,7 @@
 
 mod agents;
 mod bench;
-mod browser;
+mod console;
 mod fuzz;
 mod guest;
 mod kernel;
@@ -27,8 +27,10 @@ enum Task {
     Kernel(kernel::Args),
     /// Run test suites or a script in throwaway guests
     Guest(guest::Args),
-    /// Test the HTML report in headless Chromium
-    Browser(browser::Args),
+    /// Rebuild the console's assets that the binary embeds
+    Console,
+    /// Test the console and the HTML report in headless Chromium, against a guest
+    Browser(console::BrowserArgs),
     /// Build the Debian package
     Package(process::Release),
     /// Measure what the guard costs, beside no guard, bpftrace and auditd
@@ -54,7 +56,8 @@ fn main() -> Result<()> {
         Task::Test => test::run(),
         Task::Kernel(args) => kernel::run(&args),
         Task::Guest(args) => guest::run(&args),
-        Task::Browser(args) => browser::run(&args),
+        Task::Console => console::build(),
+        Task::Browser(args) => console::test(&args),
         Task::Package(release) => package::run(&release),
         Task::Bench(args) => bench::run(&args),
         Task::Soak(args) => soak::run(&args),

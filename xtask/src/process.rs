@@ -62,9 +62,9 @@ impl Release {
 
 /// Builds `guard-ebpf` and says where it is.
 pub fn build_binary(release: bool) -> Result<PathBuf> {
-    // Naming a test selects the features of `cargo test`, so that both share one build.
+    // Naming an example selects the features of `cargo test`, so that both share one build.
     let (flag, folder) =
-        if release { ("--release", "release") } else { ("--test browser", "debug") };
+        if release { ("--release", "release") } else { ("--example reports", "debug") };
     succeed(&mut cargo(&format!("build --locked --workspace --bin guard-ebpf {flag}")))?;
     Ok(target().join(folder).join("guard-ebpf"))
 }

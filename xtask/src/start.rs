@@ -2,17 +2,21 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::guest;
 use crate::process::{build_binary, root, succeed};
+use crate::{console, guest};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Show real refusals in a throwaway guest, and leave this machine's kernel alone
     #[arg(long)]
     guest: bool,
+    /// Show the web console with a session in that guest, on a port of this machine's loopback
+    #[arg(long, requires = "guest")]
+    console: bool,
     /// Further flags for `attach`, such as --project DIR
     #[arg(last = true, conflicts_with = "guest")]
     flags: Vec<String>,
@@ -21,6 +25,9 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     if args.guest {
         succeed(Command::new(root().join(".ci/install")).arg("demo"))?;
+        if args.console {
+            return show_console();
+        }
         return guest::run(&guest::Args {
             script: Some(root().join("tests/guest/demo.sh")),
             ..Default::default()
@@ -35,4 +42,12 @@ pub fn run(args: &Args) -> Result<()> {
         .args(&args.flags)
         .exec()
         .into())
+}
+
+fn show_console() -> Result<()> {
+    let (mut job, port) = (guest::Job::new(&build_binary(false)?)?, console::free_port()?);
+    job.time_limit = Duration::from_hours(8);
+    let mut vm =
+        job.boot("6.12", "demo", &format!("PORT={port}; . $TESTS/guest/console_demo.sh"))?;
+    succeed(vm.env("FORWARD", port.to_string()))
 }

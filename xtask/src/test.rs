@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::process::{cargo, root, succeed};
-use crate::{browser, guest, kernel};
+use crate::{console, guest, kernel};
 
 pub fn run() -> Result<()> {
     // Installing waits for the network, and the lints need nothing that it brings.
@@ -14,12 +14,13 @@ pub fn run() -> Result<()> {
     let linted = lint();
     ensure!(install.wait()?.success(), ".ci/install failed");
     linted?;
+    step("the console's page", console::lint)?;
     step("the kernel programs", || {
         kernel::run(&kernel::Args { check: true })?;
         succeed(kernel::cargo_for_bpf("clippy --locked").args(["--", "-D", "warnings"]))
     })?;
     step("tests on this machine", || succeed(&mut cargo("test --locked --workspace")))?;
-    step("tests in a browser", || browser::run(&browser::Args::default()))?;
+    step("tests in a browser", || console::test(&console::BrowserArgs::default()))?;
     step("tests in guests", || guest::run(&guest::Args::default()))
 }
 

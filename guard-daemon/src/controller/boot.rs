@@ -113,6 +113,7 @@ fn assemble(is_service: bool, config: Config) -> Result<Controller, Error> {
         notifier,
         config: RwLock::new(config),
         mounts: RwLock::new(Arc::new(mounts)),
+        consoles: RwLock::default(),
         dropped: 0.into(),
         is_service,
         end_soon: lifecycle::end_soon,
@@ -127,11 +128,14 @@ fn open_up(
     pause: Option<Pause>,
 ) -> Result<Infallible, Error> {
     let busy = Busy::new(controller);
+    controller.find_consoles();
     takeover::take_over(controller);
     drop(pause);
     watcher.start_over();
     spawn("cgroups", || watcher.serve())?;
     let listener = server::listen()?;
+    // One that has begun meanwhile has found no controller to tell.
+    controller.find_consoles();
     spawn("signals", move || obey(controller, watcher, signals))?;
     if controller.is_service {
         // A stalled journal must not hold up a thread that has something to say.

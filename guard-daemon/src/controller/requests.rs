@@ -77,6 +77,14 @@ impl Call<'_> {
             }
             Request::Answer { question, answer } => self.pass_answer(question, answer),
             Request::Grant { choice, path } => self.grant(&choice, &path),
+            Request::Freeze { session } => {
+                self.sessions().named(&session)?.refusals.freeze("by a person", Some(peer.uid));
+                Ok(Reply::Done)
+            }
+            Request::FindConsoles => {
+                controller.find_consoles();
+                Ok(Reply::Done)
+            }
             Request::Thaw(choice) => self.thaw(&choice),
             Request::Reload => reload(controller, self.watcher, peer.uid).map(|()| Reply::Done),
             Request::Yield if !peer.is_root() || controller.is_service => {

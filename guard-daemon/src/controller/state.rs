@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use guard_kernel::{Kernel, Tables};
 use guard_log::Writer;
+use guard_protocol::console::{self, Console};
 use guard_protocol::event::{Event, Observer};
 use guard_sys::cgroup;
 use guard_sys::mounts::Mounts;
@@ -40,6 +41,7 @@ pub struct Controller {
     pub notifier: Notifier,
     pub config: RwLock<Config>,
     pub mounts: RwLock<Arc<Mounts>>,
+    pub consoles: RwLock<Vec<Console>>,
     /// The work that sessions had no room for.
     pub dropped: AtomicU64,
     pub is_service: bool,
@@ -50,6 +52,16 @@ pub struct Controller {
 }
 
 impl Controller {
+    /// Closes the web consoles that listen now to every session.
+    pub fn find_consoles(&self) {
+        let mut consoles = self.consoles.write();
+        *consoles = console::find_all();
+        drop(consoles);
+        for session in self.registry.all() {
+            session.follow_consoles();
+        }
+    }
+
     /// The session of the process with this pid, whose cgroup has this folder.
     pub fn session_of(&self, pid: u32, cgroup: &Path) -> Option<Arc<Session>> {
         let left =
@@ -69,6 +81,11 @@ impl Host for Controller {
 
     fn mounts(&self) -> Arc<Mounts> {
         self.mounts.read_recursive().clone()
+    }
+
+    fn console_ports(&self) -> Vec<u16> {
+        let consoles = self.consoles.read();
+        consoles.iter().filter(|one| one.process.is_alive()).map(|one| one.port).collect()
     }
 
     fn collect_events(&self) {

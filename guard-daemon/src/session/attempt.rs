@@ -1,7 +1,9 @@
 //! One exec that is being held, and the ways to end its wait.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use bstr::BString;
@@ -13,6 +15,7 @@ use guard_policy::program::{Invocation, Program};
 use guard_sys::process::memory::Memory;
 use guard_sys::process::streams::pipe_of;
 use guard_sys::process::{self, Handle};
+use guard_sys::rights::as_root;
 use rustix::process::Signal;
 
 use crate::host::Host;
@@ -113,6 +116,23 @@ impl Attempt {
         read.unwrap_or_default()
     }
 
+    /// Overwrites these parts of a stopped program's environment with zeros. Returns whether it could.
+    pub fn erase_from_environment(&self, parts: &[Range<usize>]) -> bool {
+        let Hold::Stopped(Stopped { process, .. }) = &self.hold else { return false };
+        let erase = || {
+            let start = process::stat(process.pid)?.env_start?;
+            let memory =
+                File::options().write(true).open(process::folder(process.pid).join("mem")).ok()?;
+            // The open file stays with the process that had the pid just now.
+            process.is_alive().then_some(())?;
+            for part in parts {
+                memory.write_all_at(&vec![0; part.len()], start + part.start as u64).ok()?;
+            }
+            Some(())
+        };
+        as_root(erase).is_some()
+    }
+
     /// Lets it run as `after`, provided that it gets the arguments that were judged.
     pub fn allow(self, host: &dyn Host, invocation: &Invocation, after: Process) {
         match self.hold {
@@ -128,7 +148,7 @@ impl Attempt {
         }
     }
 
-    /// For an exec that could not be read. A waiting one then fails by itself, or is judged late.
+    /// Gives no verdict. A waiting exec then fails by itself, or is judged late. A stopped one is killed.
     pub fn pass_on(self) {
         if let Hold::Waiting { ticket, .. } = self.hold {
             ticket.answer(Answer::PassOn);

@@ -143,7 +143,7 @@ impl DiskWatch {
     fn freeze_and_ask(&mut self, disk: usize, writer: u32) {
         let (core, disk) = (&self.core, &self.disks[disk]);
         let folder = inert_path(&disk.folder);
-        self.refusals.freeze(&format!("before it fills the disk of {folder}"));
+        self.refusals.freeze(&format!("before it fills the disk of {folder}"), None);
         let argv = as_root(|| process::read_words(writer, "cmdline")).unwrap_or_default();
         let reason = format!(
             "The disk of {folder} has {} MB left, so the session is frozen. An approval lets it go on, and a rejection ends this command.",

@@ -70,6 +70,9 @@ impl Execs {
     pub fn judge(self: &Arc<Self>, mut attempt: Attempt, rights: &UserRights) {
         // What the process and its parents did before must be known first.
         self.core.host.collect_events();
+        if let Some(phases) = &self.phases {
+            phases.follow_interrupt(rights);
+        }
         let Some(invocation) = attempt.invocation() else { return attempt.pass_on() };
         if self.refusals.is_search_after_refusal(&attempt, &invocation) {
             return drop(attempt);
@@ -87,7 +90,26 @@ impl Execs {
         // This comes before the verdict, so that of two ends of a pipe at least one sees the other.
         let parent = attempt.subject.process.command;
         let known = self.commands.add(attempt.command, command, parent, attempt.pipes);
-        self.carry_out(self.decide(attempt, invocation, known, rights), rights);
+        let exec = self.decide(attempt, invocation, known, rights);
+        if let Some(exec) = self.without_blocked_variables(exec) {
+            self.carry_out(exec, rights);
+        }
+    }
+
+    /// Only the new program's own copy of a variable can be emptied. So an exec that still waits
+    /// passes the gate without a token, and comes back here when the kernel has stopped it.
+    fn without_blocked_variables(&self, exec: JudgedExec) -> Option<JudgedExec> {
+        let Some(phases) = &self.phases else { return Some(exec) };
+        let values = phases.blocked_values(&exec);
+        if values.is_empty()
+            || exec.decision.verdict == Verdict::Deny
+            || phases.refusal_of(&exec).is_some()
+            || exec.attempt.erase_from_environment(&values)
+        {
+            return Some(exec);
+        }
+        exec.attempt.pass_on();
+        None
     }
 
     /// Judges the exec by the policy and the files as they are now.

@@ -35,6 +35,7 @@ impl JudgedExec {
             reason: self.decision.reason.clone(),
             loss: self.decision.loss.as_deref().map(redact::text),
             no_undo,
+            exception: self.decision.exception.as_ref().map(|exception| exception.line()),
             digest: Some(approval::digest(&self.known.command)),
             scope: Some(self.decision.scope.clone()),
             ..asking::about(core, &self.known.command, parents)

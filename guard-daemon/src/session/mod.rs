@@ -257,6 +257,11 @@ impl Session {
         self.core.post(move |rights| fence.refresh(rights));
     }
 
+    /// Closes the ports of the web consoles that the controller knows now.
+    pub fn follow_consoles(&self) {
+        self.housekeeping.connections.network.follow_consoles();
+    }
+
     /// Whether a program of this name can get a verdict other than allow.
     pub fn watches(&self, name: &[u8]) -> bool {
         let phases = self.execs.phases.as_ref();

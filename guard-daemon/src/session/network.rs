@@ -62,6 +62,7 @@ impl SessionNetwork {
     pub fn arm(&self) -> Result<(), Error> {
         let state = &mut *self.state.lock();
         state.is_armed = true;
+        state.now.consoles = self.core.host.console_ports();
         self.lay(state)
     }
 
@@ -80,6 +81,10 @@ impl SessionNetwork {
     pub fn follow_policy(self: &Arc<Self>) -> Result<(), Error> {
         self.resolve(RESOLVE_PATIENCE);
         self.lay(&mut self.state.lock())
+    }
+
+    pub fn follow_consoles(&self) {
+        self.change(|now| now.consoles = self.core.host.console_ports());
     }
 
     /// Follows a new phase.
@@ -106,6 +111,7 @@ impl SessionNetwork {
         };
         let machine = known.read_again();
         self.change(|now| now.machine = machine);
+        self.follow_consoles();
         if resolved_at.is_some_and(|time| time.elapsed() > RESOLVE_AGAIN) {
             self.resolve(Duration::ZERO);
         }

@@ -1,9 +1,11 @@
 //! Holds a session to its current phase, and tells the phase what the session does.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bstr::ByteSlice;
 use guard_kernel::events::{FileCall, Subject};
 use guard_policy::phase::{Locks, Move, Role, Run, Start};
 use guard_policy::program::Format;
@@ -126,6 +128,25 @@ impl Phases {
         Ok(())
     }
 
+    pub fn is_interrupt_due(&self) -> bool {
+        self.run().interruption().is_some()
+    }
+
+    /// Enters the handler of an interrupt that an edit has raised. Whatever is judged after an edit calls this first.
+    pub fn follow_interrupt(&self, rights: &UserRights) {
+        if !self.is_interrupt_due() {
+            return;
+        }
+        let _turn = self.take_turn();
+        let mut next = self.run().clone();
+        let Some(step) = next.interruption() else { return };
+        next.enter(&step);
+        let locks = self.locks_of(&mut next, rights);
+        if let Err(error) = self.enter(&step, &next, locks, None, rights) {
+            log::warn!("session {} is not interrupted yet: {error}", self.core.info.id);
+        }
+    }
+
     fn swap_locks(
         &self,
         locks: Arc<Locks>,
@@ -142,6 +163,7 @@ impl Phases {
 
     /// Follows new folders and files that have gone, and saves what has changed.
     pub fn tend(&self, rights: &UserRights) {
+        self.follow_interrupt(rights);
         let Some(_turn) = self.turn.try_lock() else { return };
         if self.locks_are_stale.swap(false, Ordering::Relaxed) {
             let run = self.run().clone();
@@ -198,6 +220,26 @@ impl Phases {
         Ok(role)
     }
 
+    /// Where the exec's environment holds values that the phase keeps from commands. The agent keeps
+    /// its own, for later phases.
+    pub fn blocked_values(&self, exec: &JudgedExec) -> Vec<Range<usize>> {
+        if !self.run().blocks_variables() || self.core.info.audit || self.starts_agent(exec) {
+            return Vec::new();
+        }
+        let (environment, mut values, mut start) = (exec.attempt.environment(), Vec::new(), 0);
+        let run = self.run();
+        for variable in environment {
+            if let Some((name, value)) = variable.split_once_str("=")
+                && !value.is_empty()
+                && run.blocks_variable(name)
+            {
+                values.push(start + name.len() + 1..start + variable.len());
+            }
+            start += variable.len() + 1;
+        }
+        values
+    }
+
     /// Whether it is the command of `run`, or the interpreter that `#!/usr/bin/env` puts in its place.
     fn starts_agent(&self, exec: &JudgedExec) -> bool {
         let subject = &exec.attempt.subject;
@@ -212,7 +254,13 @@ impl Phases {
     }
 
     /// Takes a file operation that went ahead at `time`.
-    pub fn note_change(&self, subject: &Subject, time: u64, call: FileCall, event: &FileEvent) {
+    pub fn note_change(
+        self: &Arc<Self>,
+        subject: &Subject,
+        time: u64,
+        call: FileCall,
+        event: &FileEvent,
+    ) {
         let (path, locks) = (event.path.clone(), self.locks.lock().clone());
         let mut run = self.run();
         if matches!(call, FileCall::Mkdir | FileCall::Rename)
@@ -231,8 +279,13 @@ impl Phases {
         // Build output that has only just appeared is still reported as part of the project.
         let is_output = |path: &Path| run.file_limit().is_some() && !locks.below(path).counted;
         if !is_output(&event.path) || event.to.as_deref().is_some_and(|to| !is_output(to)) {
+            let was_due = run.interruption().is_some();
             run.changed(&change, role_of(&subject.process), time);
             self.mark_unsaved();
+            if !was_due && run.interruption().is_some() {
+                let phases = self.clone();
+                self.core.post(move |rights| phases.follow_interrupt(rights));
+            }
         }
     }
 

@@ -161,13 +161,13 @@ impl Refusals {
         let core = &self.core;
         match response {
             Response::Kill if let Some(process) = core.member(pid) => process.signal(Signal::KILL),
-            Response::Freeze => self.freeze("after a refusal"),
+            Response::Freeze => self.freeze("after a refusal", None),
             Response::Block | Response::Kill => {}
         }
     }
 
-    /// `why` completes "frozen".
-    pub(super) fn freeze(&self, why: &str) {
+    /// `why` completes "frozen", and `by` is the uid of the person who asks for it.
+    pub fn freeze(&self, why: &str, by: Option<u32>) {
         let core = &self.core;
         if !core.has_ended() {
             let _turn = self.freezing.lock();
@@ -175,7 +175,7 @@ impl Refusals {
             as_root(|| core.members().freeze());
             let description = format!("frozen {why}, until `guard-ebpf thaw`");
             core.notice(format!("session {} is {description}", core.info.id));
-            core.emit(What::PolicyChanged { description, by: None });
+            core.emit(What::PolicyChanged { description, by });
         }
     }
 

@@ -41,6 +41,7 @@ pub struct PhaseCall<'a> {
 
 impl PhaseCall<'_> {
     pub fn answer(mut self, request: Request) -> Result<Reply, Error> {
+        self.follow_interrupts()?;
         match request {
             Request::State => Ok(Reply::State(self.current_run()?.view().into())),
             Request::Graph => {
@@ -60,7 +61,7 @@ impl PhaseCall<'_> {
             }
             Request::Set(_) | Request::Off if self.asker.person.is_none() => Err(Error::PersonOnly),
             Request::Set(name) => self.change_phase(self.asker.person, &|run| run.jump(&name)),
-            Request::Off => self.change_phase(self.asker.person, &|run| run.switch_off()),
+            Request::Off => self.change_phase(self.asker.person, &|run| Ok(run.switch_off())),
             Request::Use(tool) => {
                 let tool = self.within_projects(tool)?;
                 self.phases.mark_unsaved();
@@ -71,6 +72,14 @@ impl PhaseCall<'_> {
                 Ok(self.phases.run().foresee(&tool).into())
             }
         }
+    }
+
+    fn follow_interrupts(&self) -> Result<(), Error> {
+        self.core.host.collect_events();
+        if self.phases.is_interrupt_due() {
+            self.as_user(|rights| self.phases.follow_interrupt(rights))?;
+        }
+        Ok(())
     }
 
     fn as_user<T: Send>(&self, work: impl FnOnce(&UserRights) -> T + Send) -> Result<T, Error> {
@@ -184,7 +193,7 @@ impl PhaseCall<'_> {
         by: Option<u32>,
         propose: &dyn Fn(&Run) -> Result<Move, String>,
     ) -> Result<Reply, Error> {
-        let (phases, _turn) = (self.phases, self.phases.take_turn());
+        let (phases, turn) = (self.phases, self.phases.take_turn());
         let mut next = self.current_run()?;
         let step = match propose(&next) {
             Ok(step) => step,
@@ -197,6 +206,9 @@ impl PhaseCall<'_> {
             return Ok(Reply::Refused(why));
         }
         self.as_user(|rights| phases.enter(&step, &next, locks, by, rights))??;
+        drop(turn);
+        // One edit can raise several.
+        self.follow_interrupts()?;
         let mut view = phases.run().view();
         view.warnings.extend(self.still_open(&next)?);
         Ok(Reply::State(view.into()))

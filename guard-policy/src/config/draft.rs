@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
+use crate::config::exceptions::Exceptions;
 use crate::config::imported;
 use crate::config::layer::{FilesTable, LayerFile, ListsTable};
 use crate::config::lists::{Lists, TextPack, TextRule};
 use crate::config::settings::{Override, Overrides, SettingTree};
-use crate::config::sources::{Kind, Origin};
+use crate::config::sources::{Kind, Layer, Origin};
 use crate::config::trust::Approval;
 use crate::network::NetworkLists;
 use crate::options::expand;
@@ -21,17 +22,17 @@ use crate::{Error, Place, PlaceKind, Settings, Sources, Verdict};
 
 pub struct File<'a> {
     pub text: &'a Text,
-    pub origin: Origin,
+    pub layer: &'a Layer,
     pub sources: &'a Sources,
 }
 
 impl File<'_> {
     pub fn tightens_only(&self) -> bool {
-        self.origin == Origin::Project { trusted: false }
+        self.layer.origin == Origin::Project { trusted: false }
     }
 
     fn in_project(&self) -> bool {
-        matches!(self.origin, Origin::Project { .. })
+        matches!(self.layer.origin, Origin::Project { .. })
     }
 }
 
@@ -42,8 +43,9 @@ pub struct Draft {
     pub packs: Vec<Pack>,
     pub lists: Lists,
     pub overrides: Overrides,
-    /// For each override, the error to give if its id turns out to be unknown.
-    pub override_errors: Vec<Error>,
+    pub exceptions: Exceptions,
+    /// Each id that an override or an exception names, with the error to give if it is unknown.
+    pub named_ids: Vec<(String, Error)>,
     pub approvals: Vec<Approval>,
     pub places: Vec<Place>,
     pub network: NetworkLists,
@@ -58,7 +60,7 @@ impl Draft {
         if !file.in_project() && !text.is_built_in() {
             self.places.push(Place::new(text.path.clone(), PlaceKind::Protected));
         }
-        if file.origin == Origin::CommandLine && text.content.trim().is_empty() {
+        if file.layer.origin == Origin::CommandLine && text.content.trim().is_empty() {
             self.warnings.push(format!("{} is empty", text.path.display()));
         }
         match kind {
@@ -66,7 +68,12 @@ impl Draft {
             Kind::Phases if file.tightens_only() && self.phases.is_some() => {
                 self.ignore("`phases`", file)
             }
-            Kind::Phases => self.phases = Some(Definition::parse(text.clone())?),
+            Kind::Phases => {
+                let invoked = file.layer.files.iter().filter(|(kind, _)| *kind == Kind::Invoked);
+                let invoked: Vec<Text> = invoked.map(|(_, text)| text.clone()).collect();
+                self.phases = Some(Definition::parse_among(text.clone(), &invoked)?);
+            }
+            Kind::Invoked => {}
             Kind::List(verdict) => self.add_list(TextPack::read_list(verdict, text)?, file),
             Kind::Pack if text.has_extension(&["yaml", "yml"]) => {
                 self.add_list(imported::yaml_pack(text)?, file);
@@ -151,14 +158,23 @@ impl Draft {
                 self.ignore(&format!("the setting of `{id}`"), file);
                 continue;
             }
-            let why = format!("no pack or rule is named `{id}`: see `guard-ebpf packs`");
-            self.override_errors.push(text.error(at, why));
+            self.expect_id(&id, text, at);
             self.overrides.0.push(Override { id, setting, tightens_only: file.tightens_only() });
+        }
+        if file.tightens_only() && !std::mem::take(&mut layer.exceptions).is_empty() {
+            self.ignore("`exceptions`", file);
+        }
+        for (key, tree) in layer.exceptions {
+            let at = key.span().start;
+            for exception in tree.flatten(key.into_inner()) {
+                self.expect_id(&exception.rule, text, at);
+                self.exceptions.add(exception).map_err(|why| text.error(at, why))?;
+            }
         }
         if layer.rule.is_empty() && layer.program.is_empty() {
             return Ok(());
         }
-        let id = match file.origin {
+        let id = match file.layer.origin {
             Origin::Machine => "etc",
             Origin::User => "user",
             Origin::Project { .. } => "project",
@@ -172,6 +188,11 @@ impl Draft {
             ..PackFile::default()
         };
         self.add_pack(Pack::compile(inline, text, file.tightens_only())?, file)
+    }
+
+    fn expect_id(&mut self, id: &str, text: &Text, at: usize) {
+        let why = format!("no pack or rule is named `{id}`: see `guard-ebpf packs`");
+        self.named_ids.push((id.to_owned(), text.error(at, why)));
     }
 
     fn add_patterns(&mut self, lists: &ListsTable, file: &File) -> Result<(), Error> {

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::exceptions::ExceptionTree;
 use super::settings::SettingTree;
 use crate::network::NetworkTable;
 use crate::pack::{ProgramEntry, RuleEntry};
@@ -59,6 +60,9 @@ pub struct LayerFile {
     /// These override verdicts, by the id of a pack or a rule.
     #[schemars(with = "BTreeMap<String, SettingTree>")]
     pub rules: BTreeMap<Spanned<String>, SettingTree>,
+    /// These lift a rule, by its id, for the commands that match. A lone `*` stands for any words.
+    #[schemars(with = "BTreeMap<String, ExceptionTree>")]
+    pub exceptions: BTreeMap<Spanned<String>, ExceptionTree>,
     /// Each entry says how a program reads its arguments.
     #[schemars(with = "Vec<ProgramEntry>")]
     pub program: Vec<Spanned<ProgramEntry>>,

@@ -69,8 +69,11 @@ impl Loader<'_> {
             }
         }
         if let Some(name) = &options.phases {
-            let (text, _) = read_as(self.rights, named, name, || Definition::find(name))?;
-            layers.push(Layer::new(Origin::CommandLine, vec![(Kind::Phases, text)]));
+            let (text, reader) = read_as(self.rights, named, name, || Definition::find(name))?;
+            let files = with_invoked(text, &mut |path| {
+                Ok(read_as(self.rights, reader, path, || Text::read_if_present(path))?.0)
+            })?;
+            layers.push(Layer::new(Origin::CommandLine, files));
         }
         Ok(layers)
     }
@@ -129,23 +132,41 @@ impl Loader<'_> {
                 continue;
             }
             let path = expand(name.get_ref(), folder, self.person);
-            let fail =
-                |why: &str| text.error(name.span().start, format!("{} {why}", path.display()));
-            let (present, _) = read_as(self.rights, reader, &path, || {
-                // An error quotes the file, which would show an agent what is hidden from it.
-                if matches!(origin, Origin::Project { .. })
-                    && !real_path(&path, true).starts_with(folder)
-                {
-                    return Err(fail("is outside the project"));
-                }
-                Text::read_if_present(&path)
-            })?;
-            let copies = kept.iter().flat_map(|layer| &layer.files).map(|(_, copy)| copy);
-            let found = present.or_else(|| copies.rev().find(|copy| copy.path == path).cloned());
-            files.push((kind, found.ok_or_else(|| fail("does not exist"))?));
+            let fail = |path: &Path, why: &str| {
+                text.error(name.span().start, format!("{} {why}", path.display()))
+            };
+            let mut read = |path: &Path| {
+                let (present, _) = read_as(self.rights, reader, path, || {
+                    // An error quotes the file, which would show an agent what is hidden from it.
+                    if matches!(origin, Origin::Project { .. })
+                        && !real_path(path, true).starts_with(folder)
+                    {
+                        return Err(fail(path, "is outside the project"));
+                    }
+                    Text::read_if_present(path)
+                })?;
+                let copies = kept.iter().flat_map(|layer| &layer.files).map(|(_, copy)| copy);
+                Ok(present.or_else(|| copies.rev().find(|copy| copy.path == path).cloned()))
+            };
+            let found = read(&path)?.ok_or_else(|| fail(&path, "does not exist"))?;
+            if kind == Kind::Phases {
+                files.extend(with_invoked(found, &mut read)?);
+            } else {
+                files.push((kind, found));
+            }
         }
         Ok(Layer::new(origin, files))
     }
+}
+
+/// A definition of phases, with those that it invokes.
+fn with_invoked(
+    text: Text,
+    read: &mut dyn FnMut(&Path) -> Result<Option<Text>, Error>,
+) -> Result<Vec<(Kind, Text)>, Error> {
+    let invoked = Definition::parse(text.clone(), read)?.invoked;
+    let invoked = invoked.into_iter().map(|text| (Kind::Invoked, text));
+    Ok(std::iter::once((Kind::Phases, text)).chain(invoked).collect())
 }
 
 /// In the order in which they apply.

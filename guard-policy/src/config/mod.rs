@@ -2,6 +2,7 @@
 
 pub mod account_rights;
 pub mod draft;
+pub mod exceptions;
 mod folder;
 pub mod imported;
 pub mod kept;

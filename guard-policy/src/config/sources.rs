@@ -23,6 +23,8 @@ pub enum Kind {
     Pack,
     List(Verdict),
     Phases,
+    /// A definition of phases that another invokes.
+    Invoked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -247,6 +249,30 @@ impl Sources {
             layer.origin == Origin::Project { trusted: false } && !layer.is_earlier
         };
         self.layers.iter().filter(waits).filter_map(Layer::for_review).collect()
+    }
+
+    /// Returns whether a person has pinned all that the projects' files say, and no earlier version is in force.
+    pub fn is_all_trusted(&self) -> bool {
+        let waits =
+            |layer: &Layer| layer.is_earlier || layer.origin == Origin::Project { trusted: false };
+        !self.layers.iter().any(waits)
+    }
+
+    /// Returns these sources as they would be if the person's or a project's policy file had this
+    /// content, and named the same files as now.
+    pub fn with_policy(mut self, path: &Path, content: &str) -> Self {
+        let file =
+            (Kind::Policy, Text { path: path.to_owned(), content: content.to_owned().into() });
+        let origin = if path.ends_with(PROJECT_FILE) {
+            Origin::Project { trusted: false }
+        } else {
+            Origin::User
+        };
+        match self.layers.iter_mut().find(|layer| layer.path() == Some(path) && !layer.is_earlier) {
+            Some(layer) => (layer.origin, layer.files[0]) = (origin, file),
+            None => self.layers.push(Layer::new(origin, vec![file])),
+        }
+        self
     }
 
     /// Returns what a person would get after `trust`. It serves to describe a policy, never to

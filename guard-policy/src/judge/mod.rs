@@ -28,8 +28,8 @@ use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
 use crate::workspace::LedgerView;
 use crate::{
-    ApprovedParent, Caller, Command, Decision, Effect, Forecast, InheritedTrust, Policy, Scope,
-    Verdict, Workspace,
+    ApprovedParent, Caller, Command, Decision, Effect, Exception, Forecast, InheritedTrust, Policy,
+    Scope, Verdict, Workspace,
 };
 
 /// Launchers, aliases and shells may nest this deeply.
@@ -300,7 +300,14 @@ impl<'a> Judge<'a> {
             }
             return None;
         }
-        let in_force = |action| overrides.apply(&rule.pack, &rule.id, action);
+        let lifts =
+            |program, args| self.policy.exceptions.lift(&rule.pack, &rule.id, program, args);
+        let is_lifted = lifts(input.program.as_bytes(), input.args)
+            || input.context.typed.split_first().is_some_and(|(typed, args)| lifts(typed, args));
+        let in_force = |action| {
+            let verdict = overrides.apply(&rule.pack, &rule.id, action)?;
+            Some(if is_lifted { Verdict::Allow } else { verdict })
+        };
         let usual = in_force(entry.action)?;
         let mut scope = Scope::default();
         let mut instead = entry.instead.clone();
@@ -337,8 +344,12 @@ impl<'a> Judge<'a> {
         if verdict == Verdict::Ask {
             scope.add_rule(&rule.id, input.args);
         }
+        let exception = (verdict != Verdict::Allow)
+            .then(|| Exception::narrowest(&rule.id, input.program, input.args))
+            .flatten();
         Some(Decision {
             scope,
+            exception: exception.map(Box::new),
             source: Some(rule.source.clone()),
             instead: instead.filter(|_| verdict != Verdict::Allow),
             loss: loss.filter(|_| verdict != Verdict::Allow),

@@ -1,6 +1,6 @@
 //! Turns a policy into the kernel's list of rules, and judges connections by that same list.
 //!
-//! The first rule that matches decides. In order, the list has the resolvers, the jumps for this
+//! The first rule that matches decides. In order, the list has the guard's consoles, the resolvers, the jumps for this
 //! machine's own addresses, the phase's hosts, the policy's, and the rules for this machine.
 
 use std::net::{IpAddr, Ipv6Addr};
@@ -41,6 +41,8 @@ pub struct Circumstances {
     pub grants: Vec<Grant>,
     /// The phase narrows it to these.
     pub phase: Option<PhaseHosts>,
+    /// Web consoles listen on these ports of this machine.
+    pub consoles: Vec<u16>,
 }
 
 /// A plan holds a session's rules for sockets.
@@ -123,6 +125,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add_all(&mut self) {
+        self.add_consoles();
         let (machine, allowed) = (&self.now.machine, || Decision::plain(Verdict::Allow));
         let resolvers =
             machine.resolvers.iter().map(|address| HostPattern::address(*address).on(DNS_PORT));
@@ -154,6 +157,19 @@ impl Builder<'_> {
         self.is_local = true;
         self.add_restrictions();
         self.add([HostPattern::ANY], action::LOCAL, allowed());
+    }
+
+    /// No policy and no answer opens them, since an agent could approve its own questions there.
+    fn add_consoles(&mut self) {
+        let reason = "This is the guard's console, which only a person may use.";
+        let refusal = Decision::by("network.console", Verdict::Deny, reason)
+            .or_else("Leave it alone. `guard-ebpf status` shows your own session.");
+        let on_port = |port: &u16| {
+            HostPattern::built_in("127.0.0.1 0.0.0.0 ::")
+                .map(|own| own.on(*port))
+                .collect::<Vec<_>>()
+        };
+        self.decide(self.now.consoles.iter().flat_map(on_port), refusal);
     }
 
     fn add_phase(&mut self) {

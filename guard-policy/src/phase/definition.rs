@@ -1,16 +1,17 @@
 //! The phases of a piece of work, whichever format they were read from.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::condition::Condition;
+use super::detour::{Detour, Interrupt};
 use super::paths::Writes;
 use super::pattern::CommandPattern;
 use super::tools::Tools;
-use super::{from_json, from_toml, validate};
+use super::{from_json, from_toml, invoked, validate};
 use crate::Error;
 use crate::network::HostEntry;
 use crate::text::Text;
@@ -37,8 +38,29 @@ pub struct Definition {
     pub(super) test_command: Option<CommandPattern>,
     /// Commands that run in every phase, with all that they start.
     pub(super) helpers: Vec<CommandPattern>,
+    pub(super) interrupts: Vec<Interrupt>,
     pub(super) source: Text,
+    /// The files of the definitions that it invokes.
+    pub(crate) invoked: Vec<Text>,
 }
+
+/// A problem keeps a definition from being used.
+#[derive(Debug)]
+pub struct Problem {
+    /// It lies in this phase, if in one.
+    pub phase: Option<String>,
+    /// This says what it is, and where in which file.
+    pub error: Error,
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { phase: None, error }
+    }
+}
+
+/// Reads the file of a definition that another invokes, if it is there.
+pub type Finder<'a> = dyn FnMut(&Path) -> Result<Option<Text>, Error> + 'a;
 
 #[derive(Clone, Debug, Default)]
 pub struct Phase {
@@ -52,6 +74,8 @@ pub struct Phase {
     /// `None` for every host that the policy allows.
     pub network: Option<Vec<HostEntry>>,
     pub limits: Limits,
+    /// Commands find the variables with these names empty. A name can have wildcards.
+    pub blocked_env: Vec<String>,
     /// Of those on one event, the first whose conditions hold is taken.
     pub transitions: Vec<Transition>,
 }
@@ -96,6 +120,24 @@ pub struct Transition {
     pub conditions: Vec<String>,
     /// The question for a person, which may be empty.
     pub approval: Option<String>,
+    /// It comes before the target.
+    pub detour: Option<Detour>,
+}
+
+impl Transition {
+    /// As an event, it stands for every one that its phase does not have.
+    pub const ANY_OTHER: &str = "any other event";
+
+    /// Where `safe_next` leads.
+    pub fn on_other_events(target: String) -> Self {
+        let event = Self::ANY_OTHER.to_owned();
+        Self { event, target, conditions: Vec::new(), approval: None, detour: None }
+    }
+
+    pub fn first_phase(&self) -> &str {
+        let first = self.detour.as_ref().and_then(|detour| detour.branches.first());
+        first.map_or(&self.target, |branch| &branch.start)
+    }
 }
 
 impl Definition {
@@ -106,7 +148,18 @@ impl Definition {
 
     /// Loads a template by its name, or else a TOML or JSON file.
     pub fn load(name: &Path) -> Result<Self, Error> {
-        Self::parse(Self::find(name)?)
+        Self::parse(Self::find(name)?, &mut Text::read_if_present)
+    }
+
+    /// Returns the name and the text of each built-in template.
+    pub fn templates() -> [(&'static str, &'static str); 4] {
+        TEMPLATES
+    }
+
+    /// Reads `text` as if it were saved at `path`, and returns all that is wrong with it.
+    pub fn examine(path: &Path, text: &str) -> Result<Self, Vec<Problem>> {
+        let source = Text { path: path.to_owned(), content: text.to_owned().into() };
+        Self::examine_below(source, &mut Text::read_if_present, &[])
     }
 
     pub(crate) fn template(name: &Path) -> Option<Text> {
@@ -120,16 +173,31 @@ impl Definition {
         Self::template(name).map_or_else(|| Text::read_if_present(name)?.ok_or_else(missing), Ok)
     }
 
-    pub(crate) fn parse(source: Text) -> Result<Self, Error> {
+    pub(crate) fn parse(source: Text, find: &mut Finder) -> Result<Self, Error> {
+        Self::examine_below(source, find, &[]).map_err(|mut problems| problems.remove(0).error)
+    }
+
+    /// As `parse`, with the definitions that it invokes among these texts.
+    pub(crate) fn parse_among(source: Text, others: &[Text]) -> Result<Self, Error> {
+        Self::parse(source, &mut |path| Ok(others.iter().find(|text| text.path == path).cloned()))
+    }
+
+    /// `callers` are the files that invoke it. The list of problems is never empty.
+    pub(super) fn examine_below(
+        source: Text,
+        find: &mut Finder,
+        callers: &[PathBuf],
+    ) -> Result<Self, Vec<Problem>> {
         let is_json =
             source.has_extension(&["json"]) || source.content.trim_start().starts_with('{');
-        let mut definition =
-            if is_json { from_json::read(source) } else { from_toml::read(source) }?;
+        let read = if is_json { from_json::read(source) } else { from_toml::read(source) };
+        let mut definition = read.map_err(|problem| vec![problem])?;
         for phase in definition.phases.values_mut().filter(|phase| !phase.tools.permits_editing()) {
             phase.writes.only.get_or_insert_default();
         }
-        validate::check(&definition)?;
-        Ok(definition)
+        invoked::take_in(&mut definition, find, callers).map_err(|problem| vec![problem])?;
+        let problems = validate::problems(&definition);
+        if problems.is_empty() { Ok(definition) } else { Err(problems) }
     }
 
     pub(super) fn empty(source: Text) -> Self {
@@ -142,7 +210,9 @@ impl Definition {
             context: Map::new(),
             test_command: None,
             helpers: Vec::new(),
+            interrupts: Vec::new(),
             source,
+            invoked: Vec::new(),
         }
     }
 
@@ -154,20 +224,10 @@ impl Definition {
         self.conditions.get(name).cloned().or_else(|| Condition::built_in(name))
     }
 
-    /// The phases that can be reached from `first`, nearest first.
-    pub(super) fn reached_from<'a>(&'a self, first: &'a str) -> Vec<&'a str> {
-        let (mut reached, mut next) = (vec![first], 0);
-        while let Some(name) = reached.get(next) {
-            for transition in
-                self.phases.get(*name).into_iter().flat_map(|phase| &phase.transitions)
-            {
-                if !reached.contains(&transition.target.as_str()) {
-                    reached.push(&transition.target);
-                }
-            }
-            next += 1;
-        }
-        reached
+    /// A problem at the last of `words` in a phase.
+    pub(super) fn problem_in(&self, phase: &str, words: &[&str], why: String) -> Problem {
+        let error = self.error_at(&[&[phase], words].concat(), format!("phase `{phase}`: {why}"));
+        Problem { phase: Some(phase.to_owned()), error }
     }
 
     /// An error at the last of `words`, each of which is looked for after the one before it.

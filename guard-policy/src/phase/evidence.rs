@@ -20,7 +20,7 @@ pub const MOST_FILES: usize = 10_000;
 const MOST_RUNNING: usize = 64;
 
 /// The counts since the phase was entered.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stay {
     pub changed: BTreeSet<BString>,
     /// Those of `changed` that were not there before, and cease to count when they go.
@@ -157,6 +157,7 @@ impl Run {
                 // What the tests write as they run does not outdate them.
                 if !by.has(Role::CHECK) {
                     self.progress.evidence.note_edit(path_bytes(path).into(), time);
+                    self.raise_interrupts(path);
                 }
             }
         };

@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::condition::{Comparison, Condition, FACTS};
-use super::definition::{CommandSet, Definition, Limits, Phase, Transition};
+use super::definition::{CommandSet, Definition, Limits, Phase, Problem, Transition};
+use super::detour::{Branch, Detour, Interrupt};
 use super::tools::Tools;
 use crate::Error;
 use crate::text::Text;
@@ -31,7 +32,7 @@ impl Object {
 
 struct Reader(Definition);
 
-pub fn read(source: Text) -> Result<Definition, Error> {
+pub fn read(source: Text) -> Result<Definition, Problem> {
     let mut top = Object { place: Vec::new(), fields: source.json()? };
     let mut reader = Reader(Definition::empty(source));
     if let Some(fields) = reader.take(&mut top, "definition")? {
@@ -61,6 +62,16 @@ impl Reader {
         self.take(from, key)?.ok_or_else(|| self.error(from, key, "this field is missing"))
     }
 
+    /// Takes the objects that a field holds by name.
+    fn objects(&self, from: &mut Object, key: &str) -> Result<Vec<(String, Object)>, Error> {
+        let (holder, mut objects) = (from.below(&[key], Fields::new()), Vec::new());
+        for (name, value) in self.take::<Fields>(from, key)?.unwrap_or_default() {
+            let object = holder.below(&[&name], self.typed(&holder, &name, value)?);
+            objects.push((name, object));
+        }
+        Ok(objects)
+    }
+
     fn warn(&mut self, warning: String) {
         self.0.warnings.push(format!("{}: {warning}", self.0.source.path.display()));
     }
@@ -78,21 +89,24 @@ impl Reader {
         }
     }
 
-    fn top(&mut self, mut top: Object) -> Result<(), Error> {
+    fn top(&mut self, mut top: Object) -> Result<(), Problem> {
         if let Some(id) = self.take(&mut top, "id")? {
             self.0.name = id;
         }
         self.0.start = self.need(&mut top, "initial")?;
         self.0.context = self.take(&mut top, "context")?.unwrap_or_default();
-        let guards = top.below(&["guards"], Fields::new());
-        for (name, guard) in self.take::<Fields>(&mut top, "guards")?.unwrap_or_default() {
-            let guard = guards.below(&[&name], self.typed(&guards, &name, guard)?);
+        for (name, guard) in self.objects(&mut top, "guards")? {
             self.guard(name, guard)?;
         }
         let states = top.below(&["states"], Fields::new());
         for (name, state) in self.need::<Fields>(&mut top, "states")? {
-            let phase = self.state(states.below(&[&name], self.typed(&states, &name, state)?))?;
+            let state = states.below(&[&name], self.typed(&states, &name, state)?);
+            let phase =
+                self.state(state).map_err(|error| Problem { phase: Some(name.clone()), error })?;
             self.0.phases.insert(name, phase);
+        }
+        for (name, interrupt) in self.objects(&mut top, "interrupts")? {
+            self.interrupt(name, interrupt)?;
         }
         self.report_rest(top);
         Ok(())
@@ -107,6 +121,17 @@ impl Reader {
         let value = self.take(&mut guard, "value")?.unwrap_or_default();
         self.0.conditions.insert(name, Condition::Compare(Comparison { field, op, value }));
         self.report_rest(guard);
+        Ok(())
+    }
+
+    fn interrupt(&mut self, name: String, mut interrupt: Object) -> Result<(), Error> {
+        let fields = self.need(&mut interrupt, "trigger")?;
+        let mut trigger = interrupt.below(&["trigger"], fields);
+        let files = vec![self.need(&mut trigger, "file_pattern")?];
+        let handler = self.need(&mut interrupt, "target")?;
+        self.0.interrupts.push(Interrupt { name, files, handler, within: String::new() });
+        self.report_rest(trigger);
+        self.report_rest(interrupt);
         Ok(())
     }
 
@@ -128,6 +153,9 @@ impl Reader {
             },
             ..Phase::default()
         };
+        for key in ["blocked_env", "deny_env"] {
+            phase.blocked_env.extend(self.take::<Vec<_>>(&mut state, key)?.unwrap_or_default());
+        }
         if let Some(commands) = self.take::<Vec<String>>(&mut state, "allowed_commands")? {
             let allowed: &mut CommandSet = phase.allowed.insert(CommandSet::default());
             for command in &commands {
@@ -141,27 +169,49 @@ impl Reader {
                     Value::String(_) => Fields::from_iter([("target".to_owned(), choice)]),
                     object => self.typed(&on, &event, object)?,
                 };
-                phase.transitions.extend(self.transition(&event, on.below(&[&event], fields))?);
+                phase.transitions.push(self.transition(&event, on.below(&[&event], fields))?);
             }
         }
+        phase
+            .transitions
+            .extend(self.take(&mut state, "safe_next")?.map(Transition::on_other_events));
         self.report_rest(state);
         Ok(phase)
     }
 
-    /// `None` for a `fork` or an `invoke`, which has no target.
-    fn transition(&mut self, event: &str, mut object: Object) -> Result<Option<Transition>, Error> {
-        let has = |key| object.fields.contains_key(key);
-        if !has("target") && (has("fork") || has("invoke")) {
-            self.report_rest(object);
-            return Ok(None);
+    /// Returns the target of a `fork` or an `invoke`, with the detour to it.
+    fn detour(&mut self, object: &mut Object) -> Result<Option<(String, Detour)>, Error> {
+        if let invokes @ Some(_) = self.take(object, "invoke")? {
+            let on_fail = self.take(object, "on_fail")?;
+            let input = self.take(object, "input")?.unwrap_or_default();
+            let detour = Detour { invokes, on_fail, input, ..Detour::default() };
+            return Ok(Some((self.need(object, "on_complete")?, detour)));
         }
+        let Some(fields) = self.take(object, "fork")? else { return Ok(None) };
+        let (mut fork, mut branches) = (object.below(&["fork"], fields), Vec::new());
+        for (name, mut branch) in self.objects(&mut fork, "branches")? {
+            let start = self.need(&mut branch, "initial")?;
+            branches.push(Branch { name, start, ends: vec![self.need(&mut branch, "terminal")?] });
+            self.report_rest(branch);
+        }
+        let join = self.take(&mut fork, "join")?.unwrap_or_default();
+        let on_fail = self.take(&mut fork, "on_fail")?;
+        let target = self.need(&mut fork, "on_complete")?;
+        self.report_rest(fork);
+        Ok(Some((target, Detour { branches, join, on_fail, ..Detour::default() })))
+    }
+
+    fn transition(&mut self, event: &str, mut object: Object) -> Result<Transition, Error> {
         let mut conditions: Vec<String> = self.take(&mut object, "guards")?.unwrap_or_default();
         conditions.extend(self.take(&mut object, "guard")?);
         let question = self.take(&mut object, "approval_message")?.unwrap_or_default();
         let approval = self.take(&mut object, "requires_approval")?.unwrap_or(false);
-        let target = self.need(&mut object, "target")?;
+        let (target, detour) = match self.detour(&mut object)? {
+            Some((target, detour)) => (target, Some(detour)),
+            None => (self.need(&mut object, "target")?, None),
+        };
         self.report_rest(object);
         let (event, approval) = (event.to_owned(), approval.then_some(question));
-        Ok(Some(Transition { event, target, conditions, approval }))
+        Ok(Transition { event, target, conditions, approval, detour })
     }
 }

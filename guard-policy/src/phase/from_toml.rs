@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
 use super::condition::{Comparison, Condition, Operator};
-use super::definition::{CommandSet, Definition, Limits, Phase, Transition};
+use super::definition::{CommandSet, Definition, Limits, Phase, Problem, Transition};
+use super::detour::{Branch, Detour, Interrupt, Join};
 use super::paths::{PathSet, Writes};
 use super::pattern::CommandPattern;
 use super::tools::Tools;
@@ -29,7 +30,16 @@ struct File {
     context: serde_json::Map<String, serde_json::Value>,
     #[serde(default)]
     conditions: BTreeMap<String, Spanned<ConditionTable>>,
+    #[serde(default)]
+    interrupts: BTreeMap<String, InterruptTable>,
     phases: BTreeMap<String, PhaseTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct InterruptTable {
+    changed: Vec<String>,
+    to: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,6 +53,8 @@ struct PhaseTable {
     tools: Tools,
     network: Option<List>,
     limits: Limits,
+    blocked_env: Vec<String>,
+    safe_next: Option<String>,
     on: BTreeMap<Spanned<String>, Value>,
 }
 
@@ -53,12 +65,24 @@ struct CommandsTable {
     deny: List,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TransitionTable {
     to: String,
     when: Option<Value>,
     approval: Option<Value>,
+    invoke: Option<String>,
+    input: Option<serde_json::Map<String, serde_json::Value>>,
+    fork: Option<BTreeMap<String, BranchTable>>,
+    join: Option<Join>,
+    on_fail: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BranchTable {
+    start: String,
+    end: String,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +96,7 @@ struct ConditionTable {
     value: serde_json::Value,
 }
 
-pub fn read(source: Text) -> Result<Definition, Error> {
+pub fn read(source: Text) -> Result<Definition, Problem> {
     let file: File = source.toml()?;
     source.check_version(file.version.as_ref())?;
     let mut definition = Definition::empty(source.clone());
@@ -83,7 +107,12 @@ pub fn read(source: Text) -> Result<Definition, Error> {
         definition.conditions.insert(name, condition(table, &source)?);
     }
     for (name, table) in file.phases {
-        definition.phases.insert(name, phase(table, &source)?);
+        let in_phase = |error| Problem { phase: Some(name.clone()), error };
+        let phase = phase(table, &source).map_err(in_phase)?;
+        definition.phases.insert(name, phase);
+    }
+    for (name, InterruptTable { changed: files, to: handler }) in file.interrupts {
+        definition.interrupts.push(Interrupt { name, files, handler, within: String::new() });
     }
     Ok(definition)
 }
@@ -105,6 +134,7 @@ fn phase(table: PhaseTable, source: &Text) -> Result<Phase, Error> {
             transitions.push(transition(event.get_ref(), choice).map_err(at)?);
         }
     }
+    transitions.extend(table.safe_next.map(Transition::on_other_events));
     Ok(Phase {
         instructions: table.instructions,
         is_final: table.r#final,
@@ -114,6 +144,7 @@ fn phase(table: PhaseTable, source: &Text) -> Result<Phase, Error> {
         tools: table.tools,
         network: table.network.map(hosts).transpose()?,
         limits: table.limits,
+        blocked_env: table.blocked_env,
         transitions,
     })
 }
@@ -132,13 +163,34 @@ fn collect<Set: Default>(
 
 fn transition(event: &str, value: Value) -> Result<Transition, String> {
     let table = match value {
-        Value::String(to) => TransitionTable { to, when: None, approval: None },
+        Value::String(to) => TransitionTable { to, ..TransitionTable::default() },
         table => typed(table)?,
+    };
+    let detour = Detour {
+        join: table.join.unwrap_or_default(),
+        on_fail: table.on_fail,
+        input: table.input.unwrap_or_default(),
+        ..Detour::default()
+    };
+    let branch = |(name, BranchTable { start, end })| Branch { name, start, ends: vec![end] };
+    let detour = match (table.invoke, table.fork) {
+        (Some(_), Some(_)) => return Err("a transition has `invoke` or `fork`, not both".into()),
+        (invokes @ Some(_), None) => Some(Detour { invokes, ..detour }),
+        (None, Some(fork)) => {
+            Some(Detour { branches: fork.into_iter().map(branch).collect(), ..detour })
+        }
+        (None, None)
+            if detour.on_fail.is_none() && detour.input.is_empty() && table.join.is_none() =>
+        {
+            None
+        }
+        (None, None) => return Err("`on_fail`, `join` and `input` need `invoke` or `fork`".into()),
     };
     let conditions = table.when.into_iter().flat_map(one_or_more).map(typed);
     Ok(Transition {
         event: event.to_owned(),
         target: table.to,
+        detour,
         conditions: conditions.collect::<Result<_, _>>()?,
         approval: match table.approval {
             None => None,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Definition;
+use super::detour::RETURN;
 
 /// A graph holds the phases of a definition and the transitions between them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,7 @@ pub struct Graph {
     pub phases: Vec<String>,
     /// The work may end in these phases.
     pub finals: Vec<String>,
-    /// Each edge is one transition.
+    /// Each edge is one transition. `$return` at one end stands for the phase that is interrupted.
     pub edges: Vec<Edge>,
 }
 
@@ -34,22 +35,18 @@ impl Definition {
     /// Returns the phases that can be reached, with their transitions.
     pub fn graph(&self) -> Graph {
         let mut graph = Graph { name: self.name.clone(), ..Graph::default() };
-        for name in self.reached_from(&self.start) {
-            let phase = &self.phases[name];
-            graph.phases.push(name.to_owned());
-            if phase.is_final {
-                graph.finals.push(name.to_owned());
-            }
-            graph.edges.extend(phase.transitions.iter().map(|transition| {
-                let approval = transition.approval.iter().map(|_| "approval".to_owned());
-                Edge {
-                    from: name.to_owned(),
-                    to: transition.target.clone(),
-                    event: transition.event.clone(),
-                    needs: transition.conditions.iter().cloned().chain(approval).collect(),
-                }
-            }));
+        let ways = self.ways();
+        graph.phases = ways.all_from(&self.start).into_iter().map(Into::into).collect();
+        for name in graph.phases.iter().map(String::as_str).chain([RETURN]) {
+            let edges = ways.0.iter().filter(|edge| edge.from == name);
+            graph.edges.extend(edges.cloned());
         }
+        // The end of a branch is not that of the work.
+        let transitions = self.phases.values().flat_map(|phase| &phase.transitions);
+        let branches = transitions.flat_map(|way| &way.detour).flat_map(|detour| &detour.branches);
+        let ends: Vec<&String> = branches.flat_map(|branch| &branch.ends).collect();
+        let is_final = |name: &&String| self.phases[*name].is_final && !ends.contains(name);
+        graph.finals = graph.phases.iter().filter(is_final).cloned().collect();
         graph
     }
 }
@@ -61,6 +58,9 @@ impl Graph {
         let mut line = |line: String| text.push_str(&format!("    {line}\n"));
         for name in self.phases.iter().filter(|name| self.id(name) != **name) {
             line(format!("state \"{}\" as {}", label(name), self.id(name)));
+        }
+        if self.edges.iter().any(|edge| edge.from == RETURN) {
+            line(format!("state \"any phase\" as {}", self.id(RETURN)));
         }
         if let Some(first) = self.phases.first() {
             line(format!("[*] --> {}", self.id(first)));
@@ -90,6 +90,7 @@ impl Graph {
             && !KEYWORDS.split(' ').any(|keyword| name.eq_ignore_ascii_case(keyword));
         match self.phases.iter().position(|phase| phase == name) {
             Some(index) if !is_plain => format!("_{index}"),
+            None if name == RETURN => "_any".to_owned(),
             _ => name.to_owned(),
         }
     }

@@ -2,15 +2,17 @@
 //!
 //! A [`Definition`] is read from TOML or JSON. A [`Run`] is one session's way through it: it is told
 //! what the session did (`evidence`), rules on commands, tools and files (`rulings`, `calls`, `locks`), and
-//! moves on events (`moves`).
+//! moves on events (`moves`, `detour`).
 
 mod calls;
 mod condition;
 mod definition;
+mod detour;
 mod evidence;
 mod from_json;
 mod from_toml;
 mod graph;
+mod invoked;
 mod locks;
 mod moves;
 mod paths;
@@ -21,12 +23,14 @@ mod suites;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod unmet;
 mod validate;
 mod view;
 mod vocabulary;
+mod ways;
 
 pub use calls::ToolUse;
-pub use definition::Definition;
+pub use definition::{Definition, Problem};
 pub use evidence::Start;
 pub use graph::{Edge, Graph};
 pub use locks::{Lock, Locks};

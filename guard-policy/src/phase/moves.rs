@@ -1,16 +1,13 @@
 //! From one phase to the next.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::condition::{Condition, FACTS};
+use super::condition::FACTS;
 use super::definition::Transition;
-use super::evidence::Stay;
-use super::pattern::CommandPattern;
-use super::run::{NO_TESTS, Run};
-use crate::bytes::as_path;
+use super::detour::{Arrival, Frame};
+use super::run::Run;
 
 const LARGEST_CONTEXT: usize = 64 << 10;
 
@@ -29,6 +26,9 @@ pub struct Move {
     /// The stay, and the count of edits, at which it was proposed.
     moment: (u32, u64),
     switches_off: bool,
+    arrival: Arrival,
+    /// The move follows the interrupt with this name.
+    interrupt: Option<String>,
 }
 
 impl Move {
@@ -59,177 +59,120 @@ impl Run {
         if json!(context).to_string().len() > LARGEST_CONTEXT {
             return Err("the context would be larger than 64 KiB".to_owned());
         }
-        let transitions = &self.phase().transitions;
-        let mut events = transitions.iter().map(|transition| &transition.event);
-        let known = events.clone().find(|known| *known == event);
-        let Some(event) = known.or_else(|| events.find(|known| known.eq_ignore_ascii_case(event)))
-        else {
+        let Some(known) = self.event_like(event) else {
             return Err(format!("phase `{from}` has no such event. {}", self.ways_on()));
         };
-        let mut unmet = Vec::new();
-        for transition in transitions.iter().filter(|transition| transition.event == *event) {
+        let (transitions, mut unmet) = (self.phase().transitions.iter().enumerate(), Vec::new());
+        for (index, transition) in transitions.filter(|(_, one)| one.event == known) {
             let missing = self.unmet(transition, &context);
             if missing.is_empty() {
-                let (from, to) = (from.to_owned(), transition.target.clone());
+                let arrival = self.definition.follow(from, index, &self.progress.frames)?;
                 let question = transition.approval.as_ref().map(|question| match &**question {
-                    "" => format!("Go on from `{from}` to `{to}`?"),
+                    "" => format!("Go on from `{from}` to `{}`?", arrival.phase),
                     question => question.to_owned(),
                 });
-                let (event, moment) = (Some(event.clone()), self.moment());
-                return Ok(Move {
-                    from,
-                    to,
-                    event,
-                    question,
-                    context,
-                    moment,
-                    switches_off: false,
-                });
+                context.extend(transition.detour.iter().flat_map(|detour| detour.input.clone()));
+                let event = Some(known.to_owned());
+                return Ok(Move { event, question, context, ..self.move_to(arrival) });
             }
             unmet.extend(missing);
         }
         unmet.dedup();
         let unmet = unmet.join("; ");
-        Err(format!("{event} is refused in phase `{from}`: {unmet}. {}", self.ways_on()))
+        Err(format!("{known} is refused in phase `{from}`: {unmet}. {}", self.ways_on()))
+    }
+
+    /// The phase's own event that this one is taken for. A failure never takes `safe_next`.
+    fn event_like(&self, event: &str) -> Option<&str> {
+        let find = |is_meant: &dyn Fn(&str) -> bool| {
+            self.phase().transitions.iter().map(|one| &*one.event).find(|known| is_meant(known))
+        };
+        find(&|known| known == event)
+            .or_else(|| find(&|known| known.eq_ignore_ascii_case(event)))
+            .or_else(|| {
+                find(&|known| known == Transition::ANY_OTHER && !event.eq_ignore_ascii_case("FAIL"))
+            })
+    }
+
+    fn move_to(&self, arrival: Arrival) -> Move {
+        Move {
+            from: self.phase_name().to_owned(),
+            to: arrival.phase.clone(),
+            event: None,
+            question: None,
+            context: self.progress.context.clone(),
+            moment: (self.stay_number(), self.progress.evidence.edits),
+            switches_off: false,
+            arrival,
+            interrupt: None,
+        }
     }
 
     /// Proposes a move to any phase, whatever the transitions say. Only for a person.
     pub fn jump(&self, to: &str) -> Result<Move, String> {
+        let ways = self.definition.ways();
         if !self.definition.phases.contains_key(to) {
-            let phases = self.definition.reached_from(&self.definition.start).join(", ");
+            let phases = ways.all_from(&self.definition.start).join(", ");
             return Err(format!("there is no such phase, only {phases}"));
         }
-        let (from, context) = (self.phase_name().to_owned(), self.progress.context.clone());
-        Ok(Move {
-            from,
-            to: to.to_owned(),
-            event: None,
-            question: None,
-            context,
-            moment: self.moment(),
-            switches_off: false,
-        })
-    }
-
-    fn moment(&self) -> (u32, u64) {
-        (self.stay_number(), self.progress.evidence.edits)
+        Ok(self.move_to(self.definition.arrive(to, self.progress.frames.clone())?))
     }
 
     /// Proposes a move out of all phases, until the next jump. Only for a person.
-    pub fn switch_off(&self) -> Result<Move, String> {
-        Ok(Move { switches_off: true, ..self.jump(self.phase_name())? })
+    pub fn switch_off(&self) -> Move {
+        Move { switches_off: true, ..self.move_to(Arrival::default()) }
+    }
+
+    /// Notes the interrupts that an edit of this file raises. A handler's own edits raise none.
+    pub(super) fn raise_interrupts(&mut self, path: &Path) {
+        let Some(relative) = self.relative(path) else { return };
+        if self.progress.off || self.is_interrupted() {
+            return;
+        }
+        for interrupt in &self.definition.interrupts {
+            if self.progress.phase.starts_with(&interrupt.within)
+                && interrupt.is_raised_by(relative)
+            {
+                self.progress.raised.insert(interrupt.name.clone());
+            }
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.progress.frames.iter().any(|frame| matches!(frame, Frame::Interrupted { .. }))
+    }
+
+    /// Returns the move to the handler of an interrupt that is due. They are handled one at a time.
+    pub fn interruption(&self) -> Option<Move> {
+        let name = self
+            .progress
+            .raised
+            .first()
+            .filter(|_| !self.progress.off && !self.is_interrupted())?;
+        let interrupt = self.definition.interrupts.iter().find(|known| known.name == *name)?;
+        let mut frames = self.progress.frames.clone();
+        let (phase, stay) = (self.progress.phase.clone(), self.progress.stay.clone());
+        frames.push(Frame::Interrupted { phase, stay });
+        let arrival = Arrival { phase: interrupt.handler.clone(), frames, resumed: None };
+        let (event, interrupt) = (Some(format!("interrupt {name}")), Some(name.clone()));
+        Some(Move { event, interrupt, ..self.move_to(arrival) })
     }
 
     /// Takes a move that this run gave.
     pub fn enter(&mut self, step: &Move) {
-        self.progress.off = step.switches_off;
-        if !step.switches_off && self.definition.phases.contains_key(&step.to) {
-            *self.progress.visits.entry(step.to.clone()).or_default() += 1;
-            self.progress.phase.clone_from(&step.to);
-            self.progress.context.clone_from(&step.context);
-            self.progress.stay = Stay::default();
+        let progress = &mut self.progress;
+        progress.off = step.switches_off;
+        if step.switches_off || !self.definition.phases.contains_key(&step.to) {
+            return;
         }
-    }
-
-    /// For each condition of the transition that does not hold, why not.
-    pub(super) fn unmet(
-        &self,
-        transition: &Transition,
-        context: &Map<String, Value>,
-    ) -> Vec<String> {
-        let conditions =
-            transition.conditions.iter().filter_map(|name| self.definition.condition(name));
-        conditions.filter_map(|condition| self.test(&condition, context).err()).collect()
-    }
-
-    fn test(&self, condition: &Condition, context: &Map<String, Value>) -> Result<(), String> {
-        match condition {
-            Condition::TestsPassed => self.tests_passed(),
-            Condition::TestsFailed => self.tests_failed(),
-            Condition::Passed(command) => match self.status_of(command) {
-                Some(0) => Ok(()),
-                Some(status) => Err(ended(command, status)),
-                None => Err(self.not_run(&[command])),
-            },
-            Condition::Changed(files) => {
-                let changed = self.progress.stay.changed.iter();
-                let mut changed = changed.filter_map(|path| self.relative(as_path(path)));
-                let why = || format!("none of {} was changed in this phase", files.describe());
-                if changed.any(|path| files.contains(path)) { Ok(()) } else { Err(why()) }
-            }
-            Condition::Compare(comparison) => {
-                let context = self.with_facts(context);
-                let why =
-                    || format!("{}, and is {}", comparison.describe(), comparison.find(&context));
-                if comparison.holds(&context) { Ok(()) } else { Err(why()) }
-            }
+        match step.arrival.resumed {
+            Some(_) => progress.resumptions += 1,
+            None => *progress.visits.entry(step.to.clone()).or_default() += 1,
         }
-    }
-
-    fn with_facts(&self, context: &Map<String, Value>) -> Value {
-        let stay = &self.progress.stay;
-        let facts = [
-            json!(self.tests_passed().is_ok()),
-            json!(self.tests_failed().is_ok()),
-            json!(stay.changed.len()),
-            json!(stay.commands),
-            json!(stay.tool_calls),
-            json!(self.progress.visits.get(self.phase_name())),
-        ];
-        context.clone().into_iter().chain(FACTS.map(String::from).into_iter().zip(facts)).collect()
-    }
-
-    /// The usual command of each suite.
-    pub(super) fn test_commands(&self) -> Vec<&CommandPattern> {
-        self.progress.suites.iter().filter_map(|suite| suite.first()).collect()
-    }
-
-    /// The suites that have run since the last edit. An error if there are none.
-    fn test_results(&self) -> Result<Vec<(&CommandPattern, i32)>, String> {
-        let commands = self.test_commands();
-        let results: Vec<_> = commands
-            .iter()
-            .filter_map(|command| Some((*command, self.status_of(command)?)))
-            .collect();
-        match (commands.is_empty(), results.is_empty()) {
-            (true, _) => Err(NO_TESTS.to_owned()),
-            (_, true) => Err(self.not_run(&commands)),
-            _ => Ok(results),
-        }
-    }
-
-    fn tests_passed(&self) -> Result<(), String> {
-        let failure = self.test_results()?.into_iter().find(|(_, status)| *status != 0);
-        failure.map_or(Ok(()), |(command, status)| Err(ended(command, status)))
-    }
-
-    /// A run that was killed shows nothing about the tests.
-    fn tests_failed(&self) -> Result<(), String> {
-        let results = self.test_results()?;
-        let failed = |status| ExitStatus::from_raw(status).code().is_some_and(|code| code != 0);
-        if results.iter().any(|(_, status)| failed(*status)) {
-            return Ok(());
-        }
-        let ends: Vec<String> =
-            results.iter().map(|(command, status)| ended(command, *status)).collect();
-        Err(format!("no test has failed: {}", ends.join(", ")))
-    }
-
-    fn not_run(&self, commands: &[&CommandPattern]) -> String {
-        let commands: Vec<String> = commands.iter().map(|command| format!("`{command}`")).collect();
-        let since = self.last_edit().map(|path| format!(" since the edit of {}", path.display()));
-        format!(
-            "{} has not run to its end{} (it counts when run in the project's root, with no further \
-             arguments, also none in MAKEFLAGS or PYTEST_ADDOPTS)",
-            commands.join(" or "),
-            since.unwrap_or_default()
-        )
-    }
-}
-
-fn ended(command: &CommandPattern, status: i32) -> String {
-    match ExitStatus::from_raw(status).code() {
-        Some(code) => format!("`{command}` exited {code}"),
-        None => format!("`{command}` was killed"),
+        progress.phase.clone_from(&step.to);
+        progress.context.clone_from(&step.context);
+        progress.frames.clone_from(&step.arrival.frames);
+        progress.stay = step.arrival.resumed.clone().unwrap_or_default();
+        progress.raised.retain(|name| Some(name) != step.interrupt.as_ref());
     }
 }

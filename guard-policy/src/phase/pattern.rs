@@ -22,6 +22,8 @@ pub struct CommandPattern {
     is_exception: bool,
     program: String,
     arguments: Vec<String>,
+    /// It ends in `:*`, which can also be meant as written, as in `http://localhost:*`.
+    last_word_goes_on: bool,
 }
 
 impl TryFrom<String> for CommandPattern {
@@ -30,6 +32,7 @@ impl TryFrom<String> for CommandPattern {
     fn try_from(text: String) -> Result<Self, String> {
         // Claude Code writes a prefix as `git push:*`, and npm has scripts such as `test:*`.
         let words = text.strip_suffix(":*").filter(|_| !text.contains(" run ")).unwrap_or(&text);
+        let last_word_goes_on = words.len() < text.len();
         let (is_exception, words) =
             words.strip_prefix('!').map_or((false, words), |rest| (true, rest));
         let mut arguments = shlex::split(words).ok_or(format!("`{text}` has an open quote"))?;
@@ -42,7 +45,7 @@ impl TryFrom<String> for CommandPattern {
             return Err(format!("`{text}` is shell text, not one command: put it in a script"));
         }
         let program = base_name(program.as_bytes()).to_str_lossy().into_owned();
-        Ok(Self { text, is_exception, program, arguments })
+        Ok(Self { text, is_exception, program, arguments, last_word_goes_on })
     }
 }
 
@@ -141,7 +144,10 @@ impl CommandPattern {
                 if is_passed || wanted == "*" {
                     next |= 1 << index;
                 }
-                if !is_value && wildcard(wanted.as_bytes(), word) {
+                let goes_on = self.last_word_goes_on
+                    && index + 1 == self.arguments.len()
+                    && wildcard(format!("{wanted}:*").as_bytes(), word);
+                if !is_value && (goes_on || wildcard(wanted.as_bytes(), word)) {
                     next |= 1 << (index + 1);
                 }
             }

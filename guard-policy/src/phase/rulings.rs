@@ -6,7 +6,7 @@ use super::definition::CommandSet;
 use super::pattern::{Reading, any_matches};
 use super::run::Run;
 use super::vocabulary::VOCABULARY;
-use crate::{Command, Decision, Response, Verdict};
+use crate::{Command, Decision, Response, Verdict, wildcard};
 
 const RULE_PREFIX: &str = "phase.";
 
@@ -53,8 +53,19 @@ impl Run {
             phase.allowed.is_some()
                 || !phase.denied.is_empty()
                 || phase.limits.commands.is_some()
+                || !phase.blocked_env.is_empty()
                 || phase.transitions.iter().any(|transition| !transition.conditions.is_empty())
         })
+    }
+
+    /// Returns whether the phase keeps any variable from commands.
+    pub fn blocks_variables(&self) -> bool {
+        !self.phase().blocked_env.is_empty()
+    }
+
+    /// Returns whether the phase keeps the variable with this name from commands.
+    pub fn blocks_variable(&self, name: &[u8]) -> bool {
+        self.phase().blocked_env.iter().any(|blocked| wildcard(blocked.as_bytes(), name))
     }
 
     /// Returns the refusal, if the phase's deny list names the command. That is all that applies to

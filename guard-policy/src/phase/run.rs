@@ -1,6 +1,6 @@
 //! One session's way through a definition.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::condition::Condition;
 use super::definition::{Definition, Phase};
+use super::detour::Frame;
 use super::evidence::{Evidence, Stay};
 use super::pattern::CommandPattern;
 use super::suites::{self, Suite};
@@ -38,6 +39,15 @@ pub(super) struct Progress {
     pub suites: Vec<Suite>,
     pub stay: Stay,
     pub evidence: Evidence,
+    /// The detours that the run is on, the innermost last.
+    #[serde(default)]
+    pub frames: Vec<Frame>,
+    /// The names of the interrupts that an edit has raised, and that are yet to be followed.
+    #[serde(default)]
+    pub raised: BTreeSet<String>,
+    /// How often an interrupted stay has gone on.
+    #[serde(default)]
+    pub resumptions: u32,
 }
 
 /// Holds the definition's text, so that no later change to its file reaches the run.
@@ -46,6 +56,8 @@ struct Saved {
     format: u32,
     file: String,
     text: String,
+    #[serde(default)]
+    invoked: Vec<Text>,
     progress: Progress,
 }
 
@@ -82,16 +94,18 @@ impl Run {
     pub fn save(&self) -> String {
         let source = &self.definition.source;
         let (file, text) = (source.path.to_string_lossy().into(), source.content.to_string());
-        let saved = Saved { format: FORMAT, file, text, progress: self.progress.clone() };
+        let (invoked, progress) = (self.definition.invoked.clone(), self.progress.clone());
+        let saved = Saved { format: FORMAT, file, text, invoked, progress };
         serde_json::to_string(&saved).unwrap_or_default()
     }
 
     /// Continues a run from what `save` returned.
     pub fn restore(saved: &str, projects: &[PathBuf]) -> Result<Self, Error> {
         let damaged = |why: String| Error::file(Path::new("the saved phase"), why);
-        let Saved { format, file, text, progress } =
+        let Saved { format, file, text, invoked, progress } =
             serde_json::from_str(saved).map_err(|why| damaged(why.to_string()))?;
-        let definition = Definition::parse(Text { path: file.into(), content: text.into() })?;
+        let definition =
+            Definition::parse_among(Text { path: file.into(), content: text.into() }, &invoked)?;
         if format != FORMAT || !definition.phases.contains_key(&progress.phase) {
             return Err(damaged("another version of guard-ebpf wrote it".to_owned()));
         }
@@ -132,7 +146,7 @@ impl Run {
 
     /// Goes up with each change of phase.
     pub fn stay_number(&self) -> u32 {
-        self.progress.visits.values().sum()
+        self.progress.visits.values().sum::<u32>() + self.progress.resumptions
     }
 
     /// Returns the hosts to which the phase narrows the network, if it does.

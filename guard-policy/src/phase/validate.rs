@@ -1,16 +1,27 @@
 //! Finds what would leave a run stuck, or a phase unenforced.
 
 use super::condition::{Condition, FACTS};
-use super::definition::{Definition, Phase};
+use super::definition::{Definition, Phase, Problem, Transition};
+use super::detour::RETURN;
 use super::evidence::MOST_FILES;
 use super::paths::MOST_NAMES;
-use crate::Error;
 
 const MOST_PHASES: usize = 100;
 const MOST_TRANSITIONS: usize = 100;
 const LONGEST_NAME: usize = 64;
 
-pub fn check(definition: &Definition) -> Result<(), Error> {
+/// Returns the first problem of the whole, else that of each phase.
+pub fn problems(definition: &Definition) -> Vec<Problem> {
+    if let Err(error) = check_top(definition) {
+        return vec![error.into()];
+    }
+    let phases = definition.phases.iter();
+    let problems: Vec<Problem> =
+        phases.filter_map(|(name, phase)| check_phase(definition, name, phase).err()).collect();
+    if problems.is_empty() { problems_of_ways(definition) } else { problems }
+}
+
+fn check_top(definition: &Definition) -> Result<(), crate::Error> {
     let Definition { phases, start, .. } = definition;
     if phases.len() > MOST_PHASES {
         return Err(definition.error_at(&[], format!("there are over {MOST_PHASES} phases")));
@@ -29,22 +40,31 @@ pub fn check(definition: &Definition) -> Result<(), Error> {
             comparison.check().map_err(at)?;
         }
     }
-    for (name, phase) in phases {
-        check_phase(definition, name, phase)?;
+    for interrupt in &definition.interrupts {
+        let why = if !phases.contains_key(&interrupt.handler) {
+            format!("leads to the unknown phase `{}`", interrupt.handler)
+        } else if interrupt.files.is_empty() || interrupt.files.iter().any(String::is_empty) {
+            "names no file".to_owned()
+        } else {
+            continue;
+        };
+        let name = &interrupt.name;
+        return Err(definition.error_at(&[name], format!("the interrupt `{name}` {why}")));
     }
-    check_ways(definition)
+    Ok(())
 }
 
-fn check_phase(definition: &Definition, name: &str, phase: &Phase) -> Result<(), Error> {
-    let fail = |words: &[&str], why: String| {
-        Err(definition.error_at(&[&[name], words].concat(), format!("phase `{name}`: {why}")))
-    };
+fn check_phase(definition: &Definition, name: &str, phase: &Phase) -> Result<(), Problem> {
+    let fail = |words: &[&str], why: String| Err(definition.problem_in(name, words, why));
     let events = phase.transitions.iter().map(|transition| transition.event.as_str());
     let is_bad = |name: &&str| {
         !(1..=LONGEST_NAME).contains(&name.chars().count()) || name.contains(char::is_control)
     };
     if let Some(bad) = events.chain([name]).find(is_bad) {
         return fail(&[], format!("{bad:?} is not a name of 1 to {LONGEST_NAME} characters"));
+    }
+    if name == RETURN {
+        return fail(&[], "that name stands for the way back from an interrupt".to_owned());
     }
     if phase.transitions.len() > MOST_TRANSITIONS {
         return fail(&[], format!("it has over {MOST_TRANSITIONS} transitions"));
@@ -56,45 +76,68 @@ fn check_phase(definition: &Definition, name: &str, phase: &Phase) -> Result<(),
         return fail(&["files"], format!("a limit on files can be at most {MOST_FILES}"));
     }
     for transition in &phase.transitions {
-        let (event, target) = (&transition.event, &transition.target);
-        if !definition.phases.contains_key(target) {
-            return fail(
-                &[event, target],
-                format!("{event} leads to the unknown phase `{target}`"),
-            );
-        }
-        let mut conditions = transition.conditions.iter();
-        if let Some(unknown) =
-            conditions.find(|condition| definition.condition(condition).is_none())
-        {
-            let why = format!("{event} needs the unknown condition `{unknown}`");
-            return fail(&[event, unknown], why);
+        if let Some((word, why)) = fault_of(definition, transition) {
+            return fail(&[&transition.event, word], format!("{} {why}", transition.event));
         }
     }
     Ok(())
 }
 
-fn check_ways(definition: &Definition) -> Result<(), Error> {
-    let phases = &definition.phases;
-    let fail = |name: &str, why: &str| {
-        // A way that the file does have may be one that is not enforced.
-        let warnings = definition.warnings.iter().map(|warning| format!("\n{warning}"));
-        let why = format!("phase `{name}` {why}{}", warnings.collect::<String>());
-        Err(definition.error_at(&[name], why))
+/// Returns the word that is wrong, and what completes a sentence about the event.
+fn fault_of<'a>(definition: &Definition, transition: &'a Transition) -> Option<(&'a str, String)> {
+    let detour = transition.detour.as_ref();
+    let branches = detour.map_or(&[][..], |detour| &detour.branches);
+    let can_return = !definition.interrupts.is_empty();
+    let targets = std::iter::once(&transition.target)
+        .chain(detour.and_then(|detour| detour.on_fail.as_ref()))
+        .filter(|target| *target != RETURN || !can_return);
+    let mut phases =
+        targets.chain(branches.iter().flat_map(|branch| branch.ends.iter().chain([&branch.start])));
+    if let Some(unknown) = phases.find(|phase| !definition.phases.contains_key(*phase)) {
+        return Some(match unknown.as_str() {
+            RETURN => (unknown, "leads back from an interrupt, and there is none".to_owned()),
+            _ => (unknown, format!("leads to the unknown phase `{unknown}`")),
+        });
+    }
+    if detour.is_some() && branches.is_empty() {
+        return Some(("fork", "has no branch".to_owned()));
+    }
+    if let Some(branch) = branches.iter().find(|branch| branch.ends.contains(&branch.start)) {
+        return Some((&branch.name, format!("runs `{}`, which ends where it starts", branch.name)));
+    }
+    let unknown = transition.conditions.iter().find(|name| definition.condition(name).is_none())?;
+    Some((unknown, format!("needs the unknown condition `{unknown}`")))
+}
+
+fn problems_of_ways(definition: &Definition) -> Vec<Problem> {
+    let (phases, ways) = (&definition.phases, definition.ways());
+    let problem = |name: &str, why: &str| Problem {
+        phase: Some(name.to_owned()),
+        error: definition.error_at(&[name], format!("phase `{name}` {why}")),
     };
-    let reached = definition.reached_from(&definition.start);
-    if let Some(name) = phases.keys().find(|name| !reached.contains(&name.as_str())) {
-        return fail(name, "is unreachable: no transition from the first phase on leads to it");
+    let mut reached = ways.all_from(&definition.start);
+    // The format lets a detour name a way out for a failure that cannot come.
+    let detours = phases.values().flat_map(|phase| &phase.transitions).flat_map(|way| &way.detour);
+    for on_fail in detours.flat_map(|detour| &detour.on_fail) {
+        reached.extend(ways.reached_from(on_fail));
     }
-    let has_end = phases.values().any(|phase| phase.is_final);
-    for name in reached.iter().rev().filter(|name| !phases[**name].is_final) {
-        let onward = definition.reached_from(name);
+    // An invoked definition has been checked by itself.
+    let is_invoked = |name: &str| !definition.invoked.is_empty() && name.contains('/');
+    let unreachable =
+        phases.keys().filter(|name| !reached.contains(&name.as_str()) && !is_invoked(name));
+    let why = "is unreachable: no transition from the first phase on leads to it";
+    let mut problems: Vec<Problem> = unreachable.map(|name| problem(name, why)).collect();
+    let is_end = |name: &&str| phases.get(*name).is_none_or(|phase| phase.is_final);
+    let has_end = phases.iter().any(|(name, phase)| phase.is_final && !is_invoked(name));
+    let mut open: Vec<&str> = ways.all_from(&definition.start);
+    open.retain(|name| !is_end(name));
+    for name in open.into_iter().rev() {
+        let onward = ways.reached_from(name);
         if onward.len() == 1 {
-            return fail(name, "is a dead end: give it a transition, or make it final");
-        }
-        if has_end && !onward.iter().any(|name| phases[*name].is_final) {
-            return fail(name, "is a dead end: no way leads from it to a final phase");
+            problems.push(problem(name, "is a dead end: give it a transition, or make it final"));
+        } else if has_end && !onward.iter().any(is_end) {
+            problems.push(problem(name, "is a dead end: no way leads from it to a final phase"));
         }
     }
-    Ok(())
+    problems
 }

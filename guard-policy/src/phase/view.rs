@@ -69,9 +69,9 @@ impl Run {
         let usage = |(name, used, limit): (&str, _, Option<_>)| {
             Some(Usage { name: name.to_owned(), used, limit: limit? })
         };
-        let exit = |transition: &Transition| Exit {
+        let exit = |(index, transition): (usize, &Transition)| Exit {
             event: transition.event.clone(),
-            to: transition.target.clone(),
+            to: self.destination(index, transition),
             needs_approval: transition.approval.is_some(),
             unmet: self.unmet(transition, &self.progress.context),
         };
@@ -82,11 +82,17 @@ impl Run {
             instructions: phase.instructions.clone(),
             allows: self.allowances(),
             limits: counts.into_iter().filter_map(usage).collect(),
-            events: phase.transitions.iter().map(exit).collect(),
+            events: phase.transitions.iter().enumerate().map(exit).collect(),
             test_commands: self.test_commands().iter().map(ToString::to_string).collect(),
             context: self.progress.context.clone(),
             warnings: self.warnings(),
         }
+    }
+
+    /// The phase that the transition with this index would enter now.
+    fn destination(&self, index: usize, transition: &Transition) -> String {
+        let arrival = self.definition.follow(self.phase_name(), index, &self.progress.frames);
+        arrival.map_or_else(|_| transition.target.clone(), |arrival| arrival.phase)
     }
 
     /// Phrases to follow "It allows".
@@ -118,6 +124,9 @@ impl Run {
             format!("connections only to this machine, the model{hosts}")
         }));
         allows.extend(phase.limits.edit_lines.map(|lines| format!("edits of up to {lines} lines")));
+        if !phase.blocked_env.is_empty() {
+            allows.push(format!("any variable except {}", phase.blocked_env.join(", ")));
+        }
         allows
     }
 
@@ -144,7 +153,7 @@ impl Run {
 
     /// A sentence on the events that lead on.
     pub(super) fn ways_on(&self) -> String {
-        let way = |transition: &Transition| {
+        let way = |(index, transition): (usize, &Transition)| {
             let approval = transition.approval.iter().map(|_| "a person's approval");
             let needs: Vec<_> =
                 transition.conditions.iter().map(String::as_str).chain(approval).collect();
@@ -152,11 +161,11 @@ impl Run {
             format!(
                 "{} (to `{}`{})",
                 transition.event,
-                transition.target,
+                self.destination(index, transition),
                 needs.unwrap_or_default()
             )
         };
-        let ways: Vec<String> = self.phase().transitions.iter().map(way).collect();
+        let ways: Vec<String> = self.phase().transitions.iter().enumerate().map(way).collect();
         if ways.is_empty() {
             return "No event leads on; only a person can change the phase.".to_owned();
         }

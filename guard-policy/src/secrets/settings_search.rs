@@ -92,9 +92,9 @@ mod tests {
         assert!(search.files_in([root]).is_empty());
         fs::write(root.join("apps/web/api/.env"), "").unwrap();
         assert_eq!(search.files_in([root]), [root.join("apps/web/api/.env")]);
-        fs::rename(root.join("apps/web"), root.join("site")).unwrap();
-        assert_eq!(search.files_in([root]), [root.join("site/api/.env")]);
-        fs::remove_dir_all(root.join("site")).unwrap();
+        fs::rename(root.join("apps/web"), root.join("shop")).unwrap();
+        assert_eq!(search.files_in([root]), [root.join("shop/api/.env")]);
+        fs::remove_dir_all(root.join("shop")).unwrap();
         assert!(search.files_in([root]).is_empty());
     }
 }

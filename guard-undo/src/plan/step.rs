@@ -1,6 +1,6 @@
-//! Takes one step back and keeps the later ones, merging as `git revert` does.
+//! Takes some steps back and keeps the others, merging as `git revert` does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -14,25 +14,40 @@ use crate::zones::Zone;
 /// A larger file is not merged.
 const LARGEST_MERGED: u64 = 32 << 20;
 
-/// What each path is to become when the step is taken back.
-pub struct StepReversal<'a>(Vec<Reversal<'a>>);
+/// What each path is to become when the steps are taken back.
+pub struct StepReversal<'a>(BTreeMap<&'a Path, Reversal<'a>>);
 
 struct Reversal<'a> {
-    path: &'a Path,
     change: &'a Change,
     wanted: Option<PathState>,
     now: Option<&'a PathState>,
 }
 
 impl<'a> StepReversal<'a> {
-    /// Fails if any of the step's changes that `is_wanted` cannot be told apart from later ones.
+    /// Fails if any of the steps' changes that `is_wanted` cannot be told apart from later ones.
     pub fn new(
-        step: usize,
+        steps: &BTreeSet<usize>,
         is_wanted: impl Fn(&Path, bool) -> bool,
         timeline: &'a Timeline,
         review: &mut Review,
     ) -> Result<Self> {
-        let (mut reversals, mut conflicts) = (Vec::new(), Vec::new());
+        let mut reversal = Self(BTreeMap::new());
+        for step in steps.iter().rev() {
+            reversal.add(*step, &is_wanted, timeline, review)?;
+        }
+        reversal.0.retain(|_, one| !alike(one.wanted.as_ref(), one.now));
+        Ok(reversal)
+    }
+
+    /// Takes a step back from what the later ones leave.
+    fn add(
+        &mut self,
+        step: usize,
+        is_wanted: impl Fn(&Path, bool) -> bool,
+        timeline: &'a Timeline,
+        review: &mut Review,
+    ) -> Result<()> {
+        let mut conflicts = Vec::new();
         for (path, changes) in &timeline.paths {
             let Some(change) = changes.iter().find(|change| change.step == step) else { continue };
             let Change { before, after, .. } = change;
@@ -48,11 +63,12 @@ impl<'a> StepReversal<'a> {
                 target_of(before.as_ref().or(after.as_ref())).is_none() || name.ends_with(b"_HEAD")
             });
             let is_edit = before.is_some() && after.is_some();
-            let (path, now) = if is_edit {
+            let (path, on_disk) = if is_edit && !self.0.contains_key(path.as_path()) {
                 follow_moves(path, timeline)
             } else {
                 (path.as_path(), present(path, timeline))
             };
+            let now = self.0.get(path).map_or(on_disk, |later| later.wanted.as_ref());
             let wanted = if alike(after.as_ref(), now) {
                 before.clone()
             } else if is_bookkeeping
@@ -66,18 +82,14 @@ impl<'a> StepReversal<'a> {
                 conflicts.push(path.to_owned());
                 continue;
             };
-            reversals.push(Reversal { path, change, wanted, now });
+            self.0.insert(path, Reversal { change, wanted, now: on_disk });
         }
-        if conflicts.is_empty() {
-            Ok(Self(reversals))
-        } else {
-            Err(Error::Conflict(step_id(step), conflicts))
-        }
+        if conflicts.is_empty() { Ok(()) } else { Err(Error::Conflict(step_id(step), conflicts)) }
     }
 
     pub fn differences(&self) -> BTreeMap<&Path, Difference<'_>> {
         let mut differences = BTreeMap::new();
-        for Reversal { path, change, wanted, now } in &self.0 {
+        for (path, Reversal { change, wanted, now }) in &self.0 {
             let changes = std::slice::from_ref(*change);
             differences
                 .insert(*path, Difference { path, then: wanted.as_ref(), now: *now, changes });

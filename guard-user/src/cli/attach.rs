@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use guard_log::intake::Intake;
+use guard_log::live::Line;
 use guard_protocol::event::Event;
 use guard_protocol::{Client, Follower, Mode, SessionOrigin, SessionPlan};
 use guard_sys::account::Account;
@@ -17,7 +18,6 @@ use nix::unistd::Pid;
 
 use super::session_args::SessionArgs;
 use crate::agent::environment::Environment;
-use crate::live::Line;
 
 /// Guard a cgroup and all below it; Ctrl-C detaches
 #[derive(clap::Args)]

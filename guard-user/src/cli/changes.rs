@@ -17,8 +17,6 @@ use jiff::Timestamp;
 
 use crate::columns::{pad, width};
 
-pub(super) const DAMAGED: &str =
-    "Part of this session's history is damaged, so some changes may be missing here.";
 /// A wider description does not widen the column for the others.
 const WIDEST_COLUMN: usize = 48;
 /// Of a change's authors, only this many of the last are shown.
@@ -67,7 +65,7 @@ pub fn perform(args: &Args, catalog: &Catalog, out: &mut dyn Write) -> Result<()
     let changes = Changes::open(catalog, &options)?;
     if args.json {
         if changes.is_damaged {
-            eprintln!("{DAMAGED}");
+            eprintln!("{}", Changes::DAMAGED);
         }
         return if args.steps {
             write_steps_json(&changes, out)
@@ -77,7 +75,7 @@ pub fn perform(args: &Args, catalog: &Catalog, out: &mut dyn Write) -> Result<()
     }
     write_session(&changes.session, out)?;
     if changes.is_damaged {
-        writeln!(out, "{DAMAGED}")?;
+        writeln!(out, "{}", Changes::DAMAGED)?;
     }
     if args.steps {
         write_steps(&changes, args.diff, out)

@@ -56,6 +56,8 @@ struct Answer {
     instead: Option<String>,
     source: Option<String>,
     loss: Option<String>,
+    /// The line for `[exceptions]` that would lift the rule for this command.
+    exception: Option<String>,
     /// The step that decided.
     command: Option<String>,
     unresolved: Vec<String>,
@@ -72,8 +74,10 @@ impl Answer {
         Self { command, unresolved: forecast.unresolved, ..Self::plain(decision) }
     }
 
-    fn plain(Decision { verdict, rule, reason, instead, source, loss, .. }: Decision) -> Self {
-        Self { verdict: verdict.name(), rule, reason, instead, source, loss, ..Self::default() }
+    fn plain(decision: Decision) -> Self {
+        let Decision { verdict, rule, reason, instead, source, loss, exception, .. } = decision;
+        let (verdict, exception) = (verdict.name(), exception.map(|exception| exception.line()));
+        Self { verdict, rule, reason, instead, source, loss, exception, ..Self::default() }
     }
 
     fn error(why: impl ToString) -> Self {
@@ -87,6 +91,7 @@ impl Answer {
     fn write_text(&self, out: &mut impl Write) -> Result<()> {
         writeln!(out, "{}", self.verdict)?;
         let unresolved = (!self.unresolved.is_empty()).then(|| self.unresolved.join(" "));
+        let exception = self.exception.as_ref().map(|line| format!("{line} under [exceptions]"));
         let fields = [
             ("command", &self.command),
             ("rule", &self.rule),
@@ -94,6 +99,7 @@ impl Answer {
             ("reason", &self.reason),
             ("loses", &self.loss),
             ("instead", &self.instead),
+            ("to lift", &exception),
             ("unknown", &unresolved),
         ];
         for (name, value) in fields {

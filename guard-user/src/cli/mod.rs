@@ -3,6 +3,7 @@
 mod attach;
 pub mod changes;
 mod check;
+mod console;
 mod daemon;
 mod detach;
 mod doctor;
@@ -59,6 +60,7 @@ enum Command {
     #[command(hide = true)]
     WhilePaused(daemon::WhilePausedArgs),
     Watch(watch::Args),
+    Console(console::Args),
     Pending(questions::PendingArgs),
     Approve(questions::ApproveArgs),
     Reject(questions::RejectArgs),
@@ -106,6 +108,7 @@ impl Command {
             Self::Gate => daemon::gate(),
             Self::WhilePaused(args) => daemon::while_paused(args),
             Self::Watch(args) => watch::run(args),
+            Self::Console(args) => console::run(args),
             Self::Pending(args) => questions::pending(args),
             Self::Approve(args) => questions::approve(args),
             Self::Reject(args) => questions::reject(args),

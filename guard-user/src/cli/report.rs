@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use guard_log::{HtmlReport, SessionChoice};
+use guard_console::HtmlReport;
+use guard_log::SessionChoice;
 use guard_sys::account::Account;
 use guard_sys::text::inert_path;
 
@@ -23,8 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let selection = args.scope.select(SessionChoice::Latest)?;
-    let report = HtmlReport::read(&selection)?;
+    let report = HtmlReport::read(args.scope.select(SessionChoice::Latest)?)?;
     let mut out = BufWriter::new(create(&args.html)?);
     report.write(&mut out)?;
     out.flush()?;

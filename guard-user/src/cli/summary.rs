@@ -4,14 +4,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use guard_log::describe::{self, Wording};
-use guard_log::record::{Bytes, Kind, LogRecord};
+use guard_log::describe;
+use guard_log::record::{Bytes, LogRecord};
 use guard_log::{Highlights, LoggedSession, Scope, Selection, SessionChoice, json};
 use guard_protocol::Question;
 use guard_sys::text::{command_line, counted_list, inert, inert_path, shorten};
 use guard_undo::{Catalog, ChangeGroup, Changes, ChangesOptions};
 
-use super::changes::DAMAGED;
 use crate::columns::{pad, width};
 
 /// Further questions are left to `pending`.
@@ -58,7 +57,9 @@ impl Summary {
         let options = ChangesOptions { session: Some(session.id.clone()), paths: Vec::new() };
         let opened = Catalog::read().and_then(|catalog| Changes::open(&catalog, &options));
         let (changes, warning) = match opened {
-            Ok(changes) => (changes.groups()?, changes.is_damaged.then(|| DAMAGED.to_owned())),
+            Ok(changes) => {
+                (changes.groups()?, changes.is_damaged.then(|| Changes::DAMAGED.to_owned()))
+            }
             Err(error) => (Vec::new(), Some(format!("Its changes are not known: {error}"))),
         };
         // Without a controller, only root can read the questions.
@@ -90,13 +91,7 @@ impl Summary {
     }
 
     fn describe(&self, record: &LogRecord) -> String {
-        let project = self.session.projects.first().map(Bytes::as_path);
-        let subject = Wording { project, user_name: describe::user_name }.subject(record);
-        if matches!(record.kind, Kind::Exec | Kind::Secret) {
-            subject
-        } else {
-            format!("{} {subject}", record.kind.name())
-        }
+        describe::in_short(record, &self.session)
     }
 
     fn read_elsewhere(&self) -> Vec<String> {

@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use guard_log::intake::Intake;
+use guard_log::live::Line;
 use guard_protocol::Question;
 use guard_protocol::event::Answer;
 use guard_protocol::{Client, Reply, Request};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
-
-use crate::live::Line;
 
 const KEPT_LINES: usize = 500;
 const REFRESH: Duration = Duration::from_millis(500);

@@ -59,7 +59,7 @@ fn draw_decisions(frame: &mut Frame, view: &View, area: Rect) {
     let title = if view.questions.is_some() { " Decisions " } else { " No guard is running " };
     let block = Block::bordered().title(title.bold()).title_bottom(view.outcome.as_str());
     let lines = if view.hides_routine { &view.notable } else { &view.lines };
-    let paint = |line: &crate::live::Line| {
+    let paint = |line: &guard_log::live::Line| {
         let color = match line.label {
             _ if line.is_routine => Color::Reset,
             label if label.contains("deny") || label.contains("refused") => Color::Red,

@@ -83,6 +83,9 @@ impl Host for FakeHost {
     fn mounts(&self) -> Arc<Mounts> {
         self.mounts.clone()
     }
+    fn console_ports(&self) -> Vec<u16> {
+        Vec::new()
+    }
     fn collect_events(&self) {}
     fn questions(&self) -> &QuestionBroker {
         &self.questions

@@ -29,15 +29,15 @@ fn json_loads_bare_wrapped_and_as_windows_saves_it() {
 #[test]
 fn each_field_that_is_not_enforced_is_named() {
     let definition = parse(
-        r#"{"name": "x", "definition": {"initial": "a", "interrupts": {}, "meta": {"danger_level": 1},
+        r#"{"name": "x", "definition": {"initial": "a", "meta": {"danger_level": 1},
         "guards": {"sure": {"field": "sure", "op": "exists", "note": 1}},
-        "states": {"a": {"type": "parallel", "model": "m", "blocked_env": [], "safe_next": "b",
-            "on": {"GO": {"target": "b", "delay": 1}, "SPLIT": {"fork": {}}, "CALL": {"invoke": "y"}}},
+        "states": {"a": {"type": "parallel", "model": "m",
+            "on": {"GO": {"target": "b", "delay": 1}}},
           "b": {"type": "final"}}}}"#,
     );
     let warnings = definition.unwrap().warnings.join("\n");
-    let fields = "name interrupts meta.danger_level guards.sure.note states.a.type states.a.model \
-        states.a.blocked_env states.a.safe_next states.a.on.GO.delay states.a.on.SPLIT.fork states.a.on.CALL.invoke";
+    let fields = "name meta.danger_level guards.sure.note states.a.type states.a.model \
+        states.a.on.GO.delay";
     for field in fields.split(' ') {
         assert!(warnings.contains(&format!("`{field}` is not enforced")), "{field}: {warnings}");
     }

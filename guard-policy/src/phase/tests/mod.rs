@@ -1,4 +1,5 @@
 mod commands;
+mod detours;
 mod files;
 mod loading;
 mod moving;
@@ -17,7 +18,7 @@ const SAMPLE: &str = include_str!("sample.json");
 
 fn parse(text: &str) -> Result<Definition, String> {
     let text = Text { path: "phases".into(), content: text.to_owned().into() };
-    Definition::parse(text).map_err(|error| error.to_string())
+    Definition::parse_among(text, &[]).map_err(|error| error.to_string())
 }
 
 /// A definition with the one phase `only`.

@@ -94,7 +94,7 @@ fn what_one_phase_allowed_gives_no_right_in_the_next() {
 #[test]
 fn phases_that_are_off_refuse_nothing_until_a_jump() {
     let mut rig = Rig::new("bugfix");
-    rig.run.enter(&rig.run.switch_off().unwrap());
+    rig.run.enter(&rig.run.switch_off());
     assert!(rig.allows("make test") && !rig.run.locks_file(&rig.root.join("a")));
     fails_with(rig.send("READY"), "switched phases off");
     assert!(!rig.at("implement").allows("make test"));

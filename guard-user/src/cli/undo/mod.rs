@@ -20,9 +20,9 @@ pub struct Args {
     /// "10m", "2026-03-01 14:05")
     #[arg(long, value_name = "TIME|EVENT")]
     to: Option<String>,
-    /// Take back only this step (an id from `changes`), and keep later ones. On a conflict nothing changes
+    /// Take back only this step (an id from `changes`; repeatable), and keep later ones. On a conflict nothing changes
     #[arg(long, value_name = "ID", conflicts_with_all = ["to", "all"])]
-    step: Option<String>,
+    step: Vec<String>,
     /// Also take back what was changed only from outside the session
     #[arg(long)]
     all: bool,
@@ -59,7 +59,7 @@ pub fn perform(
         session: args.session.clone(),
         paths: args.paths.clone(),
         to: args.to.clone(),
-        step: args.step.clone(),
+        steps: args.step.clone(),
         all: args.all,
         files_only: args.files_only,
     };
