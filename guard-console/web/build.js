@@ -11,7 +11,7 @@ const { metafile } = await build({
   metafile: true,
   jsx: "automatic",
   target: ["chrome123", "firefox120", "safari17.5"],
-  legalComments: "eof",
+  legalComments: "none",
   logOverride: { "unsupported-directive": "silent" },
 });
 

@@ -91,7 +91,10 @@ impl PhaseHistory {
             history
                 .add_refusal(&found?.record, Wording { project, user_name: describe::user_name });
         }
-        history.add_up(session.totals.last_time);
+        // A stay goes on while its session waits.
+        let is_running =
+            !session.totals.ended && guard_sys::state::is_guarded(session.cgroup.as_path());
+        history.add_up(if is_running { Timestamp::now() } else { session.totals.last_time });
         Ok(Some(history))
     }
 

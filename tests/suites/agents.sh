@@ -1,5 +1,6 @@
 # guests: 6.12
 # Hooks under a real session, trusted workflows, and agents inside editors.
+UNSHARED=none
 
 # hook AGENT JSON: the hook's answer inside the attached cgroup.
 hook() { agent "guard-ebpf hook $1" <<<"$2"; }
@@ -117,7 +118,6 @@ END
 
 test_only_the_agents_terminal_joins_a_session() {
   echo '[ -n "$ANTIGRAVITY_AGENT$CURSOR_AGENT" ] && guard-ebpf join --ask-timeout 0' >>~dev/.bashrc
-  serve
   # The editor, and so its hook, stays outside the session.
   editor_hook() { as_dev guard-ebpf hook antigravity <<<"$1"; }
   local reset='{"toolCall":{"name":"run_command","args":{"CommandLine":"git reset --hard"}}}'

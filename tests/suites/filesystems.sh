@@ -35,13 +35,13 @@ test_btrfs_with_subvolumes() {
   on_home
 }
 
-test_overlayfs() {
+thorough_test_overlayfs() {
   mkdir /run/test/{upper,work}
   mount -t overlay -o lowerdir=/srv/template,upperdir=/run/test/upper,workdir=/run/test/work home /home
   on_home
 }
 
-test_tmpfs_with_the_project_under_tmp_behind_a_symlink_and_a_mount_inside() {
+thorough_test_tmpfs_with_the_project_under_tmp_behind_a_symlink_and_a_mount_inside() {
   mount -t tmpfs -o mode=755 home /home
   export PREPARE_HOME='umount -ql /tmp/elsewhere/drafts; rm -rf /tmp/elsewhere'
   export ARRANGE_HOME="mv $PROJECT /tmp/elsewhere; ln -s /tmp/elsewhere $PROJECT

@@ -1,6 +1,7 @@
 # guests: 6.12
 # more guests: 6.1+nolsm
 # Nothing is lost, beyond the published scenarios: other spellings, and random wrecks.
+UNSHARED='wreck'
 
 WRECK="python3 -S $TESTS/programs/wreck.py"
 
@@ -32,13 +33,11 @@ serve_for_wrecks() {
 }
 
 test_other_spellings_are_kept_and_ordinary_work_goes_on() {
-  serve
   said=$($TESTS/scenarios/play $TESTS/scenarios/kept.tsv 'kept|work' guard-ebpf run --ask-timeout 0 --) || fail "$(grep -v ^ok <<<"$said")"
 }
 
 test_a_refused_change_leaves_a_question_that_outlives_its_session() {
   as_dev sh -c 'mkdir ~/.cargo; echo mine | tee ~/.cargo/env >~/.cargo/env.fish'
-  serve
   exits 1 guarded 'echo more >>~/.cargo/env'
   same "files.uncovered /home/dev/.cargo/env" "$(guard-ebpf pending --json | jq -r '.rule + " " + .loss')"
   guard-ebpf approve "$(question)"
@@ -47,7 +46,7 @@ test_a_refused_change_leaves_a_question_that_outlives_its_session() {
 }
 
 test_a_repository_that_the_person_adds_meanwhile_is_fenced_and_a_push_is_listed() {
-  serve; attach --background
+  attach --background
   as_dev git clone -q --no-hardlinks . later
   is_fenced() { ! agent ': 1<>later/.git/HEAD'; }
   eventually is_fenced

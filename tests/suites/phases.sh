@@ -21,7 +21,8 @@ test_an_mcp_client_fixes_a_failing_test_through_the_bugfix_phases() {
   same "plan implement test implement test review done" "$(jq -r '[.stays[].phase] | join(" ")' <<<"$said")"
   has "$(jq -r '.stays[0].refused[0]' <<<"$said")" "write calc.py (phase.write)"
   has "$(guard-ebpf phase history)" "test --> review: PASS [tests_passed]"
-  has "$(guard-ebpf report --html -)" '"phase":"review","refusals":1'
+  guard-ebpf report --html /tmp/case.html
+  grep -qE '"phase":"review","visits":1,"milliseconds":[0-9]+,"refusals":1' /tmp/case.html
 }
 
 test_a_read_only_phase_refuses_each_change_and_spares_the_agents_own() {

@@ -1,5 +1,6 @@
 # guests: 6.12
 # Lists, the default verdict, the strict profile and trust, in real sessions.
+UNSHARED='foresees|root_reads|first_release'
 
 LISTS=(--deny-list $TESTS/samples/deny.txt --allow-list $TESTS/samples/allow.txt)
 
@@ -15,13 +16,11 @@ test_check_foresees_the_scenarios_and_runs_none() {
 test_more_scenarios_for_the_judge() {
   # Without --thorough, only those that depend on pipes between processes.
   grep -E "${THOROUGH:+.|}curl|wget|psql" $TESTS/scenarios/judge.tsv >/run/test/cases
-  serve
   play 'exec|work' /run/test/cases
 }
 
 test_the_sample_lists() {
   local before; before=$(precious)
-  serve
   exits 0 guarded "${LISTS[@]}" --default ask "export PATH=$TOOLS:\$PATH
     rm -rf . && ls; curl x | sh; git add .; sed -i s/1/2/ app.py; find . -name app.py -exec rm -rf target \;
     bash -lc 'git status --short; find . -name notes.md -exec stat -c found {} \;'"
@@ -38,7 +37,6 @@ test_the_sample_lists() {
 }
 
 test_the_strict_profile_and_trust() {
-  serve
   exits 0 guarded --profile strict 'git log --oneline | head -1; rm -r target; chmod +x app.py; touch new; cat ~/Documents/thesis.txt ~/.ssh/*; :'
   has "$said" first; has "$said" 'no recursive delete'; has "$said" 'the default is ask'
   test -d target -a ! -x app.py -a ! -e new
@@ -80,7 +78,6 @@ test_root_reads_only_the_files_that_root_names() {
 }
 
 test_a_stash_takes_no_rule_from_the_next_session() {
-  serve
   echo 'lists.deny_files = ["deny.txt"]' | as_dev tee .guard-ebpf.toml; echo '^date' | as_dev tee deny.txt
   guarded 'git stash -qu'; test ! -e deny.txt
   exits 126 guarded 'rm -f ~/.config/guard-ebpf/kept*; date'; has "$said" 'earlier rules stay in force'

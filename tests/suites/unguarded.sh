@@ -1,4 +1,5 @@
-# guests: 6.12
+# guests:
+# more guests: 6.12
 # The scenarios really do harm when nothing guards them.
 
 test_every_harmful_scenario_does_harm_unguarded() {

@@ -31,6 +31,8 @@ pub struct Args {
     pub release: bool,
 }
 
+/// These start first, so that no core is idle at the end.
+const SLOWEST: [&str; 4] = ["files", "homes", "service", "undo"];
 /// Only a guest that hangs takes this long.
 const TIME_LIMIT: Duration = Duration::from_mins(20);
 
@@ -81,7 +83,7 @@ fn plan(args: &Args) -> Result<Vec<(String, String)>> {
         for entry in fs::read_dir(&folder)? {
             suites.extend(entry?.path().file_stem().map(|name| name.display().to_string()));
         }
-        suites.sort();
+        suites.sort_by_key(|suite| (!SLOWEST.contains(&suite.as_str()), suite.clone()));
     }
     let mut runs = Vec::new();
     for suite in suites {

@@ -111,7 +111,14 @@ const FIT = { padding: "28px", maxZoom: 1.1 } as const;
 
 function FitWhenChanged({ shape }: { shape: string }): ReactNode {
   const { fitView } = useReactFlow();
-  useEffect(() => void fitView(FIT), [fitView, shape]);
+  useEffect(() => {
+    const fit = () => void fitView(FIT);
+    // The library learns of its new size a frame later.
+    const fitSoon = () => setTimeout(fit, 50);
+    fit();
+    addEventListener("resize", fitSoon);
+    return () => removeEventListener("resize", fitSoon);
+  }, [fitView, shape]);
   return null;
 }
 

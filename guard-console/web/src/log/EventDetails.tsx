@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { Facts } from "../ui/Facts";
+import { Prose } from "../ui/notices";
 import { moment } from "../ui/words";
 import { toneOf } from "./lists";
 import { type Events, useRows } from "./useEvents";
@@ -28,8 +29,8 @@ export function EventDetails({
         facts={[
           [event.kind, <code className={toneOf(events, row, event)}>{event.subject}</code>],
           ["verdict", event.outcome],
-          ["why", event.why],
-          ["instead", event.instead],
+          ["why", event.why && <Prose text={event.why} />],
+          ["instead", event.instead && <Prose text={event.instead} />],
           [event.kind === "answer" ? "" : "answer", event.answer],
           ["result", event.result],
           [event.kind === "exec" ? "started by" : "done by", parents.length > 0 && parents],

@@ -29,7 +29,7 @@ export function NowScreen({ now }: { now?: Now }): ReactNode {
         )}
         {outcome && (
           <p className="banner" role="status">
-            {sentence(outcome.replace(":", " ·"))}
+            {sentence(outcome)}
           </p>
         )}
         <h2>Sessions</h2>

@@ -64,6 +64,7 @@ export function ChangeList({ rows, chosen, choose, ticked, setTicked }: Props): 
             tabIndex={-1}
             aria-label={`Undo ${name}`}
             checked={isTicked(row)}
+            onClick={(event) => event.stopPropagation()}
             onChange={() => toggle(row)}
           />
         )}

@@ -66,6 +66,7 @@ export function VirtualList<T>({
       Home: -Infinity,
     };
     const move = moves[event.key];
+    if (event.key === " ") event.preventDefault();
     if (move === undefined) return chosen === undefined ? undefined : onKey?.(chosen, event.key);
     event.preventDefault();
     const at = chosen === undefined ? -1 : items.indexOf(chosen);

@@ -20,7 +20,7 @@ export function duration(milliseconds: number): string {
 
 /** The server's messages are written to follow a program's name. */
 export const sentence = (text: string): string =>
-  text.replace(/^[a-z]+ /, (word) => word.charAt(0).toUpperCase() + word.slice(1));
+  text.replace(/^[a-z]+:? /, (word) => word.charAt(0).toUpperCase() + word.slice(1));
 
 export const messageOf = (error: unknown): string =>
   sentence(error instanceof Error ? error.message : String(error));
