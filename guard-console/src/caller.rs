@@ -9,6 +9,7 @@ use std::time::Duration;
 use guard_sys::sockets::{SocketOwner, owner_of};
 use guard_sys::{cgroup, state};
 use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
 use walkdir::{DirEntryExt, WalkDir};
 
 /// A listener that drops the connections of anybody else.
@@ -25,7 +26,9 @@ impl axum::serve::Listener for PersonsListener {
         loop {
             let (stream, client) = axum::serve::Listener::accept(&mut self.listener).await;
             let owner = stream.local_addr().and_then(|server| owner(client, server));
-            if owner.is_ok_and(|owner| owner.uid == self.uid && is_unguarded(owner.cgroup)) {
+            if let Some(owner) = owner.ok().filter(|owner| owner.uid == self.uid)
+                && let Ok(true) = spawn_blocking(move || is_unguarded(owner.cgroup)).await
+            {
                 return (stream, client);
             }
         }

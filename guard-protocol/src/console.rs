@@ -4,7 +4,7 @@
 //! controller takes the port from that descriptor, so nobody can close a port that is not their own.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -50,6 +50,7 @@ fn behind(name: &str) -> Option<Console> {
     let process = Handle::open(sockopt::socket_peercred(&socket).ok()?.pid.as_raw_pid() as u32)?;
     let listener = process.descriptor(name.rsplit_once('/')?.1.parse().ok()?)?;
     sockopt::socket_acceptconn(&listener).ok().filter(|listens| *listens)?;
+    sockopt::socket_protocol(&listener).ok().filter(|used| *used == Some(net::ipproto::TCP))?;
     let address = TcpListener::from(listener).local_addr().ok()?;
-    address.ip().is_loopback().then(|| Console { process, port: address.port() })
+    (address.ip() == Ipv4Addr::LOCALHOST).then(|| Console { process, port: address.port() })
 }

@@ -84,6 +84,11 @@ impl Question {
         self.file.is_some() || self.grant.is_some()
     }
 
+    /// Whether an approval can cover a single attempt. What is opened stays so for a session at least.
+    pub fn can_be_approved_once(&self) -> bool {
+        matches!(self.grant, None | Some(Grant::BulkDelete))
+    }
+
     /// What an answer to it amounts to. A project is asked about each host only once.
     pub fn meaning_of(&self, answer: Answer) -> Answer {
         match (&self.grant, answer) {
@@ -195,7 +200,7 @@ impl Question {
         let opens = match &self.grant {
             Some(Grant::Path(path)) => Some(inert_path(path)),
             Some(Grant::Connection(host)) => {
-                Some(format!("{host}, for the project unless with --session"))
+                Some(format!("{host}, for the project, unless it is approved for the session"))
             }
             Some(Grant::Server(what) | Grant::Secret(what)) => {
                 Some(format!("{what}, to any program"))

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use guard_log::{Locations, Retention, Writer};
+use guard_log::{EventTable, Locations, Retention, Scope, Selection, SessionChoice, Writer};
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -23,6 +23,8 @@ const ROUNDS: u64 = 100;
 const EVENTS_IN_SESSION: u64 = 100_000;
 /// The story has no controller to pace it, so it waits for the disk after this many rounds.
 const ROUNDS_IN_FLIGHT: u64 = 20;
+
+const MOST_IN_CONSOLE: u64 = 3_000_000;
 
 const QUERIES: &[&str] = &[
     "--path src/old_cart77.c",
@@ -51,6 +53,9 @@ fn main() {
         }
         measure("log --session all", &locations.folder(1000), 1);
         measure("log verify", &locations.folder(1000), 1);
+        if events <= MOST_IN_CONSOLE {
+            measure_console(&locations.folder(1000));
+        }
     }
 }
 
@@ -126,4 +131,26 @@ fn measure(arguments: &str, log: &Path, runs: usize) {
     }
     let lines = counter.join().unwrap();
     println!("{:>9} {:>9} {peak:>8} {lines:>10}  {arguments}", wall.as_millis(), cpu.as_millis());
+}
+
+/// Times what the console's server does for its Log, with all sessions in one table.
+fn measure_console(log: &Path) {
+    let scope =
+        Scope { copies: vec![log.into()], sessions: SessionChoice::All, ..Scope::default() };
+    let mut table = EventTable::new(Selection::new(scope).unwrap(), usize::MAX);
+    let mut time = |work: &str, run: fn(&mut EventTable)| {
+        let (began, cpu_before) = (Instant::now(), cpu_time(UsageWho::RUSAGE_SELF));
+        run(&mut table);
+        let (wall, cpu) = (began.elapsed(), cpu_time(UsageWho::RUSAGE_SELF) - cpu_before);
+        let peak = peak_megabytes(std::process::id()).unwrap();
+        println!(
+            "{:>9} {:>9} {peak:>8} {:>10}  console: {work}",
+            wall.as_millis(),
+            cpu.as_millis(),
+            ""
+        );
+    };
+    time("read the first 50,000 rows", |table| assert!(!table.read_up_to(50_000).unwrap()));
+    time("read the rest", |table| assert!(table.read_up_to(usize::MAX).unwrap()));
+    time("search", |table| assert!(!table.search("git push").unwrap().is_empty()));
 }

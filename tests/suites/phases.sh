@@ -154,6 +154,20 @@ TOML
   has "$said" 'back in work'; has "$said" 'then review/read'; has "$said" 'done: hunter2'
 }
 
+test_a_script_and_an_edit_in_steps_work_with_blocked_variables_and_interrupts() {
+  cat >/run/test/main.toml <<'TOML'
+start = "work"
+interrupts.schema = { changed = ["src/"], to = "check" }
+phases.work = { blocked_env = ["PROD_*"], commands.allow = ["./deploy.sh", "python3"], final = true }
+phases.check = { write = [], on.OK = "$return" }
+TOML
+  as_dev sh -c 'printf "#!/bin/bash -e\necho [\$PROD_URL]; git --version\n" >deploy.sh; chmod +x deploy.sh'
+  PROD_URL=hunter2 exits 0 guarded --phases /run/test/main.toml 'set -e; ./deploy.sh
+    python3 -c "import os; [open(\"src/new\", \"a\").write(\"x\") for _ in range(200)]; os.rename(\"src/new\", \"src/f1.txt\")"
+    guard-ebpf phase'
+  has "$said" $'[]\ngit version'; has "$said" check; same 200 "$(wc -c <src/f1.txt)"
+}
+
 test_json_definitions_are_enforced_and_name_what_is_not() {
   cat >/run/test/phases.json <<'JSON'
 {"initial": "look", "states": {

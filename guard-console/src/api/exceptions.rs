@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use guard_policy::{
     Forecast, KeptPolicy, PROJECT_FILE, Person, Policy, Sources, TrustStore, Verdict, load,
-    read_sources,
+    read_sources, redact,
 };
 use guard_protocol::{Client, Request};
 use serde::Deserialize;
@@ -51,9 +51,9 @@ pub fn propose(wanted: ExceptionWanted, person: &Person) -> Result<Value> {
     for hunk in diff.unified_diff().iter_hunks() {
         lines.push(("@".to_owned(), hunk.header().to_string()));
         let changes = hunk.iter_changes();
-        lines.extend(
-            changes.map(|line| (line.tag().to_string(), shown_line(line.value().as_bytes()))),
-        );
+        lines.extend(changes.map(|line| {
+            (line.tag().to_string(), shown_line(redact::text(line.value()).as_bytes()))
+        }));
     }
     Ok(
         json!({ "path": proposal.path.to_string_lossy(), "lines": lines, "digest": proposal.digest() }),
@@ -127,6 +127,10 @@ fn is_reviewed(file: Option<&TextFile>, path: &Path, sources: &Sources) -> Resul
 fn add_to(policy: &mut Value, forecast: &Forecast) -> Result<()> {
     let decision = forecast.decision();
     let unlisted = forecast.steps.iter().find(|step| step.decision.is_default() && step.certain);
+    let unlisted = unlisted.filter(|step| {
+        let argv = &step.command.argv;
+        redact::argv(argv) == *argv && argv.iter().all(|word| !word.contains(&0))
+    });
     let (list, entry) = match (&decision.exception, unlisted) {
         (Some(exception), _) => {
             (&mut policy["exceptions"][&exception.rule], json!(exception.command))
@@ -137,7 +141,7 @@ fn add_to(policy: &mut Value, forecast: &Forecast) -> Result<()> {
         _ => {
             let source = decision.source.as_deref().unwrap_or("the policy");
             return Err(Error::Refused(format!(
-                "no exception fits: the command has a secret or an unknown word, or the objection is not a pack's (see {source})"
+                "no exception fits: the command has a secret, an unknown word or piped input, or the objection is not a pack's (see {source})"
             )));
         }
     };

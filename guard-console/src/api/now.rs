@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 
 /// An answer from the command line raises no event once its session has ended, so the page looks this often.
 const PATIENCE: Duration = Duration::from_secs(4);
+/// A build has news all the time. The page cannot pause itself, since a hidden tab's timers are late.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_MESSAGE: usize = 2000;
 
 #[derive(Serialize)]
@@ -29,6 +31,9 @@ pub struct Now {
 
 /// Waits for news, if the page knows the `latest` of the last answer.
 pub fn state(known: Option<u64>, feed: &Feed) -> Result<Now> {
+    if known.is_some() {
+        std::thread::sleep(SHORTEST_PAUSE);
+    }
     let (latest, lines) = feed.since(known, PATIENCE);
     let (problems, sessions, questions) = Default::default();
     let mut now = Now { latest, lines, has_controller: false, problems, sessions, questions };
@@ -77,6 +82,7 @@ fn describe_question(question: &Question) -> Value {
         "session": question.session,
         "project": inert_path(&question.project),
         "is_waiting": question.waiting,
+        "can_be_once": question.can_be_approved_once(),
         "can_last": question.grant.is_some() || question.digest.is_some() && question.exact,
         "details": question.details(),
     })

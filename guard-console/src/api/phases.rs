@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use super::rules::{self, TriedCommand, options_for};
-use crate::editing::{Format, Rename, TextFile};
+use crate::editing::{Format, Rename, TextFile, entry_on_line};
 use crate::error::{Error, Result};
 
 /// A project's definitions are looked for among this many names near its top.
@@ -83,6 +83,8 @@ pub fn read(draft: Draft, person: &Person) -> Value {
     let path = draft.place.resolve(person);
     let describe = |Problem { phase, error }: &Problem| match error {
         guard_policy::Error::Line { file, line, message } if *file == path => {
+            // A key that the format lacks stops the reading before any phase is known.
+            let phase = phase.clone().or_else(|| entry_on_line(&draft.text, "phases", *line));
             json!({ "phase": phase, "line": line, "message": inert(message) })
         }
         _ => json!({ "phase": phase, "line": null, "message": inert(error.to_string()) }),
@@ -129,7 +131,8 @@ pub struct Saving {
 
 pub fn save(Saving { draft, version }: Saving, person: &Person) -> Result<Value> {
     let path = draft.place.resolve(person);
-    let extension = if draft.format() == Format::Json { "json" } else { "toml" };
+    let extension =
+        if Format::of(Path::new(""), &draft.text) == Format::Json { "json" } else { "toml" };
     if version.is_none() && path.extension().is_none_or(|own| own != extension) {
         return Err(Error::file(&path, format!("its name must end in .{extension}")));
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 
-/// Only the newest are listed. A link to an older one still works.
+/// Only the newest are listed.
 const MOST_LISTED: usize = 1000;
 
 /// Selects the one session with this id.

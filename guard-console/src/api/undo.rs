@@ -21,13 +21,15 @@ pub struct UndoWanted {
     #[serde(default)]
     steps: Vec<String>,
     to: Option<String>,
+    #[serde(default)]
+    all: bool,
 }
 
 impl Plans {
-    pub fn make(&self, UndoWanted { session, paths, steps, to }: UndoWanted) -> Result<Value> {
+    pub fn make(&self, UndoWanted { session, paths, steps, to, all }: UndoWanted) -> Result<Value> {
         let paths = paths.iter().map(|path| path.as_path().to_owned()).collect();
         let options =
-            UndoOptions { session: Some(session), paths, steps, to, ..UndoOptions::default() };
+            UndoOptions { session: Some(session), paths, steps, to, all, files_only: false };
         let (id, preview) = (unguessable(), Undo::open(&Catalog::read()?, &options)?.preview()?);
         let plan = json!({
             "id": id,

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use similar::{Algorithm, capture_diff_slices};
 
 pub use self::text_file::TextFile;
+pub use self::toml::entry_on_line;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -149,6 +149,26 @@ fn edits_keep_the_comments_the_order_and_the_spelling_of_the_rest() {
 }
 
 #[test]
+fn comments_stay_with_their_entries_when_a_list_grows_or_shrinks() {
+    let [one, two] = ["# One.\n[[on.GO]]\nto = \"a\" # Why.\n", "\n[[on.GO]]\nto = \"b\"\n"];
+    let (both, table) = (format!("{one}{two}"), one.replace("[[on.GO]]", "[on.GO]"));
+    let [short, long] = [json!([{ "to": "a" }]), json!([{ "to": "a" }, { "to": "b" }])];
+    for (text, wanted, expected) in [
+        (one, json!({ "on": { "GO": long } }), &*both),
+        (&table, json!({ "on": { "GO": long } }), &both),
+        (&both, json!({ "on": { "GO": short } }), one),
+        ("l = [\n  1, # One.\n]\n", json!({ "l": [1, 2] }), "l = [\n  1, # One.\n  2,\n]\n"),
+        (
+            "l = [\n  1, # One.\n  # Three.\n  3,\n]\n",
+            json!({ "l": [1, 2, 3] }),
+            "l = [\n  1, # One.\n  2,\n  # Three.\n  3,\n]\n",
+        ),
+    ] {
+        assert_eq!(Format::Toml.rewrite(text, &[], &wanted).unwrap(), expected);
+    }
+}
+
+#[test]
 fn a_template_comes_back_whole_after_an_edit_and_its_reverse() {
     for (name, text) in Definition::templates() {
         let before = Format::Toml.value_of(text).unwrap();

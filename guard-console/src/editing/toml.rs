@@ -1,7 +1,9 @@
 //! Rewrites TOML in place.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Key, Table, TableLike};
 
 use super::{ListEdit, Rename, in_reading_order, is_same, list_edits};
 
@@ -11,6 +13,22 @@ fn parse(text: &str) -> Result<DocumentMut, String> {
 
 pub fn value_of(text: &str) -> Result<Value, String> {
     Ok(read_item(parse(text)?.as_item()))
+}
+
+/// Returns the name of the entry of a top-level table that is written on this line, counted from 1.
+pub fn entry_on_line(text: &str, table: &str, line: usize) -> Option<String> {
+    let document = toml_edit::Document::parse(text).ok()?;
+    let mut lengths = text.split_inclusive('\n').map(str::len);
+    let start: usize = lengths.by_ref().take(line.checked_sub(1)?).sum();
+    let bytes = start..start + lengths.next()?;
+    let mut entries = document.get(table)?.as_table_like()?.iter();
+    entries.find(|(_, entry)| touches(entry, &bytes)).map(|(name, _)| name.to_owned())
+}
+
+fn touches(item: &Item, bytes: &Range<usize>) -> bool {
+    let mut inner = item.as_table_like().into_iter().flat_map(TableLike::iter);
+    item.span().is_some_and(|span| span.start < bytes.end && bytes.start < span.end)
+        || inner.any(|(_, item)| touches(item, bytes))
 }
 
 fn read_item(item: &Item) -> Value {
@@ -84,15 +102,38 @@ fn adjust_item(item: &mut Item, wanted: &Value, place: &[&str]) {
                 table.set_implicit(false);
             }
         }
+        (Item::Table(table), Value::Array(list)) if !table.is_dotted() && !list.is_empty() => {
+            *item = Item::ArrayOfTables([std::mem::take(table)].into_iter().collect());
+            adjust_item(item, wanted, place);
+        }
         (Item::ArrayOfTables(tables), Value::Array(list))
-            if tables.len() == list.len() && list.iter().all(Value::is_object) =>
+            if !list.is_empty() && list.iter().all(Value::is_object) =>
         {
-            for (table, wanted) in tables.iter_mut().zip(list.iter().filter_map(Value::as_object)) {
-                adjust_table(table, wanted, None);
-            }
+            adjust_tables(tables, list);
         }
         _ => *item = Item::Value(new_value(wanted)),
     }
+}
+
+fn adjust_tables(tables: &mut ArrayOfTables, wanted: &[Value]) {
+    let mut all: Vec<Table> = std::mem::take(tables).into_iter().collect();
+    let present: Vec<Value> = all.iter().map(|table| read_table(table)).collect();
+    // Tables are written in the order of their positions, and a new one follows the one before it.
+    let first_position = all.first().and_then(Table::position);
+    for edit in list_edits(&present, wanted) {
+        match edit {
+            ListEdit::Insert(index, _) => all.insert(index, Table::new()),
+            ListEdit::Remove(index) => drop(all.remove(index)),
+            ListEdit::Change(..) => {}
+        }
+    }
+    if let Some(first) = all.first_mut().filter(|first| first.position().is_none()) {
+        first.set_position(first_position);
+    }
+    for (table, wanted) in all.iter_mut().zip(wanted.iter().filter_map(Value::as_object)) {
+        adjust_table(table, wanted, None);
+    }
+    *tables = all.into_iter().collect();
 }
 
 /// Without a `place`, what is added is written inline.
@@ -155,7 +196,21 @@ fn apply(array: &mut Array, edit: &ListEdit) {
             // It gets a line of its own where its neighbour has one.
             let neighbours = array.get(index.saturating_sub(1)).map(prefix).unwrap_or_default();
             let own = neighbours.rfind('\n').map_or(" ", |at| &neighbours[at..]);
-            array.insert_formatted(index, new_value(wanted).decorated(own, ""));
+            // The comment after the entry before stands in front of whatever follows that.
+            let following = match array.get(index) {
+                Some(next) => prefix(next),
+                None => array.trailing().as_str().unwrap_or_default().to_owned(),
+            };
+            let line_end = following.find('\n').filter(|_| own.starts_with('\n'));
+            let (comment, rest) = following.split_at(line_end.unwrap_or(0));
+            match array.get_mut(index) {
+                Some(next) => next.decor_mut().set_prefix(rest),
+                None => array.set_trailing(rest),
+            }
+            array.insert_formatted(
+                index,
+                new_value(wanted).decorated(format!("{comment}{own}"), ""),
+            );
         }
         ListEdit::Remove(index) => {
             // The comment after the entry before stands in this one's prefix.

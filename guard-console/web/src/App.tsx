@@ -12,6 +12,12 @@ import { Brand } from "./ui/Brand";
 import { Empty } from "./ui/notices";
 
 const SCREENS = ["Now", "Review", "Log", "Phases", "Runs", "Rules"];
+const NEW_LINK = (
+  <>
+    Each link opens the console once. Press Enter in the terminal where <code>guard-ebpf console</code> runs,
+    and open the new link that it prints.
+  </>
+);
 
 export function App(): ReactNode {
   const { screen, subject } = useRoute();
@@ -20,14 +26,7 @@ export function App(): ReactNode {
   const questions = now?.questions;
   useAlerts(questions);
 
-  if (connection === "refused") {
-    return (
-      <Empty title="This page has no valid link">
-        Each link opens the console once. Press Enter in the terminal where <code>guard-ebpf console</code>{" "}
-        runs, and open the new link that it prints.
-      </Empty>
-    );
-  }
+  if (connection === "refused" && !now) return <Empty title="This page has no valid link">{NEW_LINK}</Empty>;
   const ofSession = ["review", "log", "runs"].includes(screen) ? subject : "";
   const content: Record<string, ReactNode> = {
     review: <ReviewScreen wanted={subject} />,
@@ -58,6 +57,11 @@ export function App(): ReactNode {
         <p className="banner deny" role="alert">
           The console does not answer, and this page keeps trying. If it has ended, run{" "}
           <code>guard-ebpf console</code> again and open its new link. Sessions stay guarded meanwhile.
+        </p>
+      )}
+      {connection === "refused" && (
+        <p className="banner deny" role="alert">
+          The console has started anew. {NEW_LINK} What you have typed here stays.
         </p>
       )}
       <main>{Object.hasOwn(content, screen) ? content[screen] : <NowScreen now={now} />}</main>

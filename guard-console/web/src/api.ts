@@ -20,7 +20,7 @@ export class CallError extends Error {
 export async function signIn(): Promise<void> {
   const code = /^#code=(\w+)$/.exec(location.hash)?.[1];
   if (!code) return;
-  history.replaceState(null, "", "#/now");
+  location.replace("#/now");
   const response = await fetch("/token", { method: "POST", body: code });
   if (response.ok) localStorage.setItem(TOKEN, await response.text());
 }

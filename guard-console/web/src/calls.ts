@@ -38,6 +38,7 @@ export interface Question {
   session: string;
   project: string;
   is_waiting: boolean;
+  can_be_once: boolean;
   can_last: boolean;
   details: [label: string, text: string][];
 }
@@ -128,6 +129,7 @@ export interface UndoWanted {
   paths?: Path[];
   steps?: string[];
   to?: string;
+  all?: boolean;
 }
 
 export interface UndoPlan {

@@ -12,5 +12,5 @@ if (report) {
 } else {
   void signIn().finally(() => root.render(<App />));
   // A new link that is pasted into this tab changes only the part after #.
-  addEventListener("hashchange", () => location.hash.startsWith("#code=") && location.reload());
+  addEventListener("hashchange", () => void signIn());
 }

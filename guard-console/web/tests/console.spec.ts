@@ -23,11 +23,13 @@ async function enter(label: string, value: string) {
   await field(label).blur();
 }
 
+const startConsole = () =>
+  guest(`rm -f /run/test/link; as_dev guard-ebpf console --port $PORT --no-open >/run/test/link 2>/run/test/console.log &
+    eventually test -s /run/test/link; cat /run/test/link`);
+
 test.beforeAll(async ({ browser }) => {
   guest = await connectToGuest();
-  link =
-    await guest(`as_dev guard-ebpf console --port $PORT --no-open >/run/test/link 2>/run/test/console.log &
-    eventually test -s /run/test/link; cat /run/test/link`);
+  link = await startConsole();
   page = await (await browser.newContext()).newPage();
   errors = watchErrors(page);
   // A headless browser shows no notification, so this one notes them.
@@ -61,7 +63,7 @@ test("a workflow is drawn, checked, tried and saved", async () => {
   await button(page, /^Blank/).click();
   await text().fill(`# Our way of working.\n${await text().inputValue()}`);
   await phase("work").click();
-  await enter("Name of the phase", "plan");
+  await field("Name of the phase").fill("plan");
   await field("The work may end here").click();
   await field("Only these may change").click();
   await enter("Only these may change, one on each line", "plan.md");
@@ -87,7 +89,12 @@ test("a workflow is drawn, checked, tried and saved", async () => {
   await expect(text()).toHaveValue(drawn);
   await button(page, "Redo").click();
   await expect(phase("build")).toHaveCount(0);
-  await page.keyboard.press("Shift+Tab");
+  await button(page, "Undo").click();
+  // The key deletes the phase that has the focus, even while another is chosen.
+  await phase("plan").click();
+  await phase("build").focus();
+  await page.keyboard.press("Delete");
+  await expect(text()).toHaveValue(/^(?![^]*build)[^]*plan/);
   await page.keyboard.press("Control+z");
   await expect(text()).toHaveValue(drawn);
 
@@ -98,6 +105,8 @@ test("a workflow is drawn, checked, tried and saved", async () => {
 
   await text().fill(`${drawn}oops`);
   await expect(page.getByText("The graph waits until the text can be read.")).toBeVisible();
+  await text().fill(`${drawn}frozzen = []\n`);
+  await expect(phase("build")).toContainText("frozzen");
   await text().fill(`${drawn}on."${MARKUP}" = "plan"\n`);
   await expect(button(page, MARKUP)).toBeVisible();
 
@@ -117,6 +126,9 @@ test("a workflow is drawn, checked, tried and saved", async () => {
     page.getByText("guard-ebpf run --phases /home/dev/project/phases.toml -- claude"),
   ).toBeVisible();
   await guest("echo '# From an editor.' >>phases.toml");
+  await field("Files").fill("1,000");
+  await page.keyboard.press("Control+s");
+  await expect(page.getByRole("alert")).toContainText("Nothing is saved");
   await enter("Files", "20");
   await button(page, "Save").click();
   await expect(page.getByRole("alert")).toContainText("has changed since you opened it");
@@ -161,6 +173,19 @@ test("a JSON file keeps its form and unknown fields, and gets forks and interrup
   await button(page, "PASS if…").click();
   await expect(field("tests_passed")).toBeChecked();
   await look(page, "editor");
+  await button(page, "Add a choice").click();
+  await button(page, "Try this choice earlier").click();
+  await expect(text()).toHaveValue(
+    /on\.PASS = \[\{ to = "review" \}, \{ to = "review", when = "tests_passed" \}\]/,
+  );
+  await button(page, "Whole definition").click();
+  await button(page, "Add a condition").click();
+  await button(page, "ACCEPT").click();
+  await field("condition").click();
+  await button(page, "Whole definition").click();
+  await button(page, "Delete the condition").click();
+  await expect(phase("review")).toContainText("condition");
+  page.once("dialog", (dialog) => void dialog.accept());
   await button(page, "Close").click();
 });
 
@@ -204,6 +229,12 @@ test("the drawn workflow holds a real session, whose questions are answered", as
   await guest(
     "grep -q f2.txt ~dev/.config/guard-ebpf/trust.json; exits 1 grep f1.txt ~dev/.config/guard-ebpf/trust.json",
   );
+
+  // An approval opens a place for more than one attempt, so none is offered for once.
+  await guest("exits 1 agent 'echo more >>~/Documents/thesis.txt'");
+  await expect(button(question("thesis.txt"), "For the session")).toBeVisible();
+  await expect(button(question("thesis.txt"), "Approve once")).toHaveCount(0);
+  await button(question("thesis.txt"), "Reject").click();
 
   await button(session, "Freeze").click();
   await guest("eventually grep -q 'frozen 1' $CGROUPS/agent/cgroup.events");
@@ -283,6 +314,8 @@ test("changes are reviewed, undone by file and by step, and the undo is taken ba
   await button(page, "Go ahead").click();
   await expect(page.getByText("Put back 2 paths.")).toBeVisible();
   await guest("test -e src/f1.txt; same readme $(<README.md); test -e greeting.py");
+  await go("Log");
+  await go("Review");
   await button(page, "Take the undo back").click();
   await button(page, "Go ahead").click();
   await guest("eventually test ! -e src/f1.txt; eventually grep -q Greeter README.md");
@@ -326,9 +359,20 @@ test("a false alarm becomes the narrowest exception", async () => {
   await page.keyboard.press("Escape");
 });
 
-test("the page says when the console has ended, and its port is free again", async () => {
+test("the port is free once the console has ended, and a draft outlives that", async () => {
+  await go("Phases");
+  await button(page, /^Blank/).click();
+  await text().fill("# Not saved yet.");
   await guest(`attach; pkill -f 'guard-ebpf [c]onsole'
     is_free() { [[ $(agent ": </dev/tcp/127.0.0.1/$PORT" 2>&1) == *'Connection refused'* ]]; }; eventually is_free
     exits 1 grep 'panicked at' /run/test/*.log`);
   await expect(page.getByRole("alert").first()).toContainText("run guard-ebpf console again");
+
+  const again = await startConsole();
+  await expect(page.getByRole("alert").first()).toContainText("has started anew");
+  await page.evaluate((link) => location.assign(link), again);
+  await expect(page.getByRole("article", { name: "Session" })).toBeVisible();
+  await go("Phases");
+  await expect(page.getByRole("alert")).toHaveCount(0);
+  await expect(text()).toHaveValue("# Not saved yet.");
 });

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use guard_kernel::events::Subject;
+use guard_policy::program::Invocation;
 use guard_policy::{Command, Scope};
 use guard_protocol::event::{Actor, CommandId};
 use guard_sys::process;
@@ -28,6 +29,8 @@ pub struct KnownCommand {
     pub approved: OnceLock<Approved>,
     /// It is set when the command is judged, if it is a script.
     pub interpreter: OnceLock<Command>,
+    /// The script's exec, if it was let through the gate to be judged again once it has stopped.
+    pub passed_script: Mutex<Option<Box<Invocation>>>,
     /// It is set when the command has ended, to the status that `wait` gives.
     pub status: OnceLock<i32>,
     /// It is set when the command starts, if it is a tool that may read secrets.
@@ -74,13 +77,15 @@ impl Commands {
         parent: CommandId,
         pipes: [u64; 2],
     ) -> Arc<KnownCommand> {
-        let (approved, interpreter, status, tool, has_passed_secret) = Default::default();
+        let (approved, interpreter, passed_script, status, tool, has_passed_secret) =
+            Default::default();
         let added = Arc::new(KnownCommand {
             command,
             parent,
             pipes,
             approved,
             interpreter,
+            passed_script,
             status,
             tool,
             has_passed_secret,
@@ -146,6 +151,16 @@ impl Commands {
 
     pub fn take_pieces(&self, id: CommandId) -> Option<Vec<u8>> {
         self.recent.lock().pieces.remove(&id)
+    }
+
+    /// A stopped script shows as its interpreter. Returns the script's own exec, if the gate has
+    /// seen that with the same arguments.
+    pub fn as_first_judged(&self, id: CommandId, stopped: Invocation) -> Invocation {
+        let first = self.get(id).and_then(|known| known.passed_script.lock().take());
+        match first {
+            Some(script) if script.interpreter_argv().as_ref() == Some(&stopped.argv) => *script,
+            _ => stopped,
+        }
     }
 
     pub fn set_agent(&self, pid: u32) {

@@ -21,7 +21,7 @@ use guard_common::session::Process;
 use guard_kernel::events::{Fate, Start, Subject};
 use guard_policy::phase::Role;
 use guard_policy::process_refusal::unjudged;
-use guard_policy::program::{Identifier, InstalledGit, Invocation};
+use guard_policy::program::{Format, Identifier, InstalledGit, Invocation};
 use guard_policy::{Command, Decision, Effect, FileRefusal, InheritedTrust, Response, Verdict};
 use guard_protocol::Question;
 use guard_protocol::event::{Answer, Ruling, What};
@@ -74,6 +74,7 @@ impl Execs {
             phases.follow_interrupt(rights);
         }
         let Some(invocation) = attempt.invocation() else { return attempt.pass_on() };
+        let invocation = self.commands.as_first_judged(attempt.command, invocation);
         if self.refusals.is_search_after_refusal(&attempt, &invocation) {
             return drop(attempt);
         }
@@ -107,6 +108,9 @@ impl Execs {
             || exec.attempt.erase_from_environment(&values)
         {
             return Some(exec);
+        }
+        if matches!(exec.invocation.program.format, Format::Script(_)) {
+            *exec.known.passed_script.lock() = Some(exec.invocation.into());
         }
         exec.attempt.pass_on();
         None
@@ -219,7 +223,8 @@ impl Execs {
         if !answer.approves() {
             return self.refuse_unapproved(exec, question.id, answer);
         }
-        let mut exec = self.decide(exec.attempt, exec.invocation, exec.known, rights);
+        let exec = self.decide(exec.attempt, exec.invocation, exec.known, rights);
+        let Some(mut exec) = self.without_blocked_variables(exec) else { return };
         match approvals::accept(&self.core, &mut exec, question, &answer) {
             Some(approval) => self.follow(exec, approval, rights),
             None => self.carry_out(exec, rights),

@@ -30,15 +30,18 @@ impl JudgedExec {
 
     /// What a person is asked about it. `no_undo` says why the files cannot be saved first.
     pub fn question(&self, core: &Core, parents: &[Command], no_undo: Option<String>) -> Question {
+        let about = asking::about(core, &self.known.command, parents);
+        // The line would show the secrets that the question hides.
+        let exception = self.decision.exception.as_ref().filter(|_| about.exact);
         Question {
             rule: self.decision.rule.clone(),
             reason: self.decision.reason.clone(),
             loss: self.decision.loss.as_deref().map(redact::text),
             no_undo,
-            exception: self.decision.exception.as_ref().map(|exception| exception.line()),
+            exception: exception.map(|exception| exception.line()),
             digest: Some(approval::digest(&self.known.command)),
             scope: Some(self.decision.scope.clone()),
-            ..asking::about(core, &self.known.command, parents)
+            ..about
         }
     }
 }

@@ -163,7 +163,10 @@ impl Phases {
 
     /// Follows new folders and files that have gone, and saves what has changed.
     pub fn tend(&self, rights: &UserRights) {
-        self.follow_interrupt(rights);
+        // An edit can take several steps, which a handler that locks its file would cut short.
+        if !self.is_unsaved.load(Ordering::Relaxed) {
+            self.follow_interrupt(rights);
+        }
         let Some(_turn) = self.turn.try_lock() else { return };
         if self.locks_are_stale.swap(false, Ordering::Relaxed) {
             let run = self.run().clone();
@@ -254,13 +257,7 @@ impl Phases {
     }
 
     /// Takes a file operation that went ahead at `time`.
-    pub fn note_change(
-        self: &Arc<Self>,
-        subject: &Subject,
-        time: u64,
-        call: FileCall,
-        event: &FileEvent,
-    ) {
+    pub fn note_change(&self, subject: &Subject, time: u64, call: FileCall, event: &FileEvent) {
         let (path, locks) = (event.path.clone(), self.locks.lock().clone());
         let mut run = self.run();
         if matches!(call, FileCall::Mkdir | FileCall::Rename)
@@ -279,13 +276,8 @@ impl Phases {
         // Build output that has only just appeared is still reported as part of the project.
         let is_output = |path: &Path| run.file_limit().is_some() && !locks.below(path).counted;
         if !is_output(&event.path) || event.to.as_deref().is_some_and(|to| !is_output(to)) {
-            let was_due = run.interruption().is_some();
             run.changed(&change, role_of(&subject.process), time);
             self.mark_unsaved();
-            if !was_due && run.interruption().is_some() {
-                let phases = self.clone();
-                self.core.post(move |rights| phases.follow_interrupt(rights));
-            }
         }
     }
 

@@ -41,7 +41,10 @@ pub struct PhaseCall<'a> {
 
 impl PhaseCall<'_> {
     pub fn answer(mut self, request: Request) -> Result<Reply, Error> {
-        self.follow_interrupts()?;
+        // A person who only looks, as the console does, may do so in the middle of an edit.
+        if self.asker.person.is_none() || !matches!(request, Request::State) {
+            self.follow_interrupts()?;
+        }
         match request {
             Request::State => Ok(Reply::State(self.current_run()?.view().into())),
             Request::Graph => {

@@ -6,6 +6,7 @@
 mod approved;
 
 mod doubt;
+mod exception;
 mod fallback;
 mod forecast;
 mod git;
@@ -28,8 +29,8 @@ use crate::pack::grammar::Arguments;
 use crate::shell::Budget;
 use crate::workspace::LedgerView;
 use crate::{
-    ApprovedParent, Caller, Command, Decision, Effect, Exception, Forecast, InheritedTrust, Policy,
-    Scope, Verdict, Workspace,
+    ApprovedParent, Caller, Command, Decision, Effect, Forecast, InheritedTrust, Policy, Scope,
+    Verdict, Workspace,
 };
 
 /// Launchers, aliases and shells may nest this deeply.
@@ -300,10 +301,7 @@ impl<'a> Judge<'a> {
             }
             return None;
         }
-        let lifts =
-            |program, args| self.policy.exceptions.lift(&rule.pack, &rule.id, program, args);
-        let is_lifted = lifts(input.program.as_bytes(), input.args)
-            || input.context.typed.split_first().is_some_and(|(typed, args)| lifts(typed, args));
+        let is_lifted = exception::lifts(rule, input);
         let in_force = |action| {
             let verdict = overrides.apply(&rule.pack, &rule.id, action)?;
             Some(if is_lifted { Verdict::Allow } else { verdict })
@@ -344,9 +342,8 @@ impl<'a> Judge<'a> {
         if verdict == Verdict::Ask {
             scope.add_rule(&rule.id, input.args);
         }
-        let exception = (verdict != Verdict::Allow)
-            .then(|| Exception::narrowest(&rule.id, input.program, input.args))
-            .flatten();
+        let exception =
+            (verdict != Verdict::Allow).then(|| exception::offer(rule, input, &scope)).flatten();
         Some(Decision {
             scope,
             exception: exception.map(Box::new),

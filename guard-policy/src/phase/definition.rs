@@ -70,6 +70,8 @@ pub struct Phase {
     /// `None` for every command.
     pub allowed: Option<CommandSet>,
     pub denied: CommandSet,
+    /// Those of the invoked definition that it comes from.
+    pub helpers: Vec<CommandPattern>,
     pub tools: Tools,
     /// `None` for every host that the policy allows.
     pub network: Option<Vec<HostEntry>>,

@@ -118,7 +118,9 @@ impl Definition {
                         resumed: Some(stay.clone()),
                     });
                 }
-                Frame::Interrupted { .. } if self.can_return_from(&phase) => Next::Stay,
+                Frame::Interrupted { phase: back, .. } if self.can_return(&phase, back) => {
+                    Next::Stay
+                }
                 Frame::Interrupted { .. } => Next::Leave(phase.clone()),
                 Frame::InBranch { from, transition, branch } => {
                     self.after(from, &self.phases[from].transitions[*transition], *branch, &phase)
@@ -169,8 +171,9 @@ impl Definition {
             && self.phases.get(name).is_some_and(|phase| phase.is_final)
     }
 
-    fn can_return_from(&self, phase: &str) -> bool {
-        self.ways().reached_from(phase).contains(&RETURN)
+    /// Whether `$return` can still come, before the work is `back` by a way of its own.
+    pub(super) fn can_return(&self, from: &str, back: &str) -> bool {
+        self.ways().reached(&[from], |phase| [RETURN, back].contains(&phase)).contains(&RETURN)
     }
 }
 

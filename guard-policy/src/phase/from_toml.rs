@@ -136,6 +136,7 @@ fn phase(table: PhaseTable, source: &Text) -> Result<Phase, Error> {
     }
     transitions.extend(table.safe_next.map(Transition::on_other_events));
     Ok(Phase {
+        helpers: Vec::new(),
         instructions: table.instructions,
         is_final: table.r#final,
         writes: Writes { only: table.write.map(paths).transpose()?, frozen: paths(table.frozen)? },

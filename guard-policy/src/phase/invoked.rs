@@ -11,13 +11,15 @@ use crate::text::Text;
 const DEEPEST: usize = 4;
 const MOST_INVOKED: usize = 8;
 
+type Context = serde_json::Map<String, serde_json::Value>;
+
 /// `callers` are the files that have invoked this one.
 pub fn take_in(
     own: &mut Definition,
     find: &mut Finder,
     callers: &[PathBuf],
 ) -> Result<(), Problem> {
-    let mut branches: Vec<(String, Branch)> = Vec::new();
+    let mut branches: Vec<(String, (Branch, Context))> = Vec::new();
     let callers = [callers, std::slice::from_ref(&own.source.path)].concat();
     let calls = own.phases.iter().flat_map(|(phase, one)| {
         one.transitions.iter().filter_map(|way| Some((phase.clone(), way.detour.clone()?.invokes?)))
@@ -28,8 +30,12 @@ pub fn take_in(
         }
         let fail = |why: &str| own.problem_in(&phase, &[&name], format!("`{name}` {why}"));
         let in_phase = |error: Error| Problem { phase: Some(phase.clone()), error };
-        let text = locate(&name, &own.source, find)
-            .map_err(in_phase)?
+        let mut texts = locate(&name, &own.source, find).map_err(in_phase)?;
+        if texts.len() > 1 {
+            return Err(fail("is both a TOML and a JSON file; add the ending of the right one"));
+        }
+        let text = texts
+            .pop()
             .ok_or_else(|| fail("is neither a template nor a TOML or JSON file beside this one"))?;
         if callers.contains(&text.path) {
             return Err(fail("invokes itself"));
@@ -51,28 +57,31 @@ pub fn take_in(
     let ways = own.phases.values_mut().flat_map(|phase| &mut phase.transitions);
     for detour in ways.filter_map(|way| way.detour.as_mut()) {
         let invoked = branches.iter().find(|(name, _)| Some(name) == detour.invokes.as_ref());
-        if let Some((_, branch)) = invoked.filter(|_| detour.branches.is_empty()) {
+        if let Some((_, (branch, context))) = invoked.filter(|_| detour.branches.is_empty()) {
             detour.branches.push(branch.clone());
+            // Each invocation starts afresh, whatever the one before has left.
+            for (key, value) in context {
+                detour.input.entry(key).or_insert_with(|| value.clone());
+            }
         }
     }
     Ok(())
 }
 
-/// A file beside the caller comes before a template of the same name.
-fn locate(name: &str, caller: &Text, find: &mut Finder) -> Result<Option<Text>, Error> {
-    let has_extension = name.ends_with(".toml") || name.ends_with(".json");
-    for extension in if has_extension { &[""][..] } else { &[".toml", ".json"] } {
-        let path = caller.path.with_file_name(format!("{name}{extension}"));
-        if path != caller.path
-            && let Some(text) = find(&path)?
-        {
-            return Ok(Some(text));
-        }
+/// Returns each definition that the name can mean. A template's name means the template, as for
+/// `--phases`, so that no new file of an agent's takes its place.
+fn locate(name: &str, caller: &Text, find: &mut Finder) -> Result<Vec<Text>, Error> {
+    if let Some(template) = Definition::template(Path::new(name)) {
+        return Ok(vec![template]);
     }
-    Ok(Definition::template(Path::new(name)))
+    let has_extension = name.ends_with(".toml") || name.ends_with(".json");
+    let extensions = if has_extension { &[""][..] } else { &[".toml", ".json"] };
+    let paths = extensions.iter().map(|end| caller.path.with_file_name(format!("{name}{end}")));
+    paths.filter(|path| *path != caller.path).filter_map(|path| find(&path).transpose()).collect()
 }
 
-fn merge(own: &mut Definition, mut other: Definition, prefix: &str) -> Branch {
+/// Returns the branch, and the context with which it starts.
+fn merge(own: &mut Definition, mut other: Definition, prefix: &str) -> (Branch, Context) {
     let named = |name: &str| if name == RETURN { name.into() } else { format!("{prefix}{name}") };
     let ends = other.phases.iter().filter(|(name, phase)| {
         phase.is_final && !other.is_failed_end(name) && !name.contains('/')
@@ -101,6 +110,7 @@ fn merge(own: &mut Definition, mut other: Definition, prefix: &str) -> Branch {
                 inner.ends = inner.ends.iter().map(|end| named(end)).collect();
             }
         }
+        phase.helpers.extend(other.helpers.iter().cloned());
         own.phases.insert(named(&name), phase);
     }
     own.conditions.extend(other.conditions.into_iter().map(|(name, one)| (named(&name), one)));
@@ -110,12 +120,11 @@ fn merge(own: &mut Definition, mut other: Definition, prefix: &str) -> Branch {
         within: named(&one.within),
         ..one
     }));
-    for (key, value) in other.context {
-        own.context.entry(key).or_insert(value);
+    if other.test_command.is_some() {
+        let file = other.source.path.display();
+        own.warnings.push(format!("{file}: only the first definition's `test_command` counts"));
     }
-    own.test_command = own.test_command.take().or(other.test_command);
-    own.helpers.extend(other.helpers);
     own.warnings.extend(other.warnings);
     own.invoked.extend(other.invoked.into_iter().chain([other.source]));
-    branch
+    (branch, other.context)
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::condition::FACTS;
 use super::definition::Transition;
 use super::detour::{Arrival, Frame};
+use super::jumps;
 use super::run::Run;
 
 const LARGEST_CONTEXT: usize = 64 << 10;
@@ -115,7 +116,12 @@ impl Run {
             let phases = ways.all_from(&self.definition.start).join(", ");
             return Err(format!("there is no such phase, only {phases}"));
         }
-        Ok(self.move_to(self.definition.arrive(to, self.progress.frames.clone())?))
+        let frames = self.progress.frames.clone();
+        if jumps::ends_branch(&self.definition, to, &frames) {
+            return Ok(self.move_to(self.definition.arrive(to, frames)?));
+        }
+        let frames = jumps::frames_at(&self.definition, to, frames);
+        Ok(self.move_to(Arrival { phase: to.to_owned(), frames, resumed: None }))
     }
 
     /// Proposes a move out of all phases, until the next jump. Only for a person.
@@ -172,6 +178,12 @@ impl Run {
         progress.phase.clone_from(&step.to);
         progress.context.clone_from(&step.context);
         progress.frames.clone_from(&step.arrival.frames);
+        // The agent may have gone on editing since the interrupt was proposed.
+        if let (Some(_), Some(Frame::Interrupted { stay, .. })) =
+            (&step.interrupt, progress.frames.last_mut())
+        {
+            stay.clone_from(&progress.stay);
+        }
         progress.stay = step.arrival.resumed.clone().unwrap_or_default();
         progress.raised.retain(|name| Some(name) != step.interrupt.as_ref());
     }

@@ -49,13 +49,14 @@ impl Run {
     /// Returns whether some phase or condition needs to see programs that no rule of the policy
     /// names.
     pub fn watches_commands(&self) -> bool {
-        self.definition.phases.values().any(|phase| {
-            phase.allowed.is_some()
-                || !phase.denied.is_empty()
-                || phase.limits.commands.is_some()
-                || !phase.blocked_env.is_empty()
-                || phase.transitions.iter().any(|transition| !transition.conditions.is_empty())
-        })
+        !self.definition.interrupts.is_empty()
+            || self.definition.phases.values().any(|phase| {
+                phase.allowed.is_some()
+                    || !phase.denied.is_empty()
+                    || phase.limits.commands.is_some()
+                    || !phase.blocked_env.is_empty()
+                    || phase.transitions.iter().any(|transition| !transition.conditions.is_empty())
+            })
     }
 
     /// Returns whether the phase keeps any variable from commands.
@@ -73,10 +74,15 @@ impl Run {
     pub fn denies(&self, command: &Command, parent: Role) -> Option<Decision> {
         let readings = Reading::all(command);
         let is_exempt = parent.has(Role::HELPER)
-            || any_matches(&self.definition.helpers, &readings)
+            || self.is_helper(&readings)
             || command.names.iter().all(|name| name == "guard-ebpf");
         (!is_exempt && self.is_among(&self.phase().denied, &readings))
             .then(|| self.refusal("command", "does not allow this command"))
+    }
+
+    fn is_helper(&self, readings: &[Reading]) -> bool {
+        any_matches(&self.definition.helpers, readings)
+            || any_matches(&self.phase().helpers, readings)
     }
 
     /// Returns the command's role, given its parent's, or the refusal. `program` is the real file.
@@ -88,7 +94,7 @@ impl Run {
     ) -> Result<Role, Box<Decision>> {
         let (phase, readings) = (self.phase(), Reading::all(command));
         let parent = parent.in_stay(self.stay_number());
-        if parent.has(Role::HELPER) || any_matches(&self.definition.helpers, &readings) {
+        if parent.has(Role::HELPER) || self.is_helper(&readings) {
             return Ok(Role(parent.0 | Role::HELPER));
         }
         if let Some(refusal) = self.denies(command, parent) {

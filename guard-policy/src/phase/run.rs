@@ -11,6 +11,7 @@ use super::condition::Condition;
 use super::definition::{Definition, Phase};
 use super::detour::Frame;
 use super::evidence::{Evidence, Stay};
+use super::migrate;
 use super::pattern::CommandPattern;
 use super::suites::{self, Suite};
 use crate::Error;
@@ -56,8 +57,8 @@ struct Saved {
     format: u32,
     file: String,
     text: String,
-    #[serde(default)]
-    invoked: Vec<Text>,
+    /// A run from before definitions could invoke others lacks it.
+    invoked: Option<Vec<Text>>,
     progress: Progress,
 }
 
@@ -94,7 +95,7 @@ impl Run {
     pub fn save(&self) -> String {
         let source = &self.definition.source;
         let (file, text) = (source.path.to_string_lossy().into(), source.content.to_string());
-        let (invoked, progress) = (self.definition.invoked.clone(), self.progress.clone());
+        let (invoked, progress) = (Some(self.definition.invoked.clone()), self.progress.clone());
         let saved = Saved { format: FORMAT, file, text, invoked, progress };
         serde_json::to_string(&saved).unwrap_or_default()
     }
@@ -104,8 +105,9 @@ impl Run {
         let damaged = |why: String| Error::file(Path::new("the saved phase"), why);
         let Saved { format, file, text, invoked, progress } =
             serde_json::from_str(saved).map_err(|why| damaged(why.to_string()))?;
-        let definition =
-            Definition::parse_among(Text { path: file.into(), content: text.into() }, &invoked)?;
+        let text = if invoked.is_some() { text } else { migrate::without_ignored_fields(text) };
+        let source = Text { path: file.into(), content: text.into() };
+        let definition = Definition::parse_among(source, &invoked.unwrap_or_default())?;
         if format != FORMAT || !definition.phases.contains_key(&progress.phase) {
             return Err(damaged("another version of guard-ebpf wrote it".to_owned()));
         }

@@ -78,7 +78,12 @@ impl Ways {
         reached
     }
 
-    fn reached<'a>(&'a self, firsts: &[&'a str], is_last: impl Fn(&str) -> bool) -> Vec<&'a str> {
+    /// The phases that edges lead to from `firsts`, going no further than those that are last.
+    pub fn reached<'a>(
+        &'a self,
+        firsts: &[&'a str],
+        is_last: impl Fn(&str) -> bool,
+    ) -> Vec<&'a str> {
         let (mut reached, mut next) = (firsts.to_vec(), 0);
         while let Some(&name) = reached.get(next) {
             for edge in self.0.iter().filter(|edge| edge.from == name && !is_last(name)) {

@@ -23,6 +23,14 @@ pub struct Invocation {
     pub argv: Vec<BString>,
 }
 
+impl Invocation {
+    /// Returns the arguments that the kernel gives the interpreter, if it is a script.
+    pub fn interpreter_argv(&self) -> Option<Vec<BString>> {
+        let Format::Script(line) = &self.program.format else { return None };
+        Some(line.iter().chain(&self.called).chain(self.argv.iter().skip(1)).cloned().collect())
+    }
+}
+
 /// An identifier says what the programs of one process are.
 pub struct Identifier<'a> {
     /// The policy says what names matter.
@@ -55,8 +63,7 @@ impl Identifier<'_> {
         if !names.iter().any(|name| self.policy.has_rules_for(name)) {
             return None;
         }
-        let argv = line.iter().chain(&exec.called).chain(exec.argv.iter().skip(1));
-        Some(Command { names, argv: argv.cloned().collect(), cwd: script.cwd.clone() })
+        Some(Command { names, argv: exec.interpreter_argv()?, cwd: script.cwd.clone() })
     }
 
     /// Returns whether the code that an exec runs is the installed git's.

@@ -4,6 +4,7 @@
 mod approvals;
 mod commands;
 mod daily_work;
+mod exceptions;
 mod home;
 mod kept;
 mod layers;

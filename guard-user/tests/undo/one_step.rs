@@ -84,3 +84,14 @@ fn a_file_that_the_step_added_is_not_removed_with_later_edits() {
     assert!(world.try_undo(&format!("--yes --step {id}"), &mut || false).is_err());
     assert_eq!(world.read("new.txt"), "first\nsecond\n");
 }
+
+#[test]
+fn several_steps_are_taken_back_together_in_any_order() {
+    let world = World::new();
+    world.write("list", numbers(&[]));
+    let (agent, edits) = (world.start(), [(2, "two\n"), (10, "ten\n"), (18, "eighteen\n")]);
+    let ids = [1, 2, 3].map(|count| edit(&world, &agent, "list", &numbers(&edits[..count])));
+    agent.finish();
+    world.undo(&format!("--step {} --step {}", ids[0], ids[2]));
+    assert_eq!(world.read("list"), numbers(&edits[1..2]));
+}

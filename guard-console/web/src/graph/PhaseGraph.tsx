@@ -130,6 +130,12 @@ function useLayout(shape: string): Layout {
 // The library puts a node's id into selectors.
 const idOf = (phase: string) => encodeURIComponent(phase.toWellFormed());
 
+/** The phase whose box holds this element. */
+export function phaseAt(element: Element): string | undefined {
+  const id = element.closest<HTMLElement>(".react-flow__node")?.dataset.id;
+  return id && decodeURIComponent(id);
+}
+
 export function PhaseGraph({ phases: own, arrows: all, chosen, choose, editing }: Props): ReactNode {
   const needsReturn = all.some(({ from, to }) => from === RETURN || to === RETURN);
   const phases = needsReturn

@@ -40,16 +40,16 @@ export function LogView({ events }: { events: Events }): ReactNode {
   const found = search.latest ?? null;
   const { matching, refusals, connections, files, counts } = useMemo(() => {
     const matching = shapes.matching(length, found, period);
-    const marked = (mark: number) => matching.filter((row) => shapes.has(row, mark));
+    const rare = shapes.marked(matching, MARK.refusal | MARK.approval | MARK.gap | MARK.connection);
     const counts = {
-      commands: marked(MARK.command).length,
-      approvals: marked(MARK.approval).length,
-      gaps: marked(MARK.gap).length,
+      commands: shapes.count(matching, MARK.command),
+      approvals: shapes.count(rare, MARK.approval),
+      gaps: shapes.count(rare, MARK.gap),
     };
     return {
       matching,
-      refusals: marked(MARK.refusal),
-      connections: marked(MARK.connection),
+      refusals: shapes.marked(rare, MARK.refusal),
+      connections: shapes.marked(rare, MARK.connection),
       files: shapes.changedFiles(matching),
       counts,
     };
@@ -70,9 +70,9 @@ export function LogView({ events }: { events: Events }): ReactNode {
             ["gap", counts.gaps, "deny"],
           ]}
         />
-        {events.isLoading && (
+        {(events.isLoading || (query && !found && !search.error)) && (
           <span className="dim" role="status">
-            Loading events…
+            {events.isLoading ? "Loading events…" : "Searching…"}
           </span>
         )}
         <input

@@ -20,15 +20,16 @@ export function ProcessTree({
   const { events, chosen } = choice;
   const { shapes } = events;
   const [folding, setFolding] = useState<Folding>({ single: new Map() });
-  if (chosen !== undefined && chosen !== folding.chosen) {
-    const opened = shapes.chain(chosen).map((row) => [row, true] as const);
-    setFolding({ ...folding, chosen, single: new Map([...folding.single, ...opened]) });
-  }
   const { all, single } = folding;
   const isOpen = useCallback(
     (row: number) => single.get(row) ?? all ?? (isNarrowed || shapes.startsOpen(row)),
     [single, all, isNarrowed, shapes],
   );
+  if (chosen !== undefined && chosen !== folding.chosen) {
+    // The tree is laid out again only if something has to open.
+    const opened = shapes.chain(chosen).flatMap((row) => (isOpen(row) ? [] : [[row, true] as const]));
+    setFolding({ ...folding, chosen, single: opened.length ? new Map([...single, ...opened]) : single });
+  }
   const shown = useMemo(() => shapes.tree(rows, isOpen), [shapes, rows, isOpen]);
   const setOpen = (row: number, open: boolean) =>
     setFolding({ ...folding, single: new Map(single).set(row, open) });

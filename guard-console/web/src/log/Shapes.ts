@@ -11,7 +11,9 @@ export class Shapes {
   private readonly parents: number[] = [];
   private readonly marks: number[] = [];
   private readonly children = new Map<number, number[]>();
-  private readonly changes: Outline["changes"] = [];
+  /** The rows that have changed a file, each with the place of its path in `paths`. */
+  private readonly changes: [row: number, path: number][] = [];
+  private readonly paths = new Map<string, number>();
 
   get length(): number {
     return this.times.length;
@@ -31,7 +33,11 @@ export class Shapes {
       if (siblings) siblings.push(row);
       else this.children.set(parent, [row]);
     }
-    for (const change of changes) this.changes.push(change);
+    for (const [row, path] of changes) {
+      const place = this.paths.get(path) ?? this.paths.size;
+      this.paths.set(path, place);
+      this.changes.push([row, place]);
+    }
   }
 
   time(row: number): number {
@@ -68,11 +74,24 @@ export class Shapes {
     return rows;
   }
 
-  /** The last change of each path among these rows, by path. */
+  /** The last change of each path among these rows. */
   changedFiles(rows: number[]): Outline["changes"] {
-    const [isWanted, last] = [this.flags(rows), new Map<string, number>()];
-    for (const [row, path] of this.changes) if (isWanted[row]) last.set(path, row);
-    return [...last.keys()].sort().map((path) => [last.get(path) ?? 0, path]);
+    const [isWanted, last] = [this.flags(rows), new Int32Array(this.paths.size).fill(-1)];
+    for (const [row, path] of this.changes) if (isWanted[row]) last[path] = row;
+    const files: Outline["changes"] = [];
+    for (const [path, place] of this.paths) if (last[place] !== -1) files.push([last[place] ?? 0, path]);
+    return files;
+  }
+
+  /** The rows that have any of these marks. */
+  marked(rows: number[], marks: number): number[] {
+    return rows.filter((row) => this.has(row, marks));
+  }
+
+  count(rows: number[], mark: number): number {
+    let count = 0;
+    for (const row of rows) if (this.has(row, mark)) count++;
+    return count;
   }
 
   startsOpen(row: number): boolean {

@@ -1,5 +1,5 @@
 // Lists of events, which fetch the texts of the rows in view.
-import type { ReactNode } from "react";
+import { type ReactNode, useMemo } from "react";
 import { VirtualList } from "../ui/VirtualList";
 import { clock } from "../ui/words";
 import { type EventRow, MARK, type Outline } from "./source";
@@ -93,10 +93,11 @@ export function FileList({
   choose,
   files,
 }: Choice & { files: Outline["changes"] }): ReactNode {
+  const sorted = useMemo(() => files.toSorted(([, one], [, other]) => (one < other ? -1 : 1)), [files]);
   return (
     <VirtualList
       label="Changed files"
-      items={files}
+      items={sorted}
       chosen={files.find(([row]) => row === chosen)}
       choose={([row]) => choose(row)}
     >

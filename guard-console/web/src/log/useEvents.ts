@@ -1,5 +1,5 @@
 import { useCallback, useEffect, useEffectEvent, useMemo, useState } from "react";
-import { useLoaded } from "../ui/useLoaded";
+import { pause, useLoaded } from "../ui/useLoaded";
 import { messageOf } from "../ui/words";
 import { Shapes } from "./Shapes";
 import type { EventRow, LogSource } from "./source";
@@ -23,20 +23,30 @@ export function useEvents(source: LogSource, isLive = false): Events {
   const goesOn = useEffectEvent(() => isLive);
   useEffect(() => {
     let isWanted = true;
+    /** Returns whether more may follow. */
+    async function readPiece() {
+      const wasLive = goesOn();
+      const [outline, isAtEnd] = await source.outline(shapes.length);
+      if (!isWanted) return false;
+      shapes.add(outline);
+      const [length, isLoading] = [shapes.length, !isAtEnd];
+      setProgress((old) =>
+        old.length === length && old.isLoading === isLoading && !old.error ? old : { length, isLoading },
+      );
+      if (isAtEnd && wasLive) await pause(2000);
+      return !isAtEnd || wasLive;
+    }
     async function read() {
-      for (;;) {
-        const wasLive = goesOn();
-        const [outline, isAtEnd] = await source.outline(shapes.length);
-        if (!isWanted) return;
-        shapes.add(outline);
-        setProgress({ length: shapes.length, isLoading: !isAtEnd });
-        if (isAtEnd && !wasLive) return;
-        if (isAtEnd) await new Promise((resolve) => setTimeout(resolve, 2000));
+      while (isWanted) {
+        try {
+          if (!(await readPiece())) return;
+        } catch (error) {
+          setProgress({ length: shapes.length, isLoading: false, error: messageOf(error) });
+          await pause(5000);
+        }
       }
     }
-    read().catch((error) =>
-      setProgress({ length: shapes.length, isLoading: false, error: messageOf(error) }),
-    );
+    void read();
     return () => {
       isWanted = false;
     };

@@ -8,11 +8,11 @@ import { SessionCard } from "./SessionCard";
 const MOST_QUESTIONS = 50;
 
 export function NowScreen({ now }: { now?: Now }): ReactNode {
-  const [outcome, setOutcome] = useState("");
+  const [outcome, setOutcome] = useState<{ text: string; known: number[] }>();
   const [showsAll, setShowsAll] = useState(true);
   if (!now) return <Loading what="the sessions" />;
-  // Those that wait come first. A new one goes below them, so that no button moves under the pointer.
   const questions = now.questions.toSorted((one, other) => Number(other.is_waiting) - Number(one.is_waiting));
+  const noteOutcome = (text: string) => setOutcome({ text, known: questions.map(({ id }) => id) });
   const lines = now.lines.filter((line) => showsAll || !line.is_routine);
   return (
     <div className="now">
@@ -22,14 +22,15 @@ export function NowScreen({ now }: { now?: Now }): ReactNode {
         ))}
         {questions.length > 0 && <h2>Questions</h2>}
         {questions.slice(0, MOST_QUESTIONS).map((question) => (
-          <QuestionCard key={question.id} question={question} onAnswered={setOutcome} />
+          <QuestionCard key={question.id} question={question} onAnswered={noteOutcome} />
         ))}
         {questions.length > MOST_QUESTIONS && (
           <p className="dim">{questions.length - MOST_QUESTIONS} more follow when these are answered.</p>
         )}
-        {outcome && (
+        {/* Below a newer question it would read as the answer to that. */}
+        {outcome && questions.every(({ id }) => outcome.known.includes(id)) && (
           <p className="banner" role="status">
-            {sentence(outcome)}
+            {sentence(outcome.text)}
           </p>
         )}
         <h2>Sessions</h2>

@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useRef, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { call } from "../api";
 import type { Question, Reply } from "../calls";
 import { Facts } from "../ui/Facts";
@@ -7,6 +7,9 @@ import { useAction } from "../ui/useAction";
 import { clock } from "../ui/words";
 
 const AS_CODE = ["Folder", "Started by", "Rule", "Would open", "Exception"];
+
+/** A click that comes sooner after a button has appeared or moved was meant for another one. */
+const STEADY_MILLISECONDS = 600;
 
 export function QuestionCard({
   question,
@@ -18,14 +21,13 @@ export function QuestionCard({
   const [message, setMessage] = useState("");
   const [isAnswered, setAnswered] = useState(false);
   const { run, isBusy, error } = useAction();
-  const buttons = useRef<HTMLFieldSetElement>(null);
-  // The second half of a double click must not answer the question that takes this one's place.
+  const [top, setTop] = useState<number>();
+  const [steadyTop, setSteadyTop] = useState<number>();
   useEffect(() => {
-    const ignoreRepeat = (event: MouseEvent) => event.detail > 1 && event.stopPropagation();
-    const own = buttons.current;
-    own?.addEventListener("click", ignoreRepeat);
-    return () => own?.removeEventListener("click", ignoreRepeat);
-  }, []);
+    const timer = setTimeout(() => setSteadyTop(top), STEADY_MILLISECONDS);
+    return () => clearTimeout(timer);
+  }, [top]);
+  const hasMoved = top === undefined || top !== steadyTop;
   const answer = (reply: Reply) =>
     run(async () => {
       onAnswered(await call("answer", { question: question.id, answer: reply }));
@@ -55,13 +57,25 @@ export function QuestionCard({
       </p>
       <pre className="command">{command?.[1]}</pre>
       <Facts facts={details.map(shown)} />
-      <fieldset ref={buttons} className="row" disabled={isBusy || isAnswered}>
-        <button className="primary" onClick={() => answer("Once")}>
-          Approve once
-        </button>
-        <button onClick={() => answer("ForSession")}>For the session</button>
+      <fieldset
+        ref={(row) => void (row && setTop(row.offsetTop))}
+        className="row"
+        disabled={isBusy || isAnswered}
+      >
+        {question.can_be_once && (
+          <button className="primary" disabled={hasMoved} onClick={() => answer("Once")}>
+            Approve once
+          </button>
+        )}
         <button
-          disabled={!question.can_last}
+          className={question.can_be_once ? undefined : "primary"}
+          disabled={hasMoved}
+          onClick={() => answer("ForSession")}
+        >
+          For the session
+        </button>
+        <button
+          disabled={hasMoved || !question.can_last}
           title={`Also in later sessions in ${question.project}`}
           onClick={() => answer("Always")}
         >
@@ -76,7 +90,7 @@ export function QuestionCard({
             onChange={(event) => setMessage(event.target.value)}
             onKeyDown={(event) => event.key === "Enter" && reject()}
           />
-          <button className="danger" onClick={reject}>
+          <button className="danger" disabled={hasMoved} onClick={reject}>
             Reject
           </button>
         </span>

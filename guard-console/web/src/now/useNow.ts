@@ -2,6 +2,7 @@
 import { useEffect, useState } from "react";
 import { call, CallError } from "../api";
 import type { LiveLine, Now } from "../calls";
+import { pause } from "../ui/useLoaded";
 
 /** This many routine lines are kept, and as many others. */
 const MOST_LINES = 200;
@@ -10,8 +11,6 @@ interface Followed {
   now?: Now;
   connection: "fine" | "lost" | "refused";
 }
-
-const pause = (milliseconds: number) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 function newestFirst(lines: LiveLine[]): LiveLine[] {
   const sorted = lines.toSorted((one, other) => other.number - one.number);
@@ -32,12 +31,9 @@ export function useNow(): Followed {
           const fresh = await call("now", known?.latest ?? null);
           known = { ...fresh, lines: newestFirst([...fresh.lines, ...(known?.lines ?? [])]) };
           setFollowed({ now: known, connection: "fine" });
-          // A hidden tab's timers can be a minute late, and a question does not wait that long.
-          if (!document.hidden) await pause(250);
         } catch (error) {
           const isRefused = error instanceof CallError && error.status === 401;
           setFollowed({ now: known, connection: isRefused ? "refused" : "lost" });
-          if (isRefused) return;
           await pause(2000);
         }
       }

@@ -75,7 +75,9 @@ export class Definition {
   }
 
   addTransition(from: string, event: string, to: string): Definition {
-    return this.withChoices(from, event, (choices) => [...choices, to]);
+    // Beside tables it is one too, so that they can stay as they are written.
+    const table = set({}, this.dialect.wayPaths("plain").to, to);
+    return this.withChoices(from, event, (choices) => [...choices, choices.some(isTable) ? table : to]);
   }
 
   changeTransition(wanted: Transition): Definition {
@@ -86,6 +88,13 @@ export class Definition {
 
   removeTransition({ from, event, choice }: Transition): Definition {
     return this.withChoices(from, event, (choices) => choices.toSpliced(choice, 1));
+  }
+
+  /** Has a choice tried before the one above it. */
+  raiseChoice({ from, event, choice }: Transition): Definition {
+    return this.withChoices(from, event, (choices) =>
+      choices.toSpliced(choice - 1, 2, ...choices.slice(choice - 1, choice + 1).reverse()),
+    );
   }
 
   /** If the phase has that event already, this becomes its last choice. */
@@ -151,13 +160,11 @@ export class Definition {
     return this.set(this.phasePath(name), undefined).redirect(name, undefined);
   }
 
-  /** Gives a condition another name wherever it is used, or with none removes it. */
-  renameCondition(from: string, to: string | undefined): Definition {
-    const { conditions } = this.dialect;
-    const definition = to ? this.renameKey([conditions], from, to) : this.set([conditions, from], undefined);
-    return definition.mapTransitions((one) => ({
+  /** Gives a condition another name wherever it is used. */
+  renameCondition(from: string, to: string): Definition {
+    return this.renameKey([this.dialect.conditions], from, to).mapTransitions((one) => ({
       ...one,
-      when: one.when.flatMap((name) => (name === from ? (to ?? []) : name)),
+      when: one.when.map((name) => (name === from ? to : name)),
     }));
   }
 }

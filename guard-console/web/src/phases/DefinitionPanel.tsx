@@ -42,13 +42,13 @@ export function DefinitionPanel(edited: Edited): ReactNode {
       <p className="dim">Choose a phase in the graph to edit what it allows.</p>
       <Settings {...edited} within={[]} settings={dialect.top} />
       <h3>Conditions</h3>
-      {conditions.map((name) => (
-        <Condition key={name} {...edited} name={name} />
+      {conditions.map((name, place) => (
+        <Condition key={place} {...edited} name={name} />
       ))}
       <button onClick={addCondition}>Add a condition</button>
       <h3>Interrupts</h3>
-      {interrupts.map((name) => (
-        <div key={name} className="entry" role="group" aria-label={`Interrupt ${name}`}>
+      {interrupts.map((name, place) => (
+        <div key={place} className="entry" role="group" aria-label={`Interrupt ${name}`}>
           <NameField
             label="Interrupt"
             value={name}
@@ -98,10 +98,8 @@ function Condition({ name, ...edited }: Edited & { name: string }): ReactNode {
           onChange={(op) => draft.edit((present) => present.set([...within, "op"], op))}
         />
       )}
-      <button
-        className="danger"
-        onClick={() => draft.edit((present) => present.renameCondition(name, undefined))}
-      >
+      {/* Its uses stay and become problems, so that no transition loses its condition unseen. */}
+      <button className="danger" onClick={() => draft.edit((present) => present.set(within, undefined))}>
         Delete the condition
       </button>
     </div>

@@ -64,7 +64,7 @@ export class Draft {
   };
 
   get isUnsaved(): boolean {
-    return this.state.text !== this.state.saved?.text;
+    return this.waiting > 0 || this.state.text !== this.state.saved?.text;
   }
 
   private update(change: Partial<DraftState>): void {
@@ -112,12 +112,15 @@ export class Draft {
   edit(change: (definition: Definition) => Definition): void {
     this.update({ definition: change(this.state.definition) });
     this.inBackground(async () => {
-      const { place, text } = this.state;
-      await this.read();
-      const { value, renames } = change(definitionOf(this.state.reading));
-      const reading = await call("phases/edit", { ...place, text, renames, value });
-      // What has been typed meanwhile wins.
-      if (this.state.text !== text || reading.text === text) return;
+      let text, reading;
+      // After typing in the text meanwhile, the change is made again on top of that.
+      do {
+        text = this.state.text;
+        await this.read();
+        const { value, renames } = change(definitionOf(this.state.reading));
+        reading = await call("phases/edit", { ...this.state.place, text, renames, value });
+      } while (this.state.text !== text);
+      if (reading.text === text) return;
       this.remember();
       this.lastTyped = 0;
       this.update({ text: reading.text });

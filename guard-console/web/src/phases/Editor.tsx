@@ -1,6 +1,6 @@
 // The graph, the panel of the chosen phase and the text, each following the others.
-import { type KeyboardEvent, type ReactNode, useState, useSyncExternalStore } from "react";
-import { PhaseGraph, RETURN } from "../graph/PhaseGraph";
+import { type ReactNode, useEffect, useState, useSyncExternalStore } from "react";
+import { phaseAt, PhaseGraph, RETURN } from "../graph/PhaseGraph";
 import { Failure } from "../ui/notices";
 import { DefinitionPanel } from "./DefinitionPanel";
 import type { Draft } from "./Draft";
@@ -38,6 +38,13 @@ export function Editor({ draft, onClose }: { draft: Draft; onClose: () => void }
     draft.edit((present) => present.addTransition(from, name, to));
     select({ phase: from, event: name });
   }
+  function remove({ phase, event }: Selection) {
+    if (phase === undefined) return;
+    draft.edit((present) =>
+      event ? present.set(present.phasePath(phase, "on", event), undefined) : present.removePhase(phase),
+    );
+    select(event ? { phase } : {});
+  }
   function press(pressed: KeyboardEvent) {
     const [key, target] = [pressed.key.toLowerCase(), pressed.target as HTMLElement];
     // A field of the panel has an undo of its own until it is left.
@@ -49,21 +56,20 @@ export function Editor({ draft, onClose }: { draft: Draft; onClose: () => void }
       pressed.preventDefault();
       draft.travel(key === "z" && !pressed.shiftKey ? "past" : "future");
     }
-    if (
-      ["delete", "backspace"].includes(key) &&
-      phase !== undefined &&
-      !isUnreadable &&
-      target.closest(".graph")
-    ) {
-      draft.edit((present) =>
-        event ? present.set(present.phasePath(phase, "on", event), undefined) : present.removePhase(phase),
-      );
-      select(event ? { phase } : {});
+    const isOnGraph = target.closest(".graph") && !target.matches("button:not(.chosen)");
+    if (["delete", "backspace"].includes(key) && isOnGraph && !isUnreadable) {
+      const focused = phaseAt(target) ?? phase;
+      remove(focused === phase ? selection : { phase: focused });
     }
   }
+  // On the window, since a deleted phase takes the focus with it.
+  useEffect(() => {
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  });
   const move = draft.move.bind(draft);
   return (
-    <div className="editor" onKeyDown={press}>
+    <div className="editor">
       <FileBar draft={draft} state={state} onClose={onClose} />
       <Failure error={state.error} />
       <div className="workbench">
@@ -91,7 +97,12 @@ export function Editor({ draft, onClose }: { draft: Draft; onClose: () => void }
           <Problems reading={reading} choose={(name) => select({ phase: name })} />
         </section>
         <section className="panel" aria-label="Settings">
-          <fieldset className="scroll form" key={phase ?? ""} disabled={isUnreadable}>
+          {/* The forms are told apart by their places, so that a rename keeps the focus. */}
+          <fieldset
+            className="scroll form"
+            key={definition.phases.findIndex((name) => name === phase)}
+            disabled={isUnreadable}
+          >
             {phase === undefined ? (
               <DefinitionPanel definition={definition} draft={draft} />
             ) : (

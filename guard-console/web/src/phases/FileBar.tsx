@@ -3,6 +3,7 @@ import { CallError } from "../api";
 import { Failure } from "../ui/notices";
 import { useAction } from "../ui/useAction";
 import type { Draft, DraftState } from "./Draft";
+import { finishTyping } from "./fields";
 
 /** The file's name, undo and redo, saving, and the command that uses what was saved. */
 export function FileBar({
@@ -25,8 +26,6 @@ export function FileBar({
     function press(event: KeyboardEvent) {
       if (!(event.ctrlKey || event.metaKey) || event.key !== "s") return;
       event.preventDefault();
-      // A field hands its text over when it is left.
-      (document.activeElement as HTMLElement | null)?.blur();
       form.current?.requestSubmit();
     }
     addEventListener("keydown", press);
@@ -34,6 +33,9 @@ export function FileBar({
   }, []);
   async function save() {
     setConflict(false);
+    const faulty = finishTyping();
+    faulty?.focus();
+    if (faulty) throw new Error("Nothing is saved. Mend the marked field, or press Escape in it.");
     await draft.save(path).catch((error: unknown) => {
       setConflict(error instanceof CallError && error.status === 409 && !!saved && path === place.path);
       throw error;
@@ -91,6 +93,7 @@ export function FileBar({
         <p className="banner allow row" role="status">
           Hold an agent to these phases with <code className="select-all">{reading.command}</code>
           <button onClick={() => void navigator.clipboard.writeText(reading.command)}>Copy</button>
+          <span className="dim">Without the service it needs sudo.</span>
         </p>
       )}
     </>

@@ -40,9 +40,9 @@ export function PhasePanel({ phase, event, select, connect, ...edited }: Props):
         <Settings {...edited} within={within} settings={[dialect.final]} />
       </div>
       <h3>Transitions</h3>
-      {definition.transitions(phase).map((transition) => (
+      {definition.transitions(phase).map((transition, place) => (
         <TransitionForm
-          key={`${transition.event} ${transition.choice}`}
+          key={place}
           {...edited}
           transition={transition}
           isOpen={transition.event === event}

@@ -5,6 +5,7 @@ import { type ProjectChoice, WithProject } from "../ui/pickers";
 import { useAction } from "../ui/useAction";
 import { Draft } from "./Draft";
 import { Editor } from "./Editor";
+import { finishTyping } from "./fields";
 
 const BLANK = 'version = 1\nstart = "work"\n\n[phases.work]\nfinal = true\n';
 const ABOUT: Record<string, string> = {
@@ -16,7 +17,9 @@ const ABOUT: Record<string, string> = {
 
 /** The open file outlives a visit to another screen. */
 const session: { draft?: Draft } = {};
-addEventListener("beforeunload", (event) => session.draft?.isUnsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (finishTyping() || session.draft?.isUnsaved) event.preventDefault();
+});
 const keep = (draft?: Draft) => (session.draft = draft);
 
 export function PhasesScreen(choice: ProjectChoice): ReactNode {

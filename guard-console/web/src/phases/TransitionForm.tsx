@@ -7,7 +7,6 @@ import { freeName } from "./json";
 import type { Edited } from "./Settings";
 
 const KINDS = { plain: "Directly", invoke: "After another definition", fork: "After branches" };
-const TARGETS = { [RETURN]: "Back from the interrupt" };
 
 interface Props extends Edited {
   transition: Transition;
@@ -42,7 +41,6 @@ export function TransitionForm({ definition, draft, transition, isOpen, open }: 
               label="Leads to"
               value={to}
               choices={[...phases, RETURN]}
-              words={TARGETS}
               onChange={(to) => change({ to })}
             />
           </div>
@@ -73,7 +71,7 @@ export function TransitionForm({ definition, draft, transition, isOpen, open }: 
             <ChoiceField
               label="After a failure"
               value={transition.onFail}
-              choices={["", ...phases]}
+              choices={["", ...phases, RETURN]}
               onChange={(onFail) => change({ onFail })}
             />
           )}
@@ -104,6 +102,19 @@ export function TransitionForm({ definition, draft, transition, isOpen, open }: 
               onChange={(approval) => change({ approval })}
             />
           )}
+          <div className="row">
+            <button
+              title="The event takes the first choice whose conditions hold"
+              onClick={() => draft.edit((present) => present.addTransition(from, event, to))}
+            >
+              Add a choice
+            </button>
+            {choice > 0 && (
+              <button onClick={() => draft.edit((present) => present.raiseChoice(transition))}>
+                Try this choice earlier
+              </button>
+            )}
+          </div>
           <button
             className="danger"
             onClick={() => draft.edit((present) => present.removeTransition(transition))}
@@ -133,7 +144,7 @@ function Fork({
         const set = (part: Partial<Branch>) =>
           change({ branches: branches.with(index, { ...branch, ...part }) });
         return (
-          <div key={branch.name} className="entry pairs" role="group" aria-label={`Branch ${branch.name}`}>
+          <div key={index} className="entry pairs" role="group" aria-label={`Branch ${branch.name}`}>
             <NameField label="Branch" value={branch.name} taken={names} onChange={(name) => set({ name })} />
             <button
               className="link danger"

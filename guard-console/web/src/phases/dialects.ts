@@ -6,7 +6,7 @@ export interface Setting {
   label: string;
   path: string[];
   /** With `only`, no list means everything, and an empty one nothing. */
-  kind: "text" | "prose" | "list" | "only" | "number" | "flag" | "phase" | "json";
+  kind: "text" | "prose" | "list" | "only" | "number" | "flag" | "phase" | "target" | "json";
   hint?: string;
   /** A flag's value when it is set. */
   yes?: Json;
@@ -59,7 +59,7 @@ const setting = (label: string, path: string, kind: Setting["kind"], hint?: stri
 });
 
 const INSTRUCTIONS = setting("Instructions", "instructions", "prose", "What the agent is told in this phase");
-const SAFE_NEXT = setting("Any other event leads to", "safe_next", "phase");
+const SAFE_NEXT = setting("Any other event leads to", "safe_next", "target");
 const BLOCKED_ENV = setting("Blocked variables", "blocked_env", "list", "PROD_*");
 const CONTEXT = setting("Context, as JSON", "context", "json", '{"attempts": 0}');
 const COMPARISON = { field: "visits", op: "lt", value: 3 };
@@ -142,7 +142,14 @@ const JSON_DIALECT: Dialect = {
   top: [setting("Name", "id", "text"), setting("First phase", "initial", "phase"), CONTEXT],
   groups: [
     ["", [INSTRUCTIONS]],
-    ["Commands", [setting("Only these may run", "allowed_commands", "only", "make test"), BLOCKED_ENV]],
+    [
+      "Commands",
+      [
+        setting("Only these may run", "allowed_commands", "only", "make test"),
+        BLOCKED_ENV,
+        setting("More blocked variables", "deny_env", "list"),
+      ],
+    ],
     [
       "Tools",
       [
@@ -228,10 +235,11 @@ export function writeWay(dialect: Dialect, written: Json, wanted: Way): Json {
   if (wanted.kind === "invoke") way = set(set(way, ["invoke"], wanted.invoke), ["input"], wanted.input);
   if (wanted.kind === "fork") {
     const present = get(way, paths.branches);
-    const branches = wanted.branches.map(
-      (one) =>
-        [one.name, { ...asTable(get(present, [one.name])), [start]: one.start, [end]: one.end }] as const,
-    );
+    const branches = wanted.branches.map((one, place) => {
+      // A renamed branch has kept its place.
+      const own = get(present, [one.name]) ?? get(present, [before.branches[place]?.name ?? one.name]);
+      return [one.name, { ...asTable(own), [start]: one.start, [end]: one.end }] as const;
+    });
     way = set(set(way, paths.branches, Object.fromEntries(branches)), paths.join, wanted.join || undefined);
   }
   return !isTable(written) && Object.keys(way).length === 1 ? wanted.to : way;

@@ -1,5 +1,6 @@
 // The controls of the editor's panel. A text is handed over when its field is left, or with Enter.
 import { type ChangeEvent, type KeyboardEvent, type ReactNode, useId, useState } from "react";
+import { RETURN } from "../graph/PhaseGraph";
 import type { Setting } from "./dialects";
 import { asList, asText, type Json } from "./json";
 
@@ -49,6 +50,12 @@ export function TextField({ label, value, hint, isLong, isProse, check, onChange
   );
 }
 
+/** Has the field in use hand its text over. Returns a field whose text cannot be taken, if any. */
+export function finishTyping(): HTMLElement | null {
+  (document.activeElement as HTMLElement | null)?.blur();
+  return document.querySelector('[aria-invalid="true"]');
+}
+
 /** Edits a key, which must not be empty or that of another entry. */
 export function NameField({
   taken = [],
@@ -71,6 +78,8 @@ export function NameField({
   );
 }
 
+const WORDS = { [RETURN]: "Back from the interrupt" };
+
 interface ChoiceProps {
   label: string;
   value: string;
@@ -80,7 +89,7 @@ interface ChoiceProps {
   onChange: (choice: string) => void;
 }
 
-export function ChoiceField({ label, value, choices, words = {}, onChange }: ChoiceProps): ReactNode {
+export function ChoiceField({ label, value, choices, words = WORDS, onChange }: ChoiceProps): ReactNode {
   const id = useId();
   return (
     <div className="field">
@@ -136,6 +145,7 @@ export function SettingField({
 }: SettingProps): ReactNode {
   const lines = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
   const list = { label, hint, isLong: true, value: asList(value).map(asText).join("\n") };
+  const isGiven = value !== undefined && value !== null;
   switch (kind) {
     case "text":
     case "prose":
@@ -156,12 +166,8 @@ export function SettingField({
     case "only":
       return (
         <div className="only">
-          <Flag
-            label={label}
-            isSet={value !== undefined}
-            onChange={(isSet) => onChange(isSet ? [] : undefined)}
-          />
-          {value !== undefined && (
+          <Flag label={label} isSet={isGiven} onChange={(isSet) => onChange(isSet ? [] : undefined)} />
+          {isGiven && (
             <TextField
               {...list}
               label={`${label}, one on each line`}
@@ -188,11 +194,12 @@ export function SettingField({
         <Flag label={label} isSet={value === yes} onChange={(isSet) => onChange(isSet ? yes : undefined)} />
       );
     case "phase":
+    case "target":
       return (
         <ChoiceField
           label={label}
           value={asText(value)}
-          choices={["", ...phases]}
+          choices={["", ...phases, ...(kind === "target" ? [RETURN] : [])]}
           onChange={(phase) => onChange(phase || undefined)}
         />
       );

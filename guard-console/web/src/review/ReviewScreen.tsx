@@ -20,12 +20,16 @@ export function ReviewScreen({ wanted }: { wanted: string }): ReactNode {
   );
 }
 
+/** The last undo in each session, whose way back outlives a visit to another screen. */
+const results = new Map<string, UndoResult>();
+
 function SessionReview({ session }: { session: Session }): ReactNode {
   const loaded = useCall("review", session.id);
   const [undo, setUndo] = useState<UndoWanted>();
-  const [result, setResult] = useState<UndoResult>();
+  const [result, setResult] = useState(results.get(session.id));
   const wayBack = result?.way_back;
   function finish(done: UndoResult) {
+    results.set(session.id, done);
     setResult(done);
     setUndo(undefined);
     loaded.reload();
@@ -42,19 +46,18 @@ function SessionReview({ session }: { session: Session }): ReactNode {
                 Take the undo back
               </button>
             )}
+            {wayBack && (
+              <code className="dim end">
+                guard-ebpf undo --session {session.id} --to {wayBack}
+              </code>
+            )}
           </p>
           {result.remarks.length > 0 && <pre>{result.remarks.join("\n")}</pre>}
         </div>
       )}
       <When loaded={loaded} what="the changes">
         {(review) => (
-          <Changes
-            key={review.steps.length}
-            session={session}
-            review={review}
-            reload={loaded.reload}
-            onUndo={setUndo}
-          />
+          <Changes key={wayBack} session={session} review={review} reload={loaded.reload} onUndo={setUndo} />
         )}
       </When>
       {undo && <UndoDialog wanted={undo} onDone={finish} onClose={() => setUndo(undefined)} />}

@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useState } from "react";
 import { call, useCall } from "../api";
 import type { UndoResult, UndoWanted } from "../calls";
 import { Dialog } from "../ui/Dialog";
@@ -13,11 +13,16 @@ interface Props {
 
 /** Shows the plan of an undo. The server does no more than that. */
 export function UndoDialog({ wanted, onDone, onClose }: Props): ReactNode {
-  const loaded = useCall("undo/plan", wanted);
+  const [all, setAll] = useState(false);
+  const loaded = useCall("undo/plan", { ...wanted, all });
   const plan = loaded.value;
   const { run, isBusy, error } = useAction();
   return (
-    <Dialog title={wanted.to ? "Take the undo back" : "The plan of this undo"} onClose={onClose}>
+    <Dialog
+      title={wanted.to ? "Take the undo back" : `Undo in session ${wanted.session}`}
+      isBusy={isBusy}
+      onClose={onClose}
+    >
       <When loaded={loaded} what="the plan">
         {({ actions, left, is_empty, is_running }) => (
           <div className="scroll stack">
@@ -36,7 +41,15 @@ export function UndoDialog({ wanted, onDone, onClose }: Props): ReactNode {
       </When>
       <Failure error={error} retry={loaded.reload} />
       <footer>
-        <button onClick={onClose}>Cancel</button>
+        {!wanted.steps && (all || plan?.left.some(([reason]) => reason.includes("--all"))) && (
+          <label className="flag grow">
+            <input type="checkbox" checked={all} disabled={isBusy} onChange={() => setAll(!all)} /> Also what
+            may be my own work (<code>--all</code>)
+          </label>
+        )}
+        <button disabled={isBusy} onClick={onClose}>
+          Cancel
+        </button>
         <button
           className="primary"
           disabled={!plan || plan.is_empty || isBusy}

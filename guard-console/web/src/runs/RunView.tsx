@@ -6,6 +6,7 @@ import { EventList, RefusalList } from "../log/lists";
 import type { Period } from "../log/Shapes";
 import { MARK } from "../log/source";
 import type { Events } from "../log/useEvents";
+import { Failure, Loading } from "../ui/notices";
 import { Tabs } from "../ui/Tabs";
 import { clock, count, duration } from "../ui/words";
 
@@ -53,9 +54,10 @@ export function RunView({ run, events, isLive, diffs }: Props): ReactNode {
       stay.phase === phase ? [[entered(index), entered(index + 1)]] : [],
     );
     const rows = periods.flatMap((period) => events.shapes.matching(events.length, null, period));
-    const marked = (mark: number) => rows.filter((one) => events.shapes.has(one, mark));
+    const marked = (mark: number) => events.shapes.marked(rows, mark);
     return { periods, commands: marked(MARK.command), refusals: marked(MARK.refusal) };
   }, [run, phase, events]);
+  const isKnown = !events.isLoading && !events.error;
   const choice = { events, chosen: row, choose: setRow };
   return (
     <div className="run">
@@ -111,8 +113,10 @@ export function RunView({ run, events, isLive, diffs }: Props): ReactNode {
             onChange={setTab}
           />
         </header>
-        {tab === "Commands" && <EventList label="Commands" {...choice} rows={commands} />}
-        {tab === "Refusals" && <RefusalList {...choice} rows={refusals} />}
+        <Failure error={events.error} />
+        {tab !== "Diffs" && events.isLoading && <Loading what="the events" />}
+        {tab === "Commands" && isKnown && <EventList label="Commands" {...choice} rows={commands} />}
+        {tab === "Refusals" && isKnown && <RefusalList {...choice} rows={refusals} />}
         {tab === "Diffs" && diffs?.(periods)}
       </section>
     </div>

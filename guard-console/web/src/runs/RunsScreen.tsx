@@ -4,7 +4,7 @@ import type { Session } from "../calls";
 import { useSessionEvents } from "../log/LogScreen";
 import type { Period } from "../log/Shapes";
 import { ChangeDiff } from "../review/ChangeDiff";
-import { Empty, When } from "../ui/notices";
+import { Empty, Failure, When } from "../ui/notices";
 import { WithSession } from "../ui/pickers";
 import { useRefresh } from "../ui/useLoaded";
 import { RunView } from "./RunView";
@@ -30,7 +30,7 @@ function SessionRun({ session }: { session: Session }): ReactNode {
             run={run}
             events={events}
             isLive={!session.has_ended}
-            diffs={(periods) => <Diffs session={session.id} periods={periods} />}
+            diffs={(periods) => <Diffs session={session} periods={periods} />}
           />
         ) : (
           <Empty title="This session had no phases" />
@@ -40,11 +40,13 @@ function SessionRun({ session }: { session: Session }): ReactNode {
   );
 }
 
-function Diffs({ session, periods }: { session: string; periods: Period[] }): ReactNode {
+function Diffs({ session, periods }: { session: Session; periods: Period[] }): ReactNode {
+  const loaded = useCall("review", session.id);
+  useRefresh(loaded, !session.has_ended);
   const isWithin = (time: number) => periods.some(([from, to]) => time >= from && time < to);
   return (
-    <When loaded={useCall("review", session)} what="the changes">
-      {({ steps }) => {
+    <When loaded={loaded} what="the changes">
+      {({ steps, warning }) => {
         const own = steps.filter(({ time }) => isWithin(Date.parse(time)));
         const changes = own.flatMap(({ id, changes }) =>
           changes.filter(({ is_git }) => !is_git).map((change) => ({ id, change })),
@@ -52,9 +54,12 @@ function Diffs({ session, periods }: { session: string; periods: Period[] }): Re
         return (
           <div className="scroll diffs">
             {changes.slice(0, MOST_DIFFS).map(({ id, change }) => (
-              <ChangeDiff key={id + change.name} session={session} change={change} step={id} />
+              <ChangeDiff key={id + change.name} session={session.id} change={change} step={id} />
             ))}
-            {changes.length === 0 && <p className="dim pad">No file was changed in this phase.</p>}
+            <Failure error={warning ?? undefined} />
+            {changes.length === 0 && !warning && (
+              <p className="dim pad">No file was changed in this phase.</p>
+            )}
             {changes.length > MOST_DIFFS && (
               <p className="dim pad">Review has {changes.length - MOST_DIFFS} more, under Steps.</p>
             )}

@@ -2,9 +2,22 @@ import type { ReactNode } from "react";
 
 const show = (dialog: HTMLDialogElement | null): void => dialog?.showModal();
 
-export function Dialog(props: { title: string; onClose: () => void; children: ReactNode }): ReactNode {
+interface Props {
+  title: string;
+  /** Escape does not close it while its work is under way. */
+  isBusy?: boolean;
+  onClose: () => void;
+  children: ReactNode;
+}
+
+export function Dialog(props: Props): ReactNode {
   return (
-    <dialog ref={show} aria-label={props.title} onClose={props.onClose}>
+    <dialog
+      ref={show}
+      aria-label={props.title}
+      onCancel={(event) => props.isBusy && event.preventDefault()}
+      onClose={props.onClose}
+    >
       <h2>{props.title}</h2>
       {props.children}
     </dialog>

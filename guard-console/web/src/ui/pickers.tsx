@@ -1,5 +1,5 @@
 // Chooses the session or the project that a screen is about.
-import { Fragment, type ReactNode } from "react";
+import { Fragment, type ReactNode, useEffect } from "react";
 import { useCall } from "../api";
 import type { Session } from "../calls";
 import { link } from "../route";
@@ -20,6 +20,9 @@ export function WithSession({ screen, wanted, needsPhases, children }: SessionPr
   const sessions = loaded.value?.sessions.filter((session) => session.has_phases || !needsPhases) ?? [];
   const session = wanted ? sessions.find(({ id }) => id === wanted) : sessions[0];
   useRefresh(loaded, !session?.has_ended);
+  // A session that starts later must not take the place of the one that is being looked at.
+  const latest = wanted ? undefined : session?.id;
+  useEffect(() => void (latest && location.replace(link(screen, latest))), [screen, latest]);
   const name = ({ started, project, title }: Session) =>
     `${moment(started)} · ${project?.split("/").at(-1)} · ${title.slice(0, 60)}`;
   return (
@@ -63,7 +66,8 @@ export function WithSession({ screen, wanted, needsPhases, children }: SessionPr
               }
             >
               Start one in your project with{" "}
-              <code>guard-ebpf run {needsPhases && "--phases bugfix "}-- claude</code>.
+              <code>guard-ebpf run {needsPhases && "--phases bugfix "}-- claude</code>, with <code>sudo</code>{" "}
+              unless the service runs.
             </Empty>
           )}
         </>

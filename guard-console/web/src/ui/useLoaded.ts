@@ -36,3 +36,6 @@ export function useRefresh({ value, reload }: Loaded<unknown>, isLive: boolean):
     return () => clearTimeout(timer);
   }, [value, reload, isLive]);
 }
+
+export const pause = (milliseconds: number): Promise<void> =>
+  new Promise((resolve) => setTimeout(resolve, milliseconds));

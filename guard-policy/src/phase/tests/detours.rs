@@ -79,6 +79,32 @@ fn an_unknown_event_takes_safe_next_and_variables_are_blocked_by_name() {
     }
 }
 
+#[test]
+fn a_handler_that_is_left_by_a_transition_is_over() {
+    let mut rig = Rig::new(
+        r#"start = "work"
+        interrupts.schema = { changed = ["db/"], to = "check" }
+        phases.work = { final = true, on.VERIFY = "check" }
+        phases.check.on = { OK = "$return", REDO = "work" }"#,
+    );
+    assert_eq!(rig.phase_after("db/1.sql"), "check");
+    assert_eq!(rig.way("REDO"), "work");
+    assert_eq!(rig.phase_after("db/2.sql"), "check");
+}
+
+#[test]
+fn a_run_that_was_saved_before_detours_were_enforced_goes_on_without_them() {
+    let text = r#"{"initial": "a", "interrupts": {"x": {"target": "gone"}}, "states": {"b": {"type": "final"},
+        "a": {"safe_next": "gone", "on": {"GO": "b", "SUB": [{"invoke": "gone", "on_complete": "b"}]}}}}"#;
+    let mut rig = Rig::new(r#"{"initial": "a", "states": {"a": {"type": "final"}}}"#);
+    let mut saved: serde_json::Value = serde_json::from_str(&rig.run.save()).unwrap();
+    saved["text"] = text.into();
+    saved.as_object_mut().unwrap().remove("invoked");
+    rig.run = Run::restore(&saved.to_string(), &[]).unwrap();
+    fails_with(rig.send("SUB"), "has no such event");
+    assert_eq!(rig.way("GO"), "b");
+}
+
 fn forks(join: &str) -> [String; 2] {
     [
         format!(
@@ -122,6 +148,23 @@ fn branches_are_worked_through_in_turn() {
     }
 }
 
+#[test]
+fn a_person_who_sets_a_phase_comes_to_it_within_its_own_branch() {
+    for (join, before, set, entered, events, phases) in [
+        ("any", "GO", "fix", "fix", "AGAIN GO", "work lint"),
+        ("all", "GO", "test", "test", "OK", "ship"),
+        ("all", "GO OK", "lint", "lint", "OK OK", "test ship"),
+        ("all", "GO BACK", "lint", "lint", "OK OK", "test ship"),
+        ("all", "GO", "linted", "test", "OK", "ship"),
+    ] {
+        let mut rig = Rig::new(&forks(join)[0]);
+        rig.way(before);
+        let mut rig = rig.at(set);
+        assert_eq!(rig.run.phase_name(), entered);
+        assert_eq!(rig.way(events), phases, "{set}");
+    }
+}
+
 /// The run of `main`, which lies in a folder with the other files.
 fn invoking(main: &str, others: &[(&str, &str)]) -> Result<Rig, String> {
     let mut rig = Rig::with("research", &[others, &[("main", main)]].concat());
@@ -154,6 +197,25 @@ fn an_invoked_definition_runs_first_and_is_kept_with_the_run() {
 }
 
 #[test]
+fn an_invoked_definitions_settings_stay_its_own() {
+    let main = r#"start = "a"
+        phases.a = { final = true, commands.deny = ["git"], on.GO = { invoke = "review", to = "a" } }"#;
+    let review = r#"start = "read"
+        helpers = ["git"]
+        context.approved = false
+        conditions.approved = { field = "approved", op = "eq", value = true }
+        phases.read = { commands.allow = [], on.OK = { to = "end", when = "approved" } }
+        phases.end.final = true"#;
+    let mut rig = invoking(main, &[("review.toml", review)]).unwrap();
+    assert!(!rig.allows("git push"));
+    assert_eq!(rig.way("GO"), "review/read");
+    assert!(rig.allows("git push"));
+    rig.run.progress.context["approved"] = true.into();
+    assert_eq!(rig.way("OK GO"), "a review/read");
+    fails_with(rig.send("OK"), "approved");
+}
+
+#[test]
 fn a_template_can_be_invoked_and_faults_are_named() {
     let main = |name: &str| {
         format!(
@@ -161,13 +223,14 @@ fn a_template_can_be_invoked_and_faults_are_named() {
         )
     };
     assert_eq!(
-        invoking(&main("bugfix"), &[]).unwrap().way("GO READY"),
+        invoking(&main("bugfix"), &[("bugfix.toml", "planted")]).unwrap().way("GO READY"),
         "bugfix/plan bugfix/implement"
     );
     fails_with(
         invoking(&main("nothing"), &[]),
         "main:3: phase `a`: `nothing` is neither a template nor",
     );
+    fails_with(invoking(&main("one"), &[("one.toml", ""), ("one.json", "")]), "is both");
     let circle = [("one.toml", &*main("two")), ("two.toml", &*main("one"))];
     fails_with(invoking(&main("one"), &circle), "`one` invokes itself");
     fails_with(invoking(&main("one"), &[("one.toml", "\nstart = ")]), "one.toml:2");
