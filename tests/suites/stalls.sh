@@ -37,7 +37,8 @@ test_a_stalled_fuse_server_holds_up_neither_outsiders_nor_other_sessions() {
   mounted/rm -f /tmp/case-none & commands+=($!)
   eventually sh -c "grep -q request_wait_answer /proc/$judge/task/*/wchan"
   outsiders_are_served
-  CGROUP=agent2 agent 'rm -f /tmp/case-none'
+  # By then each session has looked for new secrets in the project.
+  sleep 2; CGROUP=agent2 agent 'rm -f /tmp/case-none'
   kill -KILL $judge
   outsiders_are_served
   kill -0 "${commands[@]}"

@@ -167,10 +167,11 @@ fn adjust_value(value: &mut toml_edit::Value, wanted: &Value) {
         }
         (toml_edit::Value::Array(array), Value::Array(present), Value::Array(wanted)) => {
             let is_on_one_line = !array.to_string().contains('\n');
-            for edit in list_edits(present, wanted) {
-                apply(array, &edit);
+            let edits = list_edits(present, wanted);
+            for edit in &edits {
+                apply(array, edit);
             }
-            if is_on_one_line && present.len() != wanted.len() {
+            if is_on_one_line && edits.iter().any(|edit| !matches!(edit, ListEdit::Change(..))) {
                 array.fmt();
             }
         }

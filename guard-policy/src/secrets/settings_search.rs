@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use guard_sys::mounts::{Mount, Mounts};
+
 use super::files::is_settings_file;
 use crate::bytes::file_name;
 use crate::workspace::defaults::DEFAULTS;
@@ -35,10 +37,21 @@ impl SettingsSearch {
         projects: impl IntoIterator<Item = &'a Path>,
     ) -> Vec<PathBuf> {
         let (mut earlier, mut files) = (std::mem::take(&mut self.listings), Vec::new());
+        let (mounts, is_first_look) =
+            (Mounts::own().map_or(Vec::new(), |all| all.0), earlier.is_empty());
         for project in projects {
+            // A server can stall, and commands wait for this search. So its folders are read only once.
+            let is_served = |mount: &&Mount| {
+                mount.is_foreign() && mount.point.starts_with(project) && mount.point != project
+            };
+            let served: Vec<&Mount> = mounts.iter().filter(is_served).collect();
             let (mut waiting, mut room) = (VecDeque::from([(project.to_owned(), 1)]), MOST_FOLDERS);
             while let Some((folder, depth)) = waiting.pop_front() {
-                let Some(listing) = Listing::of(&folder, earlier.remove(&folder)) else { continue };
+                let mut listing = earlier.remove(&folder);
+                if is_first_look || !served.iter().any(|mount| folder.starts_with(&mount.point)) {
+                    listing = Listing::of(&folder, listing);
+                }
+                let Some(listing) = listing else { continue };
                 files.extend(listing.settings.iter().cloned());
                 if depth < DEEPEST {
                     let below = listing.folders.iter().take(room);
