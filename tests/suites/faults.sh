@@ -47,7 +47,7 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
 
 test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
   mkdir /etc/guard-ebpf; echo 'restart_wait = 2' >/etc/guard-ebpf/config.toml
-  background; CGROUP=agent2 background
+  background --ask-timeout 0; CGROUP=agent2 background
   # No program starts in a cgroup without a controller, so the shell itself writes.
   write_outside() (echo 0 >$CGROUPS/agent/cgroup.procs && echo >~dev/.bashrc)
   is_fenced() {

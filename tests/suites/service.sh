@@ -11,7 +11,7 @@ test_users_need_no_sudo_and_reach_only_their_own_sessions() {
   attach
   start_service
   same true "$(status .controller.service)"
-  exits '!0' agent 'rm -r drafts'
+  exits '!0' agent 'rm -r drafts'; guard-ebpf reject $(question)
   guard-ebpf detach --cgroup agent; wait $attached
 
   exits 0 as_dev guard-ebpf doctor
@@ -28,7 +28,7 @@ test_users_need_no_sudo_and_reach_only_their_own_sessions() {
   eventually sh -c 'guard-ebpf pending --json | jq -e .waiting'
   as_dev guard-ebpf reject $id; wait $session
   grep -q unsaved app.py
-  has "$(as_dev guard-ebpf log)" 'git reset --hard'
+  has "$(as_dev guard-ebpf log)" 'git reset --hard'; has "$(as_dev guard-ebpf log --json --kind answer | tail -n 1)" rejected
   as_dev guard-ebpf undo --yes; test -s notes.md
 }
 
