@@ -5,7 +5,7 @@ UNSHARED=none
 
 questions() { guard-ebpf pending --json | jq -r "$1"; }
 
-test_other_set_ups_work_and_lose_nothing() {
+thorough_test_other_set_ups_work_and_lose_nothing() {
   said=$($TESTS/scenarios/play $TESTS/scenarios/work.tsv 'kept|work' guard-ebpf run --ask-timeout 0 --) || fail "$(grep -v ^ok <<<"$said")"
 }
 

@@ -164,7 +164,7 @@ impl Phases {
     /// Follows new folders and files that have gone, and saves what has changed.
     pub fn tend(&self, rights: &UserRights) {
         // An edit can take several steps, which a handler that locks its file would cut short.
-        if !self.is_unsaved.load(Ordering::Relaxed) {
+        if self.is_interrupt_due() && !self.is_unsaved.load(Ordering::Relaxed) {
             self.follow_interrupt(rights);
         }
         let Some(_turn) = self.turn.try_lock() else { return };
