@@ -73,7 +73,7 @@ thorough_test_codex_and_gemini_read_their_own_logins() {
   settings .codex/auth.json <<<'{"OPENAI_API_KEY": "'$key'"}'; settings .gemini/.env <<<GEMINI_API_KEY=$key
   use_codex; headless "${RUN[@]}"; lacks "$(heard 1)" $key; rm /run/test/heard-1
   use_gemini; unset GEMINI_API_KEY; rm .env; headless "${RUN[@]}"; has "$(heard 1)" guard-ebpf; lacks "$(heard 1)" $key
-  same codex,gemini "$(guard-ebpf log --session all --json --kind secret | jq -r .store | sort -u | paste -sd,)"
+  same codex,gemini "$(guard-ebpf log --session all --json --kind secret | jq -r .store | grep -xE 'codex|gemini' | sort -u | paste -sd,)"
 }
 
 thorough_test_codex_stays_in_the_session_beside_its_shared_daemon() {

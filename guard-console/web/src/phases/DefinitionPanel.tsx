@@ -42,13 +42,13 @@ export function DefinitionPanel(edited: Edited): ReactNode {
       <p className="dim">Choose a phase in the graph to edit what it allows.</p>
       <Settings {...edited} within={[]} settings={dialect.top} />
       <h3>Conditions</h3>
-      {conditions.map((name, place) => (
-        <Condition key={place} {...edited} name={name} />
+      {conditions.map((name) => (
+        <Condition key={name} {...edited} name={name} />
       ))}
       <button onClick={addCondition}>Add a condition</button>
       <h3>Interrupts</h3>
-      {interrupts.map((name, place) => (
-        <div key={place} className="entry" role="group" aria-label={`Interrupt ${name}`}>
+      {interrupts.map((name) => (
+        <div key={name} className="entry" role="group" aria-label={`Interrupt ${name}`}>
           <NameField
             label="Interrupt"
             value={name}

@@ -97,12 +97,8 @@ export function Editor({ draft, onClose }: { draft: Draft; onClose: () => void }
           <Problems reading={reading} choose={(name) => select({ phase: name })} />
         </section>
         <section className="panel" aria-label="Settings">
-          {/* The forms are told apart by their places, so that a rename keeps the focus. */}
-          <fieldset
-            className="scroll form"
-            key={definition.phases.findIndex((name) => name === phase)}
-            disabled={isUnreadable}
-          >
+          {/* All phases share one form, so that a rename keeps the focus. */}
+          <fieldset className="scroll form" disabled={isUnreadable}>
             {phase === undefined ? (
               <DefinitionPanel definition={definition} draft={draft} />
             ) : (

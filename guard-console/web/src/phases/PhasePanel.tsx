@@ -40,9 +40,9 @@ export function PhasePanel({ phase, event, select, connect, ...edited }: Props):
         <Settings {...edited} within={within} settings={[dialect.final]} />
       </div>
       <h3>Transitions</h3>
-      {definition.transitions(phase).map((transition, place) => (
+      {definition.transitions(phase).map((transition) => (
         <TransitionForm
-          key={place}
+          key={`${transition.event} ${transition.choice}`}
           {...edited}
           transition={transition}
           isOpen={transition.event === event}

@@ -144,7 +144,7 @@ function Fork({
         const set = (part: Partial<Branch>) =>
           change({ branches: branches.with(index, { ...branch, ...part }) });
         return (
-          <div key={index} className="entry pairs" role="group" aria-label={`Branch ${branch.name}`}>
+          <div key={branch.name} className="entry pairs" role="group" aria-label={`Branch ${branch.name}`}>
             <NameField label="Branch" value={branch.name} taken={names} onChange={(name) => set({ name })} />
             <button
               className="link danger"
