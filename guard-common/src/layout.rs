@@ -30,6 +30,8 @@ fields! {
     TaskExitCode = "task_struct.exit_code",
     TaskTraced = "task_struct.ptrace",
     TaskName = "task_struct.comm",
+    TaskNamespaces = "task_struct.nsproxy",
+    NamespacesNetwork = "nsproxy.net_ns",
     CredNamespace = "cred.user_ns",
     SignalLive = "signal_struct.live",
     PidLevel = "pid.level",
@@ -88,6 +90,9 @@ fields! {
     UnixAddress = "unix_sock.addr",
     UnixAddressLength = "unix_address.len",
     UnixAddressName = "unix_address.name",
+    CallAddress = "bpf_sock_addr_kern.uaddr",
+    // The program that reads it is not loaded where it is missing.
+    CallAddressLength = "bpf_sock_addr_kern.uaddrlen|bpf_sock_addr_kern.uaddr",
     MessageName = "msghdr.msg_name",
     MessageKind = "msghdr.msg_iter.iter_type",
     MessageOffset = "msghdr.msg_iter.iov_offset",

@@ -13,6 +13,7 @@ pub mod lookup;
 pub mod network;
 pub mod quota;
 pub mod record;
+pub mod relay;
 pub mod secret;
 pub mod session;
 

@@ -84,6 +84,8 @@ impl Endpoint {
     pub const DATAGRAM: u32 = 1;
     /// The connecting command has looked the name up itself.
     pub const LOOKED_UP: u32 = 2;
+    /// The question is not whether it is allowed, but whether it could lead to a database on this machine.
+    pub const SEEKS_DATABASE: u32 = 4;
 }
 
 /// Holds the values of [`Rule::action`].
@@ -98,6 +100,8 @@ pub mod action {
     pub const RESOLVER: u32 = 3;
     /// The search goes on at the rule's target, which comes later.
     pub const JUMP: u32 = 4;
+    /// As `LOCAL`, on a port that databases use.
+    pub const DATABASE_PORT: u32 = 5;
 }
 
 /// One of a session's rules, of which the first that matches decides. Keyed by the session's seed plus its index.
@@ -167,13 +171,14 @@ pub struct Repeats {
     pub count: u64,
 }
 
-/// A listening Unix socket of a known server. Keyed by the socket's inode number.
+/// A listening socket of a known server. Keyed by the socket's inode number.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Listener {
     /// A session of this group began to listen. It is zero for an outsider.
     pub signal_group: u64,
-    /// This is [`Listener::BUS`], [`Listener::RESOLVER`], or the server's bit in a process's flags.
+    /// This is [`Listener::BUS`], [`Listener::RESOLVER`], [`Listener::FORWARDER`], or the server's bit in
+    /// a process's flags, to which [`Listener::READABLE`] may be added.
     pub server: u32,
     /// This fills the struct up to its alignment.
     pub padding: u32,
@@ -184,6 +189,10 @@ impl Listener {
     pub const BUS: u32 = 1;
     /// It is systemd's resolver, whose answers give addresses their names.
     pub const RESOLVER: u32 = 2;
+    /// It is a database whose protocol the relay reads.
+    pub const READABLE: u32 = 4;
+    /// It passes TCP connections on, as to a container, so a database may be behind it.
+    pub const FORWARDER: u32 = 8;
 }
 
 /// The kernel refuses a session's `connect` to this address family, which does not exist. That is how a

@@ -35,10 +35,12 @@ pub enum Cell {
     HasVarlink,
     /// The address of the controller's user namespace.
     UserNamespace,
+    /// The address of the controller's network namespace.
+    NetworkNamespace,
 }
 
 /// The `CELLS` array has this many entries.
-pub const CELL_COUNT: u32 = Cell::UserNamespace as u32 + 1;
+pub const CELL_COUNT: u32 = Cell::NetworkNamespace as u32 + 1;
 /// This many sessions can run at once.
 pub const MAX_SESSIONS: u32 = 1024;
 /// A session's name patterns can have this many pairs of lengths.

@@ -26,6 +26,8 @@ pub trait Host: Sync {
     fn tables(&self) -> &Tables;
     /// The number with which the kernel starts the digest of a command's arguments.
     fn seed(&self) -> u64;
+    /// Whether the kernel can send a connection on a Unix socket to a relay.
+    fn redirects_unix(&self) -> bool;
     /// The machine's mount table.
     fn mounts(&self) -> Arc<Mounts>;
     /// The ports on which web consoles listen.

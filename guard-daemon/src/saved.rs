@@ -61,6 +61,9 @@ pub struct SavedSession {
     /// The cgroup's limit on processes before the guard set one.
     #[serde(default)]
     pub earlier_process_limit: Option<u32>,
+    /// The pid and start time of the relay that was started last.
+    #[serde(default)]
+    pub relay: Option<(u32, u64)>,
     /// What `Run::save` gave.
     pub phases: Option<String>,
 }
@@ -148,6 +151,7 @@ impl SavedSession {
             approved: BTreeSet::new(),
             approvals: Vec::new(),
             frozen: false,
+            relay: None,
             paused: false,
             earlier_process_limit: None,
             phases: None,

@@ -60,6 +60,12 @@ pub fn opaque(value: u64) -> u64 {
     unsafe { (&raw const value).read_volatile() }
 }
 
+/// Returns a pointer as a mere number, which the verifier lets a program add to.
+#[inline(always)]
+pub fn untyped(pointer: *const u8) -> *const u8 {
+    peek((&raw const pointer).cast())
+}
+
 /// Loop counters start from it, so that the verifier does not follow each of their values.
 #[inline(always)]
 pub fn unknown_zero() -> u64 {
@@ -86,6 +92,19 @@ pub fn swap(cell: &mut u64, value: u64) -> u64 {
 pub fn now() -> u64 {
     // SAFETY: takes no arguments.
     unsafe { raw::bpf_ktime_get_boot_ns() }
+}
+
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: takes no arguments.
+    unsafe { raw::bpf_get_prandom_u32() }
+}
+
+/// The number that `SO_COOKIE` gives for this `struct sock`.
+#[inline(always)]
+pub fn socket_cookie(sock: *const u8) -> u64 {
+    // SAFETY: the verifier checks the pointer's type.
+    unsafe { raw::bpf_get_socket_cookie(sock as *mut c_void) }
 }
 
 /// Zero if the current task's cgroup does not lie that deep.

@@ -170,6 +170,11 @@ impl Task {
         fetch(fetch(self.0, Field::TaskCred), Field::CredNamespace)
     }
 
+    #[inline(always)]
+    pub fn network_namespace(self) -> u64 {
+        fetch(fetch(self.0, Field::TaskNamespaces), Field::NamespacesNetwork)
+    }
+
     /// True while the kernel acts for it with other credentials, as overlayfs does.
     #[inline(always)]
     pub fn has_borrowed_credentials(self) -> bool {

@@ -21,6 +21,21 @@ macro_rules! program {
     };
 }
 
+/// Defines a program of the root cgroup that can change the address in a socket's call. The body returns whether to go on.
+macro_rules! address_program {
+    ($(#[$doc:meta])* fn $name:ident($call:ident) $body:block) => {
+        $(#[$doc])*
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = concat!("fentry/", stringify!($name)))]
+        extern "C" fn $name(context: *mut u32) -> i64 {
+            #[inline(always)]
+            fn body($call: $crate::address_call::AddressCall) -> bool $body
+            // The verifier must see that it is 0 or 1.
+            ($crate::helpers::opaque(body($crate::address_call::AddressCall::new(context)).into()) & 1) as i64
+        }
+    };
+}
+
 /// Defines a function that the verifier checks once, and not again for each path that leads to it.
 /// That keeps loading quick. The verifier then forgets what the arguments point to, so they
 /// cannot be `Direct` views. Each argument after the session must be eight bytes long.
@@ -52,6 +67,7 @@ macro_rules! checked_once {
     };
 }
 
+mod address_call;
 mod bulk;
 mod coverage;
 mod exec;
@@ -66,6 +82,7 @@ mod own_names;
 mod places;
 mod process;
 mod quota;
+mod redirects;
 mod report;
 mod secrets;
 mod servers;

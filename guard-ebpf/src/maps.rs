@@ -10,6 +10,7 @@ use guard_common::fence::{MAX_MARKS, Mark};
 use guard_common::lookup::Lookup;
 use guard_common::network::{Listener, MAX_RULES, Name, NameKey, Network, Repeats, Rule};
 use guard_common::quota::{Charge, MAX_CHARGES};
+use guard_common::relay::{Redirect, Relay};
 use guard_common::session::{
     CELL_COUNT, Cell, DeleteCounts, MAX_SESSIONS, Process, Session, SessionFile,
 };
@@ -72,7 +73,8 @@ pub static REPEATS: LruHashMap<u64, Repeats> = LruHashMap::with_max_entries(8192
 pub static NAMES: LruHashMap<NameKey, Name> = LruHashMap::with_max_entries(8192, 0);
 #[map]
 pub static LOOKUPS: LruHashMap<u64, Lookup> = LruHashMap::with_max_entries(1024, 0);
-/// What a listener is, by the name of its program, or by a slash and the name of its socket's file.
+/// What a listener is: by the name of its program, by a slash and the name of its socket's file, or
+/// for TCP by a colon and the name of its program.
 #[map]
 pub static SERVER_NAMES: HashMap<ShortName, u32> = HashMap::with_max_entries(256, 0);
 #[map]
@@ -83,6 +85,14 @@ pub static BUSES: LruHashMap<u64, BusScan> = LruHashMap::with_max_entries(4096, 
 /// The keys of the calls on a D-Bus that need a right, with the bit of that right.
 #[map]
 pub static BUS_CALLS: HashMap<u64, u32> = HashMap::with_max_entries(512, 0);
+
+#[map]
+pub static RELAYS: HashMap<u64, Relay> = HashMap::with_max_entries(MAX_SESSIONS, BPF_F_NO_PREALLOC);
+#[map]
+pub static REDIRECTS: LruHashMap<u64, Redirect> = LruHashMap::with_max_entries(8192, 0);
+/// The Unix sockets of the databases that the relay reads, by the keys of their paths.
+#[map]
+pub static DATABASE_SOCKETS: LruHashMap<u64, Listener> = LruHashMap::with_max_entries(1024, 0);
 
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(SCRATCH_SLOTS, 0);

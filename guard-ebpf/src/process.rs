@@ -61,6 +61,7 @@ program! {
         set_cell(Cell::PidLevel, task.pid_level().into());
         set_cell(Cell::CgroupLevel, task.cgroup().level().into());
         set_cell(Cell::UserNamespace, task.user_namespace());
+        set_cell(Cell::NetworkNamespace, task.network_namespace());
         true
     }
 }

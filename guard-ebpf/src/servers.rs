@@ -6,11 +6,14 @@ use guard_common::network::Listener;
 use guard_common::record::{kind, part, refusal};
 use guard_common::session::{Process, Session};
 
-use crate::helpers::{copy_text_from_kernel, opaque, unknown_zero};
+use crate::helpers::{copy_text_from_kernel, opaque, peek, unknown_zero};
 use crate::kernel::{Task, is_spare};
 use crate::lookups::follow_varlink;
-use crate::maps::{BUS_CALLS, BUSES, LISTENERS, NETWORKS, SERVER_NAMES, SESSIONS, entry};
+use crate::maps::{
+    BUS_CALLS, BUSES, DATABASE_SOCKETS, LISTENERS, NETWORKS, SERVER_NAMES, SESSIONS, entry,
+};
 use crate::process::{current_process, current_session};
+use crate::redirects::{is_in_controllers_network, pass_to_relay, socket_key};
 use crate::report::Report;
 use crate::socket_views::{AF_UNIX, DirectSocket, Message, Sink, Sock};
 use crate::strays::guarded_cgroup_around;
@@ -18,16 +21,26 @@ use crate::strays::guarded_cgroup_around;
 program! {
     /// `(struct socket *, int backlog)`. A server is known here, because it may fork or hand the socket on.
     fn socket_listen(arguments) {
-        let sock = arguments.get::<DirectSocket>(0).sock();
-        let Some(sock) = sock.filter(|sock| sock.family() == AF_UNIX) else { return true };
-        let (sock, process) = (sock.any(), Task::current().leader());
-        let server = server_named(b"/", sock.unix_file().name())
-            .or_else(|| server_named(b"", process.program().name()))
-            .or_else(|| server_named(b"", process.name()));
-        if let Some(server) = server {
-            let signal_group = current_session().map_or(0, |session| session.signal_group);
-            const IF_NEW: u64 = 1;
-            let _ = LISTENERS.insert(sock.inode(), Listener { signal_group, server, padding: 0 }, IF_NEW);
+        let Some(sock) = arguments.get::<DirectSocket>(0).sock() else { return true };
+        let (is_unix, sock, process) = (sock.family() == AF_UNIX, sock.any(), Task::current().leader());
+        let server = if is_unix {
+            server_named(b"/", sock.unix_file().name())
+                .or_else(|| server_named(b"", process.program().name()))
+                .or_else(|| server_named(b"", process.name()))
+        } else {
+            server_named(b":", process.program().name()).or_else(|| server_named(b":", process.name()))
+        };
+        let Some(server) = server else { return true };
+        // What a person has let start one of the machine's services has not made that service's data.
+        let maker = current_session().filter(|session| current_process(session).flags & Process::UNFENCED == 0);
+        let listener = Listener { signal_group: maker.map_or(0, |session| session.signal_group), server, padding: 0 };
+        const IF_NEW: u64 = 1;
+        let _ = LISTENERS.insert(sock.inode(), &listener, IF_NEW);
+        if is_unix && server & Listener::READABLE != 0 && is_in_controllers_network() {
+            let (name, length) = sock.unix_name();
+            if peek::<u8>(name) == b'/' {
+                let _ = DATABASE_SOCKETS.insert(socket_key(name as u64, length), &listener, 0);
+            }
         }
         true
     }
@@ -45,6 +58,7 @@ program! {
     /// `(struct sock *client, struct sock *listening, struct sock *new)`
     fn unix_stream_connect(arguments) {
         let Some(session) = current_session() else { return true };
+        pass_to_relay(session, arguments.get(1), arguments.get(2));
         !refuses_server(session, arguments.get(0), arguments.get(1))
     }
 }
@@ -62,8 +76,8 @@ checked_once! {
             Listener::RESOLVER if group == 0 => follow_varlink(session, client),
             Listener::RESOLVER => {}
             server => {
-                let (name, length) = listening.unix_name();
-                return refuses(session, kind::SERVER.into(), server.into(), server.into(), name, length);
+                let ((name, length), bit) = (listening.unix_name(), (server & Process::CLIENT).into());
+                return refuses(session, kind::SERVER.into(), bit, bit, name, length);
             }
         }
         false
@@ -118,7 +132,7 @@ impl Sink for *mut Trial {
 
 checked_once! {
     /// Reports the use of the server with this bit, and returns whether that is refused.
-    fn refuses(session: &Session, kind: u64, number: u64, server: u64, name: *const u8, length: u64) -> bool {
+    pub fn refuses(session: &Session, kind: u64, number: u64, server: u64, name: *const u8, length: u64) -> bool {
         let (process, audit) = (current_process(session), session.flags & Session::AUDIT != 0);
         let open = entry(NETWORKS.get_ptr_mut(session.cgroup)).map_or(0, |network| network.open_servers);
         let is_refused = u64::from(process.flags | open) & server == 0 && process.flags & Process::UNFENCED == 0;

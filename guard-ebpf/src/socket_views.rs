@@ -89,6 +89,16 @@ impl DirectSock {
 }
 
 impl Sock {
+    #[inline(always)]
+    pub fn at(address: *const u8) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> *const u8 {
+        self.0
+    }
+
     /// The number by which /proc names it.
     #[inline(never)]
     pub fn inode(self) -> u64 {

@@ -61,6 +61,8 @@ pub enum Target {
     Tracepoint(u32),
     Lsm(u32),
     ModifyReturn(u32),
+    /// It is attached to the root cgroup with this attach type, and may change a socket's address.
+    Address(u32),
     /// Not hooked: the controller runs it.
     OnRequest,
 }
@@ -77,6 +79,7 @@ pub fn load_program(
         Target::Tracepoint(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
         Target::Lsm(id) => (BPF_PROG_TYPE_LSM, BPF_LSM_MAC as u32, id),
         Target::ModifyReturn(id) => (BPF_PROG_TYPE_TRACING, BPF_MODIFY_RETURN as u32, id),
+        Target::Address(attach) => (BPF_PROG_TYPE_CGROUP_SOCK_ADDR, attach, 0),
         Target::OnRequest => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0),
     };
     let func_info = function.func_info.func_info_bytes();
@@ -128,6 +131,19 @@ pub fn attach(program: BorrowedFd) -> io::Result<OwnedFd> {
     link.raw_tracepoint.prog_fd = program.as_raw_fd() as u32;
     // SAFETY: it holds no address.
     unsafe { open(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, &mut link) }
+}
+
+pub fn attach_to_cgroup(
+    program: BorrowedFd,
+    cgroup: BorrowedFd,
+    attach_type: u32,
+) -> io::Result<OwnedFd> {
+    let mut link = attributes();
+    link.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+    link.link_create.__bindgen_anon_2.target_fd = cgroup.as_raw_fd() as u32;
+    link.link_create.attach_type = attach_type;
+    // SAFETY: it holds no address.
+    unsafe { open(bpf_cmd::BPF_LINK_CREATE, &mut link) }
 }
 
 /// Runs a program on the calling thread.

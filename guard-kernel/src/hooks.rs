@@ -1,10 +1,12 @@
 //! Which program hooks which kernel function, and the best way that this kernel offers.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use guard_common::relay::KFUNCS;
 use guard_common::session::Cell;
 use guard_protocol::AttachMethod;
 use guard_sys::process::descriptor_detail;
@@ -55,6 +57,10 @@ const SECURITY: [(&str, &str, bool); 22] = [
     ("inode_attributes", "inode_set_acl", false),
     ("inode_attributes", "inode_remove_acl", false),
 ];
+/// The programs that send connections to a relay, with their values of `enum bpf_attach_type`.
+const ADDRESS: [(&str, u32); 4] =
+    [("connect4", 10), ("connect6", 11), ("getpeername4", 29), ("getpeername6", 30)];
+const UNIX_ADDRESS: (&str, u32) = ("connect_unix", 49);
 const MOST_THREADS: usize = 8;
 const PROBE: &str = "task_kill";
 
@@ -82,6 +88,7 @@ pub fn kernel_functions() -> impl Iterator<Item = String> {
     (hooks.flat_map(|hook| METHODS.map(|method| function_of(hook, method))))
         .chain(TRACED.map(|(_, function, ..)| function.to_owned()))
         .chain(TRACEPOINTS.map(|name| format!("btf_trace_{name}")))
+        .chain(KFUNCS.map(str::to_owned))
 }
 
 /// A preempted tracing program makes the kernel skip it for the next task on that CPU.
@@ -139,10 +146,14 @@ fn verify(wanted: &[Wanted]) -> Result<Vec<OwnedFd>, Error> {
 }
 
 impl Hook {
-    fn new(program: OwnedFd, name: &str) -> Result<Self, Error> {
-        let link =
-            bpf::attach(program.as_fd()).map_err(Error::of_call(&format!("attach {name}")))?;
-        Ok(Self { program, link })
+    fn new(program: OwnedFd, name: &str, target: Target) -> Result<Self, Error> {
+        let link = match target {
+            // At the root it also sees a process that has left its session's cgroup.
+            Target::Address(attach_type) => File::open(guard_sys::cgroup::root()?)
+                .and_then(|root| bpf::attach_to_cgroup(program.as_fd(), root.as_fd(), attach_type)),
+            _ => bpf::attach(program.as_fd()),
+        };
+        Ok(Self { program, link: link.map_err(Error::of_call(&format!("attach {name}")))? })
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -156,6 +167,8 @@ pub struct Hooks {
     pub method: AttachMethod,
     /// How often each file hook is loaded.
     pub copies: usize,
+    /// Whether this kernel can send a connection on a Unix socket to a relay.
+    pub redirects_unix: bool,
     /// The tracepoint that reports execs is the first.
     pub(crate) all: Vec<Hook>,
 }
@@ -208,14 +221,19 @@ impl Hooks {
                 None => {}
             }
         }
+        let redirects_unix = KFUNCS.iter().all(|name| types.id(name).is_some());
+        for (name, attach_type) in ADDRESS.into_iter().chain(redirects_unix.then_some(UNIX_ADDRESS))
+        {
+            wanted.push((first, name, Target::Address(attach_type)));
+        }
         let mut all = Vec::new();
-        for (program, (_, name, _)) in verify(&wanted)?.into_iter().zip(&wanted) {
-            all.push(Hook::new(program, name)?);
+        for (program, (_, name, target)) in verify(&wanted)?.into_iter().zip(&wanted) {
+            all.push(Hook::new(program, name, *target)?);
         }
         if spare.is_none() {
             all.push(probe);
         }
-        Ok(Self { method, copies: copies.len(), all })
+        Ok(Self { method, copies: copies.len(), redirects_unix, all })
     }
 
     /// How often the kernel has skipped a copy of a program.
@@ -235,7 +253,7 @@ fn choose(
     let mut failure = Error::NoWayToRefuse;
     for method in METHODS {
         let Some(target) = target_of(PROBE, method, types) else { continue };
-        match programs.load(PROBE, target).and_then(|program| Hook::new(program, PROBE)) {
+        match programs.load(PROBE, target).and_then(|program| Hook::new(program, PROBE, target)) {
             Ok(hook) => {
                 cells.set(Cell::Probing, 1);
                 let refused = (0..3).any(|_| kill_process(getpid(), Signal::URG).is_err());

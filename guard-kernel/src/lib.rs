@@ -8,7 +8,7 @@ mod error;
 pub mod events;
 pub mod gate;
 mod hooks;
-mod listeners;
+pub mod listeners;
 pub mod marks;
 mod object;
 mod pins;
@@ -55,9 +55,9 @@ impl Kernel {
         let began = std::time::Instant::now();
         let types = KernelTypes::read(hooks::kernel_functions())?;
         log::debug!("the kernel's types took {:?} to read", began.elapsed());
-        let (offsets, mut maps) = (types.offsets()?, HashMap::new());
-        let first = Programs::new(&offsets, false, &mut maps)?;
-        let spare = hooks::is_preemptible().then(|| Programs::new(&offsets, true, &mut maps));
+        let mut maps = HashMap::new();
+        let first = Programs::new(&types, false, &mut maps)?;
+        let spare = hooks::is_preemptible().then(|| Programs::new(&types, true, &mut maps));
         let open = |name: &str| tables::duplicate(&maps, name);
         let (tables, cells) = (Tables::open(&open)?, Cells::new(open("CELLS")?)?);
         bpf::run(first.load("introduce", bpf::Target::OnRequest)?.as_fd())
@@ -68,7 +68,7 @@ impl Kernel {
         cells.set(Cell::LastCommand, since_boot() / 1000);
         name_servers(&open)?;
         let hooks = Hooks::attach(&first, spare.transpose()?.as_ref(), &types, &cells)?;
-        listeners::add_present(&*tables.listeners);
+        listeners::add_present(&tables);
         let reporter = hooks.all.first().and_then(hooks::Hook::id);
         let rings = Rings::open(&open, reporter.and_then(|id| EbpfLogger::init_from_id(id).ok()))?;
         let pins = Pins::create(&hooks, &maps)?;

@@ -20,7 +20,7 @@ const BPF_FILESYSTEM: &str = "/sys/fs/bpf";
 const FOLDER: &str = "/sys/fs/bpf/guard-ebpf";
 const BPF_FS_MAGIC: i64 = 0xcafe_4a11;
 /// The maps that the gate or a later controller needs.
-const PINNED_MAPS: &str = "SESSIONS PROCESSES TALLIES MADE ADDED STRAYS NAMES LISTENERS BUSES NOTES TOKENS CELLS ROUTINE URGENT";
+const PINNED_MAPS: &str = "SESSIONS PROCESSES TALLIES MADE ADDED STRAYS NAMES LISTENERS BUSES REDIRECTS DATABASE_SOCKETS NOTES TOKENS CELLS ROUTINE URGENT";
 
 /// The pinned programs and maps of one controller.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -85,11 +85,15 @@ impl Pins {
     pub fn pass_on_sockets(&self, to: &Tables) {
         self.copy("NAMES", &*to.names);
         self.copy("BUSES", &*to.buses);
+        self.copy("REDIRECTS", &*to.redirects);
         // The new programs take a server for an outsider's until they guard its session.
-        for (inode, listener) in
-            self.table::<u64, Listener>("LISTENERS").iter().flat_map(|table| table.entries())
+        for (name, to) in [("LISTENERS", &to.listeners), ("DATABASE_SOCKETS", &to.database_sockets)]
         {
-            to.listeners.set_if_room(inode, listener);
+            for (key, listener) in
+                self.table::<u64, Listener>(name).iter().flat_map(|table| table.entries())
+            {
+                to.set_if_room(key, listener);
+            }
         }
     }
 

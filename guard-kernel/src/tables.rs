@@ -11,6 +11,7 @@ use guard_common::exec::{FileId, FileStamp, ShortName};
 use guard_common::fence::Mark;
 use guard_common::network::{Listener, Name, NameKey, Network, Repeats, Rule};
 use guard_common::quota::Charge;
+use guard_common::relay::{Redirect, Relay};
 use guard_common::session::{Cell, DeleteCounts, Process, Session, SessionFile};
 use parking_lot::{Mutex, RwLock};
 
@@ -88,6 +89,12 @@ pub struct Tables {
     pub listeners: Box<dyn Table<u64, Listener>>,
     /// The sessions' connections to a D-Bus.
     pub buses: Box<dyn Table<u64, BusScan>>,
+    /// Where the sessions' relays listen.
+    pub relays: Box<dyn Table<u64, Relay>>,
+    /// The connections that have been sent there.
+    pub redirects: Box<dyn Table<u64, Redirect>>,
+    /// The Unix sockets of the databases that a relay reads, by the keys of their paths.
+    pub database_sockets: Box<dyn Table<u64, Listener>>,
 }
 
 /// Opens a map by its name.
@@ -113,6 +120,9 @@ impl Tables {
             names: kernel_table(open("NAMES")?)?,
             listeners: kernel_table(open("LISTENERS")?)?,
             buses: kernel_table(open("BUSES")?)?,
+            relays: kernel_table(open("RELAYS")?)?,
+            redirects: kernel_table(open("REDIRECTS")?)?,
+            database_sockets: kernel_table(open("DATABASE_SOCKETS")?)?,
         })
     }
 }

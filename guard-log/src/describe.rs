@@ -75,6 +75,9 @@ impl Wording<'_> {
                 let udp = if detail.protocol.as_deref() == Some("udp") { " over UDP" } else { "" };
                 format!("{}{}{udp}{more}", text(), address.unwrap_or_default())
             }
+            Kind::Statement if let Some(database) = &detail.database => {
+                format!("{} in {}", text(), inert(database))
+            }
             Kind::Secret => {
                 let file = path(as_path(parts.first().unwrap_or(&&b""[..])), self.project);
                 format!("{file} by {}", detail.tool.as_ref().map(inert).unwrap_or_default())
@@ -178,7 +181,7 @@ pub fn in_short(record: &LogRecord, session: &LoggedSession) -> String {
     let project = session.projects.first().map(|project| project.as_path());
     let subject = Wording { project, user_name }.subject(record);
     match record.kind {
-        Kind::Exec | Kind::Secret => subject,
+        Kind::Exec | Kind::Secret | Kind::Statement => subject,
         kind => format!("{} {subject}", kind.name()),
     }
 }

@@ -20,6 +20,8 @@ pub struct Highlights {
     pub connections: Vec<(String, u64)>,
     /// Each record is the first read of a secret by one program.
     pub secrets: Vec<LogRecord>,
+    /// These statements have destroyed something in a database. Those that lost the person's data come first.
+    pub statements: Vec<LogRecord>,
     /// Each thing that was refused comes once, with how often that was. Those that a program
     /// shrugged off are left out.
     pub refusals: Vec<(LogRecord, u64)>,
@@ -57,12 +59,20 @@ impl Highlights {
             Ok(())
         })?;
 
+        selection.narrow(&Criteria { kinds: vec![Kind::Statement], ..Criteria::default() })?;
+        selection.visit(0, |entry, _| {
+            found.statements.extend((!entry.record.refused()).then(|| entry.record.clone()));
+            Ok(())
+        })?;
+        found.statements.sort_by_key(|record| record.detail.loss.is_none());
+
         let mut places = HashMap::new();
         selection.narrow(&Criteria { refused: true, ..Criteria::default() })?;
         selection.visit(0, |entry, _| {
             let record = &entry.record;
             if !record.was_shrugged_off() {
-                let key = (record.kind.name(), record.subject.clone());
+                let key =
+                    (record.kind.name(), record.subject.clone(), record.detail.database.clone());
                 let place = *places.entry(key).or_insert_with(|| {
                     found.refusals.push((record.clone(), 0));
                     found.refusals.len() - 1

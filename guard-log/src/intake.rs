@@ -154,6 +154,14 @@ fn convert(event: &Event) -> LogRecord {
             Kind::Signal
         }
         What::Connect(connection) => add_connection(&mut record, connection),
+        What::Statement { actor, database, statement, loss, ruling } => {
+            add_actor(&mut record, actor);
+            add_ruling(&mut record, ruling);
+            record.add_part(statement.as_bytes());
+            record.detail.database = (!database.is_empty()).then(|| database.clone());
+            record.detail.loss = redacted(loss);
+            Kind::Statement
+        }
         What::SecretUsed { actor, store, tool, path } => {
             add_actor(&mut record, actor);
             record.add_part(path.as_os_str().as_bytes());

@@ -219,6 +219,7 @@ fn classify(record: &LogRecord) -> (&'static str, Vec<&'static str>) {
         Kind::Exit => ("process", "end"),
         Kind::Signal => ("process", "access"),
         Kind::Connect => ("network", "connection"),
+        Kind::Statement => ("database", "change"),
         Kind::Create | Kind::Link => ("file", "creation"),
         Kind::Write | Kind::Rename | Kind::Attributes => ("file", "change"),
         Kind::Delete | Kind::Rmdir | Kind::Churn => ("file", "deletion"),

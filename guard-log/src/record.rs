@@ -43,6 +43,8 @@ pub enum Kind {
     Signal,
     /// A process connected to another machine or to a local server, or tried to.
     Connect,
+    /// A process sent a database a statement that destroys something.
+    Statement,
     /// A program read a secret that it may read.
     Secret,
     /// A process read in a repository outside its projects.
@@ -68,7 +70,7 @@ pub enum Kind {
 
 impl Kind {
     /// This version writes these kinds.
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 24] = [
         Self::Start,
         Self::End,
         Self::Exec,
@@ -83,6 +85,7 @@ impl Kind {
         Self::Read,
         Self::Signal,
         Self::Connect,
+        Self::Statement,
         Self::Secret,
         Self::Elsewhere,
         Self::Churn,
@@ -111,6 +114,7 @@ impl Kind {
             Self::Read => "read",
             Self::Signal => "signal",
             Self::Connect => "connect",
+            Self::Statement => "statement",
             Self::Secret => "secret",
             Self::Elsewhere => "elsewhere",
             Self::Churn => "churn",
@@ -229,6 +233,8 @@ detail! {
     protocol: String,
     /// It led to a local server of this kind.
     server: String,
+    /// A statement worked in this database.
+    database: String,
     /// A secret belongs to the store with this id.
     store: String,
     /// This program read it.

@@ -7,6 +7,7 @@ use bstr::BString;
 
 use crate::Scope;
 use crate::bytes::{among, base_name, real_path};
+use crate::databases::LocalDatabases;
 
 /// A command is a program with its arguments and its folder.
 #[derive(Clone, Debug)]
@@ -90,6 +91,11 @@ pub trait Caller {
     /// Returns whether one of this project's sessions started the process with this host pid.
     fn started_by_sessions(&self, _pid: u32) -> bool {
         false
+    }
+
+    /// Returns the databases whose statements the session would judge, if it has a relay that nothing can pass unread.
+    fn local_databases(&self) -> Option<LocalDatabases> {
+        None
     }
 
     /// Returns how many of the person's project files were deleted in the last minute.

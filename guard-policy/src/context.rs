@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 
 use crate::bytes::{UNKNOWN, among, as_path, file_name, normalize, path_bytes};
+use crate::databases::LocalDatabases;
 use crate::{Caller, Command, InheritedTrust};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -180,6 +181,10 @@ impl Caller for Altered<'_> {
 
     fn started_by_sessions(&self, pid: u32) -> bool {
         self.outer.started_by_sessions(pid)
+    }
+
+    fn local_databases(&self) -> Option<LocalDatabases> {
+        self.outer.local_databases()
     }
 
     fn recent_deletes(&self) -> u32 {

@@ -31,6 +31,8 @@ pub struct Decision {
     pub response: Option<Response>,
     /// If this is set, the default verdict does not apply to what the command starts.
     pub covers_children: bool,
+    /// The relay will see all that this question is about, and can ask in its place.
+    pub is_relayed: bool,
     /// These must be carried out if the command runs, and only then.
     pub effects: Vec<Effect>,
     /// This says what an approval of this question covers.
@@ -77,7 +79,20 @@ impl Decision {
             self.loss = Some(text);
             self.is_loss_cut = is_cut;
         }
+        self.is_relayed &= other.is_relayed;
         self.scope.merge(other.scope);
+    }
+
+    /// Lets the command start if the relay can ask in its place, and then returns the question.
+    pub fn leave_to_relay(&mut self) -> Option<Self> {
+        if self.verdict != Verdict::Ask || !self.is_relayed {
+            return None;
+        }
+        let mut effects = self.effects.clone();
+        effects.retain(|effect| *effect != Effect::DestroysData && !effect.needs_approval());
+        let reason = "Its statements are judged as it sends them.";
+        let allowed = Self { effects, ..Self::by(self.rule.as_deref()?, Verdict::Allow, reason) };
+        Some(std::mem::replace(self, allowed))
     }
 
     /// Returns the weightier of two verdicts on one exec, such as those on a script and on its
@@ -130,6 +145,7 @@ impl Decision {
             closed_path: None,
             response: None,
             covers_children: false,
+            is_relayed: false,
             effects: Vec::new(),
             scope: Scope::default(),
             answered: None,
@@ -158,6 +174,8 @@ pub enum Effect {
     ReceivesPush(PathBuf),
     /// It may change this part of a git folder, which is all the sessions' own work.
     OpensOwnHistory(PathBuf),
+    /// Its command line shows that it destroys data in a database, so nobody is asked about that again.
+    DestroysData,
     /// It deletes the git objects that no reference reaches.
     DropsObjects,
     /// Its deletes, this many of the person's files, were judged beforehand.

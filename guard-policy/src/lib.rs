@@ -10,7 +10,8 @@
 //! 1. `verdict`, `command`, `decision`, `forecast`, `context`, `place` and `change` hold the terms.
 //! 2. `pack`, `phase`, `network` and `workflow` read one kind of file each, and `repo` reads repositories.
 //! 3. `config` layers the files, and `policy` compiles them.
-//! 4. `workspace` knows the places and the sessions' work, and `fence` turns places into rights.
+//! 4. `workspace` knows the places and the sessions' work, and `fence` turns places into rights. `databases`
+//!    does the like for what statements touch.
 //! 5. `checks` find what a command would lose, and `shell` walks shell text.
 //! 6. `judge` decides, and `load` and `tool_call` call it.
 #![forbid(unsafe_code)]
@@ -23,6 +24,7 @@ mod checks;
 mod command;
 mod config;
 mod context;
+pub mod databases;
 mod decision;
 mod digest;
 mod error;

@@ -80,8 +80,8 @@ impl Scope {
         self
     }
 
-    /// Whether the same rules ask about the same arguments.
-    pub(crate) fn covers_rules(&self, other: &Self) -> bool {
+    /// Returns whether the same rules ask about the same arguments.
+    pub fn covers_rules(&self, other: &Self) -> bool {
         other.rules.iter().all(|(rule, arguments)| {
             self.rules.get(rule).is_some_and(|approved| arguments.is_subset(approved))
         })

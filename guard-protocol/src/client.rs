@@ -1,11 +1,14 @@
 //! A client's end of the control socket.
 
 use std::io::{Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use guard_sys::process::is_ready;
 use guard_sys::state;
 use guard_sys::text::say;
+use rustix::event::PollFlags;
 
 use crate::peer::Challenge;
 use crate::{Error, Reply, Request, SOCKET, Wire, event};
@@ -29,7 +32,7 @@ impl Client {
     }
 
     /// Connects, and while a cgroup is guarded gives its controller time to come back.
-    pub(crate) fn find_after_restart() -> Option<Self> {
+    pub fn find_after_restart() -> Option<Self> {
         let deadline = Instant::now() + RESTART_WAIT;
         while Instant::now() < deadline && !state::guarded_cgroup_ids().is_empty() {
             std::thread::sleep(PAUSE);
@@ -63,6 +66,21 @@ impl Client {
                 reply => return Ok(reply),
             }
         }
+    }
+
+    /// As `call`, for a request with one reply that can take long. It gives up once that `is_needless`.
+    pub fn call_unless(
+        &mut self,
+        request: &Request,
+        is_needless: &dyn Fn() -> bool,
+    ) -> Result<Option<Reply>, Error> {
+        self.0.send(request)?;
+        while !is_ready(self.0.as_fd(), PollFlags::IN, PAUSE) {
+            if is_needless() {
+                return Ok(None);
+            }
+        }
+        self.next_reply().ok_or(Error::Gone).map(Some)
     }
 
     /// Returns `None` when the connection has ended. What this release cannot read, such as a new

@@ -164,6 +164,19 @@ pub enum What {
     },
     /// A connection has been made, or that has been refused.
     Connect(ConnectEvent),
+    /// A statement that destroys something in a database has been let run, or has been refused.
+    Statement {
+        /// Who sent it.
+        actor: Actor,
+        /// The database, which is empty for the whole server.
+        database: String,
+        /// The statement, without its values.
+        statement: String,
+        /// What it would lose of the person's.
+        loss: Option<String>,
+        /// What became of it.
+        ruling: Ruling,
+    },
     /// A program has read a secret that it may read, for the first time.
     SecretUsed {
         /// Who read.

@@ -18,6 +18,7 @@ mod peer;
 pub mod phase;
 mod plan;
 mod question;
+pub mod relay;
 mod status;
 mod wire;
 

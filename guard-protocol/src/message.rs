@@ -8,7 +8,7 @@ use guard_sys::cgroup::Cgroup;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Answer, Event};
-use crate::{HookCall, Question, Refusal, SessionContext, SessionPlan, Status, phase};
+use crate::{HookCall, Question, Refusal, SessionContext, SessionPlan, Status, phase, relay};
 
 /// What a client can ask of the controller.
 #[derive(Serialize, Deserialize)]
@@ -76,6 +76,8 @@ pub enum Request {
     Hook(Box<HookCall>),
     /// Is about the phases of the caller's own session, or from outside those of the chosen one.
     Phase(Choice, phase::Request),
+    /// Comes from the relay of the session that guards the cgroup with this id.
+    Relay(u64, relay::Request),
     /// Asks about the session that the caller is in.
     #[serde(rename = "Whereabouts")]
     SessionContext,
@@ -119,6 +121,8 @@ pub enum Reply {
     Told(String),
     /// Answers [`Request::Phase`].
     Phase(phase::Reply),
+    /// Answers [`Request::Relay`].
+    Relay(relay::Reply),
 }
 
 /// Picks sessions: by id or cgroup, else those of the project around `cwd`, else all.

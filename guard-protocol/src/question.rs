@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
+use guard_policy::network::servers::Server;
 use guard_policy::{Decision, Grant, Scope, approval, redact};
 use guard_sys::text::{command_line, inert, inert_path, shorten};
 use jiff::Timestamp;
@@ -89,10 +90,16 @@ impl Question {
         matches!(self.grant, None | Some(Grant::BulkDelete))
     }
 
-    /// What an answer to it amounts to. A project is asked about each host only once.
+    /// What an answer to it amounts to. A project is asked about each host, and each kind of database
+    /// that cannot be read, only once.
     pub fn meaning_of(&self, answer: Answer) -> Answer {
         match (&self.grant, answer) {
             (Some(Grant::Connection(_)), Answer::Once) => Answer::Always,
+            (Some(Grant::Server(id)), Answer::Once)
+                if Server::named(id).is_some_and(Server::is_database) =>
+            {
+                Answer::Always
+            }
             (_, answer) => answer,
         }
     }

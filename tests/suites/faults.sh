@@ -45,7 +45,7 @@ test_a_killed_controller_leaves_the_cgroup_closed_until_a_successor_comes() {
   agent 'rm -r drafts'
 }
 
-test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
+thorough_test_a_session_whose_record_is_unreadable_stays_fenced_until_detach() {
   mkdir /etc/guard-ebpf; echo 'restart_wait = 2' >/etc/guard-ebpf/config.toml
   background --ask-timeout 0; CGROUP=agent2 background
   # No program starts in a cgroup without a controller, so the shell itself writes.

@@ -27,7 +27,7 @@ test_a_file_that_the_kernel_has_not_looked_up_is_not_taken_for_a_new_one() {
   same "write $PROJECT/notes.md create $PROJECT/new.md" "$(echo $(guard-ebpf log --json | jq -r 'select(.path) | .kind, .path'))"
 }
 
-test_btrfs_with_subvolumes() {
+thorough_test_btrfs_with_subvolumes() {
   image btrfs; mount -o loop /run/test/image /mnt; btrfs -q subvolume create /mnt/@home; umount /mnt
   mount -o loop,subvol=@home /run/test/image /home
   # Subvolumes repeat inode numbers.

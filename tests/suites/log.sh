@@ -5,7 +5,7 @@ UNSHARED=none
 # records JQ [FLAGS…]: applies a jq filter to the array of matching records.
 records() { guard-ebpf log --json "${@:2}" | jq -rsc "$1"; }
 
-test_parallel_execs_give_exactly_one_record_each() {
+thorough_test_parallel_execs_give_exactly_one_record_each() {
   local each=40; [[ -z $THOROUGH ]] || each=2500
   # Half of the workers start a program that is judged, and half one that the kernel reports by itself.
   guarded "for worker in 1 2 3 4; do

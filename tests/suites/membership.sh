@@ -67,7 +67,7 @@ test_starting_a_unit_over_the_bus_asks_and_other_talk_does_not() {
   agent 'systemd-run --user --wait touch /tmp/case-ran'; test -e /tmp/case-ran
 }
 
-test_it_stays_guarded_without_a_controller_and_under_the_next() {
+thorough_test_it_stays_guarded_without_a_controller_and_under_the_next() {
   serve; stray; local killed=$(controller)
   kill -KILL $killed; eventually test ! -e /proc/$killed/exe
   has "$(inside ': >../Documents/thesis.txt')" 'not permitted'

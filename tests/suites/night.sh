@@ -105,7 +105,7 @@ test_the_agents_tmux_server_is_not_the_persons() {
   guarded 'tmux new-session -d -s more true'
 }
 
-test_a_runaway_meets_a_limit_on_processes_and_is_frozen_before_the_disk_is_full() {
+thorough_test_a_runaway_meets_a_limit_on_processes_and_is_frozen_before_the_disk_is_full() {
   printf 'max_processes = 30\n' >/run/test/policy.toml
   exits 0 guarded --policy /run/test/policy.toml "python3 -Sc 'import os, time
 for made in range(100):

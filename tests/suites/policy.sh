@@ -13,7 +13,7 @@ test_check_foresees_the_scenarios_and_runs_none() {
   same "$before" "$(precious)"
 }
 
-test_more_scenarios_for_the_judge() {
+thorough_test_more_scenarios_for_the_judge() {
   # Without --thorough, only those that depend on pipes between processes.
   grep -E "${THOROUGH:+.|}curl|wget|psql" $TESTS/scenarios/judge.tsv >/run/test/cases
   play 'exec|work' /run/test/cases

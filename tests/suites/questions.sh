@@ -133,7 +133,7 @@ test_reloading_keeps_the_last_good_policy_and_ignores_the_agents_edits() {
   exits 126 agent 'git stash drop'; lacks "$said" approve
 }
 
-test_the_agent_cannot_leave_a_delegated_cgroup() {
+thorough_test_the_agent_cannot_leave_a_delegated_cgroup() {
   mkdir -p $CGROUPS/agents/{in,out}; chown -R dev $CGROUPS/agents
   CGROUP=agents/in; mkdir /run/test/agents; attach
   exits 1 agent "echo 0 >$CGROUPS/agents/out/cgroup.procs"
@@ -151,7 +151,7 @@ test_the_agent_cannot_leave_a_delegated_cgroup() {
   test -e drafts/f1.txt
 }
 
-test_watch_answers_the_waiting_command_with_one_key_and_not_an_old_question() {
+thorough_test_watch_answers_the_waiting_command_with_one_key_and_not_an_old_question() {
   exits 126 guarded 'git stash drop'
   attach --ask-timeout 600
   LANG=C.UTF-8 tmux new -d -x 100 -y 24 'guard-ebpf watch'; trap 'tmux kill-server' EXIT

@@ -29,6 +29,11 @@ test_a_stalled_fuse_server_holds_up_neither_outsiders_nor_other_sessions() {
   bindfs -f /tmp/case-source mounted & local server=$!
   trap "kill -KILL $server; umount -l $PROJECT/mounted" EXIT
   eventually mounted/rm --version
+  # Settings that appear on the mount are noticed, and are not touched once it stalls.
+  local secret=$(head -c 18 /dev/urandom | base64)
+  as_dev sh -c "echo API_TOKEN=$secret >/tmp/case-source/.env"
+  is_kept() { ! CGROUP=agent2 agent 'cat mounted/.env' 2>&1 | grep -qF "$secret"; }
+  eventually is_kept
   local judge=$(controller) program commands=()
   kill -STOP $server
   for program in 'rm -r mounted/a' 'rm -r mounted/b' 'mounted/rm -f /tmp/case-none'; do
@@ -44,7 +49,7 @@ test_a_stalled_fuse_server_holds_up_neither_outsiders_nor_other_sessions() {
   kill -0 "${commands[@]}"
 }
 
-test_a_storm_of_ten_thousand_forks_ends_nothing_and_fails_no_command() {
+thorough_test_a_storm_of_ten_thousand_forks_ends_nothing_and_fails_no_command() {
   serve; attach --background
   local before="$(controller) $(gate)" every=40; [[ -z $THOROUGH ]] || every=10
   agent "probe storm 10000 $every /bin/rm -f /tmp/case-none >/tmp/case-storm" & local storm=$!

@@ -1,5 +1,5 @@
-# guests: 6.12
-# more guests: 6.1
+# guests:
+# more guests: 6.12 6.1
 # A laptop that sleeps. The kernel's own test mode freezes every process for five seconds.
 
 test_sleep_ends_nothing_and_a_question_does_not_prevent_it() {

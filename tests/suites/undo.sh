@@ -92,7 +92,7 @@ test_a_run_that_leaves_a_job_behind_still_says_what_changed() {
   same 1 "$(status '.sessions | length')"
 }
 
-test_a_controller_killed_amid_many_changes_leaves_none_to_the_person() {
+thorough_test_a_controller_killed_amid_many_changes_leaves_none_to_the_person() {
   as_dev perl -e 'for $d (1..50) { mkdir "d$d"; for (1..100) { open F, ">d$d/$_"; print F "$d $_\n" } }'
   attach --background
   agent 'perl -e "for (<d[0-9]*/*>) { open F, q(>), \$_; select undef, undef, undef, 0.002 }"' &

@@ -20,6 +20,7 @@ enum Parser {
     Records,
     Messages,
     Workflows,
+    Databases,
 }
 
 impl Parser {
@@ -27,9 +28,14 @@ impl Parser {
     fn tests(self) -> &'static [&'static str] {
         match self {
             Self::Arguments => &["spelling_and_order", "operands_point_at", "no_arguments_panic"],
-            Self::Shell => {
-                &["no_text_panics", "no_repeated_text", "no_here_document", "a_string_hides"]
-            }
+            Self::Shell => &["no_text_panics", "no_repeated_text", "no_here_document"],
+            Self::Databases => &[
+                "a_string_hides",
+                "no_order_of_sql",
+                "postgres_replies",
+                "a_mysql_response",
+                "no_value_in_redis",
+            ],
             Self::Records => &["any_bytes_give", "a_path_comes_back", "a_damaged_line_spares"],
             Self::Messages => &["a_damaged_request"],
             Self::Workflows => &["any_markdown", "a_placeholder_never", "a_damaged_definition"],

@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
     if runs.iter().any(|(suite, _)| suite == "real_agents") {
         job.add(&crate::agents::install(args.thorough)?, "agents")?;
     }
-    if args.thorough && runs.iter().any(|(suite, _)| suite == "secrets") {
+    if args.thorough && runs.iter().any(|(suite, _)| suite == "secrets" || suite == "databases") {
         succeed(Command::new(root().join(".ci/install")).arg("thorough"))?;
     }
     let alone = runs.len() == 1;

@@ -25,7 +25,7 @@ fn open(session: String) -> Result<Changes> {
 pub fn summary(id: String) -> Result<Value> {
     let mut selection = select(&id)?;
     let session = selection.only_session().ok_or(guard_log::Error::NoSessions)?.clone();
-    let Highlights { read_elsewhere, connections, secrets, refusals } =
+    let Highlights { read_elsewhere, connections, secrets, statements, refusals } =
         Highlights::of(&mut selection)?;
     let in_short =
         |record: &LogRecord| shorten(&describe::in_short(record, &session), LONGEST_LINE);
@@ -34,6 +34,7 @@ pub fn summary(id: String) -> Result<Value> {
         "read_elsewhere": Vec::from_iter(read_elsewhere.iter().map(|path| inert_path(path))),
         "connections": connections,
         "secrets": Vec::from_iter(secrets.iter().map(in_short)),
+        "statements": Vec::from_iter(statements.iter().map(|record| (in_short(record), record.detail.loss.as_ref().map(inert)))),
         "refusals": Vec::from_iter(refusals.iter().map(refusal)),
         "changes": [], "pushes": [], "steps": [], "warning": null,
     });

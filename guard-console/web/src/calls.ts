@@ -117,6 +117,7 @@ export interface Review {
   pushes: string[];
   connections: [to: string, times: number][];
   secrets: string[];
+  statements: [what: string, loss: string | null][];
   read_elsewhere: string[];
   refusals: { what: string; why: string | null; times: number }[];
   warning: string | null;

@@ -1,5 +1,6 @@
 //! Answers requests. A process in a session may only ask about that session.
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -16,6 +17,7 @@ use guard_sys::process::{self, Handle};
 use guard_sys::rights::as_user;
 use guard_sys::state;
 use guard_sys::text::{count, inert_path};
+use rustix::event::PollFlags;
 
 use super::cgroup_watcher::CgroupWatcher;
 use super::choosing::Chooser;
@@ -56,6 +58,18 @@ impl Call<'_> {
                 self.phase(inside, &choice, request).map(Reply::Phase)
             }
             _ if inside.is_some() || self.is_guarded() => Err(RequestError::PersonOnly),
+            Request::Relay(cgroup, request) => {
+                let is_its_users =
+                    |session: &Arc<Session>| peer.acts_for(session.core.info.account.uid);
+                let session = controller
+                    .registry
+                    .of_cgroup(cgroup)
+                    .filter(is_its_users)
+                    .ok_or(RequestError::NoSessions)?;
+                let has_left =
+                    || process::is_ready(self.wire.as_fd(), PollFlags::RDHUP, Duration::ZERO);
+                Ok(Reply::Relay(session.answer_relay(request, &has_left)))
+            }
             Request::Start(plan) => self.start(*plan),
             Request::Enter { session } => {
                 self.sessions().started_by_parent(&session)?.admit_agent(peer.process.pid)?;

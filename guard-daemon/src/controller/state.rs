@@ -79,6 +79,10 @@ impl Host for Controller {
         self.kernel.seed
     }
 
+    fn redirects_unix(&self) -> bool {
+        self.kernel.hooks.redirects_unix
+    }
+
     fn mounts(&self) -> Arc<Mounts> {
         self.mounts.read_recursive().clone()
     }

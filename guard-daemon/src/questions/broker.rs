@@ -184,6 +184,11 @@ impl QuestionBroker {
         self.end_wait(question, Answer::Withdrawn, None);
     }
 
+    /// Ends a wait as if its time were up, so that the question stays for the next attempt.
+    pub fn stop_waiting(&self, question: u32) {
+        self.end_wait(question, Answer::TimedOut, None);
+    }
+
     /// Ends the waits of a session that is over.
     pub fn withdraw_all(&self, session: &str) {
         for question in self.open() {

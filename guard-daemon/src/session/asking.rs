@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use guard_policy::{Command, redact};
 use guard_protocol::Question;
-use guard_protocol::event::What;
+use guard_protocol::event::{Answer, What};
 use guard_sys::process::Handle;
 use guard_sys::text::{command_line, inert, shorten};
 
@@ -38,7 +38,8 @@ pub fn waiter(
 }
 
 /// Asks as `put_quietly` does, and notifies the person.
-pub fn put(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 {
+pub fn put(core: &Arc<Core>, mut question: Question, waiter: Option<Waiter>) -> u32 {
+    core.mask_text(&mut question.loss);
     let detail = question.loss.as_ref().or(question.reason.as_ref()).map(inert).unwrap_or_default();
     let mut text = format!("{}\n{detail}", shorten(&command_line(&question.argv), 200));
     if question.no_undo.is_some() {
@@ -50,7 +51,8 @@ pub fn put(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 
 }
 
 /// Logs the question, and logs the answer before `waiter` gets it. Returns its id.
-pub fn put_quietly(core: &Arc<Core>, question: Question, waiter: Option<Waiter>) -> u32 {
+pub fn put_quietly(core: &Arc<Core>, mut question: Question, waiter: Option<Waiter>) -> u32 {
+    core.mask_text(&mut question.loss);
     let (argv, rule, loss) = (question.words(), question.rule.clone(), question.loss.clone());
     let waiter = waiter.map(|waiter| {
         let (core, argv) = (core.clone(), argv.clone());
@@ -63,4 +65,25 @@ pub fn put_quietly(core: &Arc<Core>, question: Question, waiter: Option<Waiter>)
     });
     let asked = |question| core.emit(What::Asked { question, argv, rule, loss });
     core.host.questions().ask(question, &core.info.account.home, waiter, asked)
+}
+
+/// What the agent is told while it waits. `explanation` says for what.
+pub fn waiting_text(question: u32, seconds: u64, explanation: &str) -> String {
+    format!(
+        "waiting up to {seconds} s for a person to approve {explanation}\n  A person answers \
+         outside this session with `guard-ebpf approve {question}` or `guard-ebpf reject {question}`."
+    )
+}
+
+/// The last line of a refusal after this answer, unless there is nobody left to tell.
+pub fn last_line(question: u32, answer: &Answer) -> Option<String> {
+    Some(match answer {
+        Answer::Withdrawn => return None,
+        Answer::TimedOut => format!(
+            "It needs a person's approval. After the user runs `guard-ebpf approve {question}`, \
+             run it again unchanged."
+        ),
+        Answer::Rejected { message: Some(why) } => format!("A person rejected it: {}", inert(why)),
+        _ => "A person rejected it.".to_owned(),
+    })
 }

@@ -23,7 +23,9 @@ use super::network::SessionNetwork;
 use super::phases::Phases;
 use super::policy_changes::PolicyChanges;
 use super::refusals::Refusals;
+use super::relay::SessionRelay;
 use super::secrets::SecretWatch;
+use super::statements::Statements;
 use crate::Error;
 
 /// Each part holds only parts that come before it.
@@ -44,7 +46,10 @@ pub fn assemble(core: Arc<Core>) -> Result<Session, Error> {
         network.clone(),
         secrets.clone(),
         hook_watch.clone(),
+        Arc::new(SessionRelay::new(core.clone())?),
     ));
+    let statements =
+        Statements { core: core.clone(), commands: commands.clone(), refusals: refusals.clone() };
     let questions = Arc::new(KernelQuestions {
         core: core.clone(),
         deletes: deletes.clone(),
@@ -103,5 +108,15 @@ pub fn assemble(core: Arc<Core>) -> Result<Session, Error> {
         secrets,
     };
     let (housekeeping, serving) = (Arc::new(housekeeping), Mutex::default());
-    Ok(Session { core, refusals, policy, questions, execs, files, housekeeping, serving })
+    Ok(Session {
+        core,
+        refusals,
+        policy,
+        questions,
+        execs,
+        files,
+        statements,
+        housekeeping,
+        serving,
+    })
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
+use guard_policy::databases::LocalDatabases;
 use guard_policy::{ApprovedParent, Caller, Command, InheritedTrust, LARGEST_SCRIPT};
 use guard_sys::process::streams::{peek_stdin, pipe_of};
 use guard_sys::process::view::View;
@@ -17,14 +18,16 @@ use guard_sys::rights::as_root;
 use super::attempt::Attempt;
 use super::commands::{Commands, KnownCommand};
 use super::core::Core;
-use super::deletes;
+use super::network::SessionNetwork;
 use super::trust::trust_of;
+use super::{databases, deletes};
 
 const MOST_SIBLINGS: usize = 64;
 
 pub struct HeldProcess<'a> {
     core: &'a Core,
     commands: &'a Commands,
+    network: &'a SessionNetwork,
     attempt: &'a Attempt,
     pub view: View<'a>,
     /// At first it is the trust that the process has inherited.
@@ -33,9 +36,14 @@ pub struct HeldProcess<'a> {
 }
 
 impl<'a> HeldProcess<'a> {
-    pub fn new(core: &'a Core, commands: &'a Commands, attempt: &'a Attempt) -> Self {
+    pub fn new(
+        core: &'a Core,
+        commands: &'a Commands,
+        network: &'a SessionNetwork,
+        attempt: &'a Attempt,
+    ) -> Self {
         let (view, trust) = (core.view_of(attempt.thread), trust_of(&attempt.subject.process));
-        Self { core, commands, attempt, view, trust, environment: OnceCell::new() }
+        Self { core, commands, network, attempt, view, trust, environment: OnceCell::new() }
     }
 
     /// Follows pipes from descriptor `end`, nearest command first.
@@ -127,6 +135,12 @@ impl Caller for HeldProcess<'_> {
 
     fn started_by_sessions(&self, pid: u32) -> bool {
         self.core.host.signal_group_of(pid) == Some(self.core.signal_group)
+    }
+
+    fn local_databases(&self) -> Option<LocalDatabases> {
+        // On a Unix socket the relay cannot stand in for another user.
+        let is_relayed = self.attempt.subject.uid == self.core.info.account.uid;
+        is_relayed.then(|| databases::local_databases(self.core, self.network))?
     }
 
     fn recent_deletes(&self) -> u32 {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use guard_kernel::events::Subject;
 use guard_policy::program::Invocation;
-use guard_policy::{Command, Scope};
+use guard_policy::{Command, Decision, Scope};
 use guard_protocol::event::{Actor, CommandId};
 use guard_sys::process;
 use parking_lot::Mutex;
@@ -37,6 +37,31 @@ pub struct KnownCommand {
     pub tool: OnceLock<String>,
     /// It is set when the command has been told that its search passes over secrets.
     pub has_passed_secret: OnceLock<()>,
+    /// It is set when the command starts, if its question is left to the relay.
+    pub unasked: OnceLock<Box<Decision>>,
+    /// It is set when the command starts, if a person or the policy lets it destroy data in a database.
+    pub destroys_data: OnceLock<()>,
+    /// A person has approved these of its statements.
+    pub approved_statements: Mutex<Vec<Scope>>,
+}
+
+impl KnownCommand {
+    pub fn new(command: Command, parent: CommandId, pipes: [u64; 2]) -> Self {
+        Self {
+            command,
+            parent,
+            pipes,
+            approved: OnceLock::new(),
+            interpreter: OnceLock::new(),
+            passed_script: Mutex::default(),
+            status: OnceLock::new(),
+            tool: OnceLock::new(),
+            has_passed_secret: OnceLock::new(),
+            unasked: OnceLock::new(),
+            destroys_data: OnceLock::new(),
+            approved_statements: Mutex::default(),
+        }
+    }
 }
 
 /// The approval that a command runs on, which its children may rely on.
@@ -77,19 +102,7 @@ impl Commands {
         parent: CommandId,
         pipes: [u64; 2],
     ) -> Arc<KnownCommand> {
-        let (approved, interpreter, passed_script, status, tool, has_passed_secret) =
-            Default::default();
-        let added = Arc::new(KnownCommand {
-            command,
-            parent,
-            pipes,
-            approved,
-            interpreter,
-            passed_script,
-            status,
-            tool,
-            has_passed_secret,
-        });
+        let added = Arc::new(KnownCommand::new(command, parent, pipes));
         let recent = &mut *self.recent.lock();
         if recent.weight > GENERATION_BYTES {
             (recent.old, recent.weight) = (std::mem::take(&mut recent.young), 0);

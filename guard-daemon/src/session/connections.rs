@@ -216,10 +216,13 @@ fn remote_of(target: &SocketTarget) -> Option<Remote> {
             name: text_of(&destination.name),
             is_datagram: destination.endpoint.traits & Endpoint::DATAGRAM != 0,
         },
-        SocketTarget::Server { bit, socket } => Remote::Server {
-            server: Server::with_bit(*bit)?.id().to_owned(),
-            socket: inert(socket),
-        },
+        SocketTarget::Server { bit, socket } => {
+            let server = Server::with_bit(*bit)?.id().to_owned();
+            Remote::Server {
+                socket: if socket.is_empty() { server.clone() } else { inert(socket) },
+                server,
+            }
+        }
         SocketTarget::BusCall(key) => Remote::BusCall {
             server: Server::of_bus().id().to_owned(),
             method: bus_calls().find(|(known, _)| known == key)?.1.to_owned(),

@@ -180,6 +180,15 @@ impl Core {
         }
     }
 
+    /// Does the same for a text that quotes a command or a script.
+    pub(super) fn mask_text(&self, text: &mut Option<String>) {
+        if let Some(text) = text {
+            let mut quoted = [std::mem::take(text).into()];
+            self.mask(&mut quoted);
+            *text = quoted[0].to_string();
+        }
+    }
+
     pub(super) fn notice(&self, text: String) {
         self.host.notice(&self.info.id, text);
     }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use guard_common::session::Process;
 use guard_kernel::events::{Fate, Start, Subject};
+use guard_policy::network::servers::Server;
 use guard_policy::phase::Role;
 use guard_policy::process_refusal::unjudged;
 use guard_policy::program::{Format, Identifier, InstalledGit, Invocation};
@@ -28,7 +29,6 @@ use guard_protocol::event::{Answer, Ruling, What};
 use guard_sys::process::streams::pipe_of;
 use guard_sys::process::{self, Handle};
 use guard_sys::rights::UserRights;
-use guard_sys::text::inert;
 use jiff::Timestamp;
 
 use super::approvals::{self, Approval};
@@ -135,6 +135,9 @@ impl Execs {
             decision = decision.combine(rules.policy.judge(&interpreter, &process, workspace));
             known.interpreter.get_or_init(|| interpreter);
         }
+        if let Some(question) = decision.leave_to_relay() {
+            known.unasked.get_or_init(|| question.into());
+        }
         let mut exec = JudgedExec { attempt, invocation, known, decision };
         // Nobody is asked about what the phase would refuse after all.
         if exec.decision.verdict == Verdict::Ask
@@ -204,10 +207,7 @@ impl Execs {
             core.post(move |rights| execs.end_wait(exec, &question, settlement.answer, rights));
         };
         let id = asking::put(core, question, Some(asking::waiter(Some(process), seconds, then)));
-        let text = format!(
-            "waiting up to {seconds} s for a person to approve {explanation}\n  A person answers \
-             outside this session with `guard-ebpf approve {id}` or `guard-ebpf reject {id}`."
-        );
+        let text = asking::waiting_text(id, seconds, &explanation);
         self.refusals.tell(self.refusals.stderr_of(&subject), &text);
     }
 
@@ -256,7 +256,11 @@ impl Execs {
         }
 
         after.command = exec.attempt.command;
-        after.flags = after.flags & Process::LASTING | Process::LEADS;
+        after.flags = after.flags & (Process::LASTING | Server::databases()) | Process::LEADS;
+        if exec.decision.effects.contains(&Effect::DestroysData) {
+            exec.known.destroys_data.get_or_init(|| ());
+            after.flags |= Server::databases();
+        }
         let (rules, process) = (self.core.rules(), self.process_of(&exec.attempt));
         let program = (&exec.invocation, &exec.known.command);
         if let Some(tool) = program_rights::give(
@@ -312,6 +316,7 @@ impl Execs {
                 | Effect::IsGit
                 | Effect::Pushes
                 | Effect::DropsObjects
+                | Effect::DestroysData
                 | Effect::AddsProject(_) => {}
                 Effect::DeletesJudged(deletes) => {
                     after.flags |= Process::PREJUDGED;
@@ -330,19 +335,10 @@ impl Execs {
 
     /// Refuses a command whose question got anything but an approval.
     fn refuse_unapproved(&self, exec: JudgedExec, question: u32, answer: Answer) {
-        let last_line = match answer {
-            // There is nobody left to tell.
-            Answer::Withdrawn => return self.log_refusal(exec, None),
-            Answer::TimedOut => format!(
-                "It needs a person's approval. After the user runs `guard-ebpf approve {question}`, \
-                 run it again unchanged."
-            ),
-            Answer::Rejected { message: Some(why) } => {
-                format!("A person rejected it: {}", inert(why))
-            }
-            _ => "A person rejected it.".to_owned(),
-        };
-        self.refuse(exec, Some(last_line));
+        match asking::last_line(question, &answer) {
+            None => self.log_refusal(exec, None),
+            line => self.refuse(exec, line),
+        }
     }
 
     /// Tells the agent why, and kills or freezes if the rule says so.
@@ -408,7 +404,7 @@ impl Execs {
     }
 
     fn process_of<'a>(&'a self, attempt: &'a Attempt) -> HeldProcess<'a> {
-        HeldProcess::new(&self.core, &self.commands, attempt)
+        HeldProcess::new(&self.core, &self.commands, &self.questions.network, attempt)
     }
 }
 

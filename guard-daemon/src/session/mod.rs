@@ -15,6 +15,7 @@ mod commands;
 mod connections;
 mod core;
 mod coverage;
+mod databases;
 mod deletes;
 mod disk_watch;
 mod exec;
@@ -35,10 +36,12 @@ mod policy_changes;
 mod process_limit;
 mod program_rights;
 mod refusals;
+mod relay;
 mod rules;
 mod secrets;
 mod setup;
 mod shrugs;
+mod statements;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -56,6 +59,7 @@ use guard_kernel::gate::Lane;
 use guard_policy::program::Program;
 use guard_policy::{Place, PlaceKind, Workspace};
 use guard_protocol::event::What;
+use guard_protocol::relay::{Reply as RelayReply, Request as RelayRequest};
 use guard_protocol::{Question, SessionContext, SessionStatus, phase};
 use guard_sys::clock::{nanoseconds, since_boot};
 use guard_sys::rights::{UserRights, as_user};
@@ -74,6 +78,7 @@ pub use self::policy_changes::ONLY_BUILT_IN;
 use self::policy_changes::PolicyChanges;
 use self::refusals::Refusals;
 pub use self::rules::Rules;
+use self::statements::Statements;
 pub use self::transitions::Asker;
 use self::transitions::PhaseCall;
 use crate::Error;
@@ -90,6 +95,7 @@ pub struct Session {
     pub questions: Arc<KernelQuestions>,
     execs: Arc<Execs>,
     files: Arc<FileTracker>,
+    statements: Statements,
     housekeeping: Arc<Housekeeping>,
     serving: Mutex<Serving>,
 }
@@ -152,6 +158,7 @@ impl Session {
     pub fn arm(&self) -> Result<u64, Error> {
         self.execs.deletes.open()?;
         self.questions.network.arm()?;
+        self.policy.relay.arm()?;
         as_user(&self.core.info.account, |rights| {
             if !self.core.saved(|saved| saved.knows_processes) {
                 program_rights::give_to_present(&self.core, rights);
@@ -294,6 +301,27 @@ impl Session {
         }
     }
 
+    /// It can wait for a person, until the relay `has_left`.
+    pub fn answer_relay(&self, request: RelayRequest, has_left: &dyn Fn() -> bool) -> RelayReply {
+        match request {
+            RelayRequest::Route(key) => databases::route(&self.core, &self.questions.network, key)
+                .map_or(RelayReply::Pass, RelayReply::Route),
+            RelayRequest::Statement(client, destruction) => {
+                self.statements.rule_on(client, &destruction, has_left)
+            }
+            RelayRequest::Unreadable { client, server, upstream } => {
+                databases::report_unreadable(
+                    &self.housekeeping.connections,
+                    client,
+                    &server,
+                    &upstream,
+                );
+                self.core.catch_up();
+                RelayReply::Pass
+            }
+        }
+    }
+
     /// What a client needs to judge a command as the session would.
     pub fn context(&self) -> SessionContext {
         let core = &self.core;
@@ -345,6 +373,7 @@ impl Session {
         core.host.questions().withdraw_all(&core.info.id);
         core.catch_up();
         self.questions.network.disarm(has_successor);
+        self.policy.relay.disarm(has_successor);
         if !has_successor {
             self.housekeeping.coverage.clear();
         }

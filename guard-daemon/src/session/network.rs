@@ -122,6 +122,16 @@ impl SessionNetwork {
         self.state.lock().plan.judge(destination)
     }
 
+    /// The bits of the local servers that any process may use.
+    pub fn open_servers(&self) -> u32 {
+        self.state.lock().plan.open_servers
+    }
+
+    /// Whether a database on another machine may be reached without a question.
+    pub fn reaches_remote_database(&self) -> bool {
+        self.state.lock().plan.reaches_remote_database
+    }
+
     /// The name that /etc/hosts has for an address.
     pub fn listed_name(&self, address: IpAddr) -> Option<String> {
         self.state.lock().now.machine.name_of(address).map(str::to_owned)

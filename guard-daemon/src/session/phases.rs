@@ -209,7 +209,7 @@ impl Phases {
         let (attempt, is_agent) = (&exec.attempt, self.starts_agent(exec));
         let (command, program) = (&exec.known.command, &exec.invocation.program.path);
         let is_check = self.run().is_check(command, program);
-        let process = HeldProcess::new(&self.core, &self.commands, attempt);
+        let process = HeldProcess::new(&self.core, &self.commands, &self.network, attempt);
         let counts = is_check && Run::has_plain_environment(&process);
         let _swap = self.swap.read();
         let mut run = self.run();

@@ -14,6 +14,7 @@ use super::core::Core;
 use super::fence::SessionFence;
 use super::hook_watch::HookWatch;
 use super::network::SessionNetwork;
+use super::relay::SessionRelay;
 use super::rules::Rules;
 use super::secrets::SecretWatch;
 use crate::Error;
@@ -27,6 +28,7 @@ pub struct PolicyChanges {
     network: Arc<SessionNetwork>,
     secrets: Arc<SecretWatch>,
     hook_watch: Arc<HookWatch>,
+    pub(super) relay: Arc<SessionRelay>,
     error: Mutex<Option<String>>,
 }
 
@@ -37,8 +39,9 @@ impl PolicyChanges {
         network: Arc<SessionNetwork>,
         secrets: Arc<SecretWatch>,
         hook_watch: Arc<HookWatch>,
+        relay: Arc<SessionRelay>,
     ) -> Self {
-        Self { core, fence, network, secrets, hook_watch, error: Mutex::default() }
+        Self { core, fence, network, secrets, hook_watch, relay, error: Mutex::default() }
     }
 
     /// Why the policy files are not in force as they are written.
@@ -86,6 +89,7 @@ impl PolicyChanges {
     fn tell_kernel(&self) -> Result<(), Error> {
         self.core.host.respect_policy(self.core.cgroup.id);
         self.network.follow_policy()?;
+        self.relay.follow_policy();
         as_user(&self.core.info.account, |rights| {
             self.secrets.refresh(rights);
             self.fence.replace(rights)

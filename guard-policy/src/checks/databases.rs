@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use bstr::{BString, ByteSlice};
 use regex::bytes::Regex;
 
-use super::client_input::{ClientInput, read};
-use super::sql::{Dialect, destructive};
+use super::client_input::ClientInput;
+use super::relayed::{environment, setting, sqlite_files};
 use super::{Loss, LossKind};
 use crate::bytes::among;
 use crate::checks::RuleInput;
 use crate::context::Target;
+use crate::databases::sql::{Dialect, destructive};
 use crate::digest::fingerprint;
 use crate::{Class, Command};
 
@@ -43,11 +44,16 @@ fn quote<'a>(what: &str, statements: impl Iterator<Item = &'a [u8]>) -> Option<S
 }
 
 fn sql_losses(client: &ClientInput, dialect: Dialect) -> Vec<Loss> {
-    client.losses(quote("data", client.texts().flat_map(|text| destructive(text, dialect))))
+    let found: Vec<BString> = client.texts().flat_map(|text| destructive(text, dialect)).collect();
+    client.losses(quote("data", found.iter().map(|statement| statement.as_slice())))
 }
 
 pub fn statements(input: &RuleInput) -> Vec<Loss> {
-    let dialect = if input.program == "mysql" { Dialect::MySql } else { Dialect::Standard };
+    let dialect = match input.program {
+        "mysql" => Dialect::MySql,
+        "psql" => Dialect::Postgres,
+        _ => Dialect::Standard,
+    };
     // Some tools take the statement as their last operand.
     let last = input.arguments.operands.last().map(|operand| operand.text);
     let operands = Vec::from_iter(last.filter(|text| text.contains(&b' ')));
@@ -74,15 +80,16 @@ pub fn sqlite(input: &RuleInput) -> Vec<Loss> {
     if losses.is_empty() || is_own() { Vec::new() } else { losses }
 }
 
-/// A framework's reset is harmless when its database is a file that the session made.
+/// A framework's reset is harmless when its database is a file that the session made, or its file for tests.
 pub fn not_own(input: &RuleInput) -> Vec<Loss> {
-    let from_file = || {
-        let settings = read(input, b".env")?;
-        let value = settings.lines().find_map(|line| line.strip_prefix(b"DATABASE_URL="))?;
-        Some(value.trim_with(|edge| edge.is_whitespace() || "'\"".contains(edge)).into())
-    };
-    let url: BString =
-        input.context.caller.env("DATABASE_URL").or_else(from_file).unwrap_or_default();
+    let url = setting(input, "DATABASE_URL").unwrap_or_default();
+    let is_test_file = |file: &BString| file.starts_with(b"test");
+    if url.is_empty()
+        && environment(input).is_some_and(|name| name == "test")
+        && sqlite_files(input).iter().any(is_test_file)
+    {
+        return Vec::new();
+    }
     let schemes = ["file:", "sqlite:///", "sqlite3:", "sqlite:"];
     let file = schemes.iter().find_map(|scheme| url.strip_prefix(scheme.as_bytes()));
     // Prisma reads a relative path from its schema's folder.

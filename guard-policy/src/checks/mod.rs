@@ -18,10 +18,10 @@ pub mod mounts;
 
 mod pipes;
 mod reading;
+pub mod relayed;
 mod replaceable;
 pub mod secrets;
 mod signals;
-mod sql;
 
 pub use self::client_input::LARGEST_SCRIPT;
 pub use self::deletes::is_disk;

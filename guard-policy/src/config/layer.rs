@@ -48,6 +48,8 @@ pub struct LayerFile {
     /// Phases take this command's result as that of the tests.
     #[schemars(with = "String")]
     pub test_command: Option<CommandPattern>,
+    /// Anything may happen in the databases whose names match these wildcards.
+    pub test_databases: Option<Vec<String>>,
     /// These files are TOML and YAML packs, and agents' JSON permissions.
     #[schemars(with = "Vec<String>")]
     pub include: Vec<Spanned<String>>,

@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::layer::{GuardLoss, LayerFile};
 use crate::phase::CommandPattern;
-use crate::{Profile, Response, Verdict};
+use crate::{Profile, Response, Verdict, databases};
 
 /// Deleting no more than this many files is never a bulk delete, unless a policy says so.
 pub const FEW_DELETES: u32 = 20;
@@ -41,6 +41,8 @@ pub struct Settings {
     pub freeze_after_repeats: Option<u32>,
     /// Phases take this command's result as that of the tests.
     pub test_command: Option<CommandPattern>,
+    /// Anything may happen in the databases whose names match these wildcards.
+    pub test_databases: Vec<String>,
 }
 
 impl Default for Settings {
@@ -57,6 +59,11 @@ impl Default for Settings {
             notify: None,
             freeze_after_repeats: None,
             test_command: None,
+            test_databases: databases::DEFAULTS
+                .tests
+                .split_whitespace()
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
@@ -89,6 +96,9 @@ impl Settings {
         self.freeze_after_repeats = layer.freeze_after_repeats.or(self.freeze_after_repeats);
         self.notify = layer.notify.clone().or(self.notify.take());
         self.test_command = layer.test_command.clone().or(self.test_command.take());
+        if let Some(patterns) = &layer.test_databases {
+            self.test_databases.clone_from(patterns);
+        }
         if let Some(choice) = layer.on_guard_loss {
             self.open_on_guard_loss = choice == GuardLoss::Open;
         }
@@ -105,6 +115,15 @@ impl Settings {
                 layer.default.take_if(|verdict| *verdict < self.default_verdict()).is_some(),
             ),
             ("test_command", layer.test_command.take_if(|_| self.test_command.is_some()).is_some()),
+            (
+                "test_databases",
+                layer
+                    .test_databases
+                    .take_if(|patterns| {
+                        patterns.iter().any(|one| !self.test_databases.contains(one))
+                    })
+                    .is_some(),
+            ),
             ("on_deny", layer.on_deny.take_if(|response| severity(*response) < on_deny).is_some()),
             ("approved", layer.approved.drain(..).count() > 0),
             (

@@ -23,9 +23,9 @@ use bstr::{BString, ByteSlice};
 use crate::bytes::base_name;
 use crate::checks::{self, Loss, RuleInput};
 use crate::context::{ExecContext, Nobody, Site};
-use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
+use crate::pack::{Relayed, Rule};
 use crate::shell::Budget;
 use crate::workspace::LedgerView;
 use crate::{
@@ -85,6 +85,10 @@ impl Findings {
 
     /// Takes the decision about a command that this one runs.
     fn add_inner(&mut self, decision: Decision) {
+        // A script that an interpreter runs has no exec of its own.
+        if decision.effects.contains(&Effect::DestroysData) {
+            self.effects.get_mut().push(Effect::DestroysData);
+        }
         if decision.verdict != Verdict::Allow {
             self.add(decision);
         }
@@ -306,7 +310,13 @@ impl<'a> Judge<'a> {
             let verdict = overrides.apply(&rule.pack, &rule.id, action)?;
             Some(if is_lifted { Verdict::Allow } else { verdict })
         };
-        let usual = in_force(entry.action)?;
+        let may_be_relayed = entry.relayed.is_some() && !rule.tightens_only;
+        let Some(usual) = in_force(entry.action) else {
+            if may_be_relayed {
+                input.effect(Effect::DestroysData);
+            }
+            return None;
+        };
         let mut scope = Scope::default();
         let mut instead = entry.instead.clone();
         let (verdict, loss) = match rule.check {
@@ -339,6 +349,14 @@ impl<'a> Judge<'a> {
         if entry.opens_machine && !rule.tightens_only {
             input.effect(Effect::OpensMachine);
         }
+        if may_be_relayed {
+            input.effect(Effect::DestroysData);
+        }
+        // Where the default asks too, the command must not start unasked.
+        let is_relayed = may_be_relayed
+            && verdict == Verdict::Ask
+            && self.policy.settings().default_verdict() == Verdict::Allow
+            && checks::relayed::is_read(input, entry.relayed == Some(Relayed::Framework));
         if verdict == Verdict::Ask {
             scope.add_rule(&rule.id, input.args);
         }
@@ -346,6 +364,7 @@ impl<'a> Judge<'a> {
             (verdict != Verdict::Allow).then(|| exception::offer(rule, input, &scope)).flatten();
         Some(Decision {
             scope,
+            is_relayed,
             exception: exception.map(Box::new),
             source: Some(rule.source.clone()),
             instead: instead.filter(|_| verdict != Verdict::Allow),

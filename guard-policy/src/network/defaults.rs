@@ -15,6 +15,7 @@ pub struct Defaults {
     pub sets: BTreeMap<String, String>,
     pub sensitive: Vec<Sensitive>,
     pub server: Vec<ServerEntry>,
+    pub databases: Databases,
     pub bus: Bus,
     pub resolver: Resolver,
 }
@@ -37,6 +38,21 @@ pub struct ServerEntry {
     pub listeners: String,
     pub sockets: String,
     pub clients: String,
+    pub database: Option<Protocol>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Readable,
+    Unreadable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Databases {
+    pub forwarders: String,
+    pub ports: String,
 }
 
 #[derive(Deserialize)]

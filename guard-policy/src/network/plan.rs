@@ -1,7 +1,8 @@
 //! Turns a policy into the kernel's list of rules, and judges connections by that same list.
 //!
 //! The first rule that matches decides. In order, the list has the guard's consoles, the resolvers, the jumps for this
-//! machine's own addresses, the phase's hosts, the policy's, and the rules for this machine.
+//! machine's own addresses, the phase's hosts, the policy's, and the rules for this machine. The last
+//! rules only say where a database of this machine may be.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::ops::Range;
@@ -52,6 +53,8 @@ pub struct Plan {
     pub rules: Vec<Rule>,
     /// Any process may use the local servers with these bits.
     pub open_servers: u32,
+    /// A database on another machine may be reached without a question.
+    pub reaches_remote_database: bool,
     /// For each rule, the index of its decision.
     grounds: Vec<usize>,
     decisions: Vec<Decision>,
@@ -125,8 +128,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add_all(&mut self) {
-        self.add_consoles();
         let (machine, allowed) = (&self.now.machine, || Decision::plain(Verdict::Allow));
+        let to_databases = self.add([HostPattern::ANY], action::JUMP, allowed());
+        self.plan.rules[to_databases.start].with = Endpoint::SEEKS_DATABASE;
+        self.add_consoles();
         let resolvers =
             machine.resolvers.iter().map(|address| HostPattern::address(*address).on(DNS_PORT));
         self.add(resolvers, action::RESOLVER, allowed());
@@ -135,6 +140,12 @@ impl Builder<'_> {
 
         self.add_restrictions();
         self.add_listed(Verdict::Allow);
+        let opens_database = |rule: &Rule| {
+            rule.action == action::ALLOW && !matches!(rule.ports, [22, 22] | [80, 80] | [443, 443])
+        };
+        let asks = self.policy.overrides.apply(PACK, "network.database", Verdict::Ask)
+            > Some(Verdict::Allow);
+        self.plan.reaches_remote_database = !asks || self.plan.rules.iter().any(opens_database);
         let profile = self.policy.settings().profile;
         let of_profile = if profile == Profile::Strict { Verdict::Ask } else { Verdict::Allow };
         let default = self.policy.network.default_verdict(of_profile);
@@ -156,6 +167,17 @@ impl Builder<'_> {
         self.end_jumps(to_local);
         self.is_local = true;
         self.add_restrictions();
+        self.add([HostPattern::ANY], action::LOCAL, allowed());
+
+        self.end_jumps(to_databases);
+        let to_ports = self.add(machine.own.iter().cloned(), action::JUMP, allowed());
+        self.add([HostPattern::ANY], action::ALLOW, allowed());
+        self.end_jumps(to_ports);
+        self.add(
+            HostPattern::built_in(&DEFAULTS.databases.ports),
+            action::DATABASE_PORT,
+            allowed(),
+        );
         self.add([HostPattern::ANY], action::LOCAL, allowed());
     }
 

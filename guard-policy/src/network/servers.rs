@@ -8,7 +8,8 @@ use guard_common::network::Listener;
 use guard_common::session::Process;
 use rustc_hash::FxHashMap;
 
-use super::defaults::{DEFAULTS, ServerEntry};
+use super::defaults::{DEFAULTS, Protocol, ServerEntry};
+use super::hosts::HostPattern;
 use crate::{Decision, Grant, Policy, Verdict};
 
 pub(super) const PACK: &str = "sockets";
@@ -37,6 +38,11 @@ impl Server {
         Self::named(&DEFAULTS.bus.server).expect("a test reads the defaults")
     }
 
+    /// Returns the one that stands for the databases whose protocol the relay does not read.
+    pub fn of_other_databases() -> Self {
+        Self::named("database").expect("a test reads the defaults")
+    }
+
     fn entry(self) -> &'static ServerEntry {
         &DEFAULTS.server[self.0]
     }
@@ -51,11 +57,26 @@ impl Server {
         1 << (Process::CLIENT.trailing_zeros() + self.0 as u32)
     }
 
+    /// Returns whether it is a database.
+    pub fn is_database(self) -> bool {
+        self.entry().database.is_some()
+    }
+
+    /// Returns the bits of all databases.
+    pub fn databases() -> u32 {
+        Self::all()
+            .filter(|server| server.is_database())
+            .fold(0, |bits, server| bits | server.bit())
+    }
+
     fn rule(self) -> String {
         format!("{PACK}.{}", self.id())
     }
 
     fn verdict(self, policy: &Policy) -> Verdict {
+        if self.is_database() && !policy.reads_databases() {
+            return Verdict::Allow;
+        }
         policy.overrides.apply(PACK, &self.rule(), Verdict::Ask).unwrap_or(Verdict::Allow)
     }
 
@@ -65,6 +86,9 @@ impl Server {
         let instead = match entry.clients.split_whitespace().next() {
             Some(client) => {
                 format!("Use `{client}` itself, whose command line the guard can judge.")
+            }
+            None if self.is_database() => {
+                "Connect to 127.0.0.1 without TLS if it is PostgreSQL, MySQL or Redis, start a server of your own, or ask the user.".to_owned()
             }
             None => "Ask the user to do it.".to_owned(),
         };
@@ -122,7 +146,8 @@ pub(crate) fn clients() -> impl Iterator<Item = String> {
     DEFAULTS.server.iter().flat_map(|entry| entry.clients.split_whitespace().map(str::to_owned))
 }
 
-/// Returns the key by which the kernel knows a listener. That of a socket's file begins with a slash.
+/// Returns the key by which the kernel knows a listener. That of a socket's file begins with a slash,
+/// and that of a program on TCP with a colon.
 pub fn short_name(name: &[u8]) -> ShortName {
     let mut key = ShortName::default();
     let length = name.len().min(key.len() - 1);
@@ -133,7 +158,10 @@ pub fn short_name(name: &[u8]) -> ShortName {
 /// Returns each key by which a listener is known, with its value for [`Listener::server`].
 pub fn listener_names() -> FxHashMap<ShortName, u32> {
     let servers = Server::all().map(|server| {
-        (server.bit(), server.entry().listeners.as_str(), server.entry().sockets.as_str())
+        let entry = server.entry();
+        let readable =
+            if entry.database == Some(Protocol::Readable) { Listener::READABLE } else { 0 };
+        (server.bit() | readable, entry.listeners.as_str(), entry.sockets.as_str())
     });
     let others = [
         (Listener::BUS, DEFAULTS.bus.listeners.as_str(), DEFAULTS.bus.sockets.as_str()),
@@ -144,6 +172,16 @@ pub fn listener_names() -> FxHashMap<ShortName, u32> {
         let files = sockets.split_whitespace().map(|file| format!("/{file}"));
         for name in programs.split_whitespace().map(str::to_owned).chain(files) {
             names.insert(short_name(name.as_bytes()), server);
+        }
+    }
+    let databases = Server::all()
+        .filter(|server| server.is_database())
+        .map(|server| (server.bit(), &server.entry().listeners));
+    for (server, programs) in
+        databases.chain([(Listener::FORWARDER, &DEFAULTS.databases.forwarders)])
+    {
+        for program in programs.split_whitespace() {
+            names.insert(short_name(format!(":{program}").as_bytes()), server);
         }
     }
     names
@@ -158,4 +196,10 @@ pub fn bus_calls() -> impl Iterator<Item = (u64, &'static str)> {
             .map(move |unit| (key_of(format!("{method}.{unit}").as_bytes()), method))
     });
     bus.methods.split_whitespace().map(|method| (key_of(method.as_bytes()), method)).chain(on_units)
+}
+
+/// Returns whether databases usually listen on this port.
+pub fn is_database_port(port: u16) -> bool {
+    let mut rules = HostPattern::built_in(&DEFAULTS.databases.ports).map(|pattern| pattern.rule(0));
+    rules.any(|rule| (rule.ports[0]..=rule.ports[1]).contains(&port))
 }

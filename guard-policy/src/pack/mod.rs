@@ -105,6 +105,8 @@ pub struct RuleEntry {
     /// An approval lifts the file guard for the command.
     #[serde(default)]
     pub opens_machine: bool,
+    /// Where the relay reads the command's connection, it asks instead, and only if data would be lost.
+    pub relayed: Option<Relayed>,
     /// This tells the agent why.
     pub reason: String,
     /// This tells the agent what to do instead.
@@ -115,6 +117,17 @@ pub struct RuleEntry {
     /// The rule must not match these commands.
     #[serde(default)]
     pub passes: Vec<String>,
+}
+
+/// This says how a command finds its database.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum Relayed {
+    /// It is one of the servers' own clients, whose options say where it connects.
+    Client,
+    /// The project's settings say that.
+    Framework,
 }
 
 /// The derived schema of a map would accept any key.

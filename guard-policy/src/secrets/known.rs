@@ -41,7 +41,7 @@ fn start_of(first: &[u8; 8]) -> u16 {
 impl KnownValues {
     /// Learns the secrets in a project's settings as they are now.
     pub fn learn_project(&mut self, project: &Path) {
-        for file in SettingsSearch::default().files_in([project]) {
+        for file in SettingsSearch::default().files_in([project], &[]) {
             self.learn_settings(&read_settings(&file).unwrap_or_default());
         }
     }

@@ -5,6 +5,7 @@ mod known;
 mod marking;
 mod persons;
 mod refusal;
+mod served;
 mod settings_search;
 mod stores;
 #[cfg(test)]

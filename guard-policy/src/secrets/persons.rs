@@ -1,14 +1,17 @@
 //! What has been found out about the secrets around a session.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use guard_sys::mounts::Mounts;
 use parking_lot::Mutex;
 
 use super::files::{Secrecy, SecretFiles, SecretMark, version_of};
 use super::known::KnownValues;
+use super::served::ServedMount;
 use super::settings_search::SettingsSearch;
 use super::values::{read_settings, secrets_in, settings_secrets_in};
 use crate::workspace::LedgerView;
@@ -38,6 +41,8 @@ struct Examiner {
     /// The inode and stamp of each file that was read, and whether it holds a secret.
     examined: BTreeMap<PathBuf, ((u64, Stamp), bool)>,
     search: SettingsSearch,
+    /// The FUSE and network mounts within the projects, by their mount points.
+    served: BTreeMap<PathBuf, ServedMount>,
 }
 
 impl Examiner {
@@ -62,21 +67,46 @@ impl Examiner {
     fn secret_settings(&mut self, workspace: &Workspace) -> Vec<PathBuf> {
         let map = workspace.map();
         let projects = map.places.iter().filter(|place| place.kind == PlaceKind::Project);
-        let mut files = self.search.files_in(projects.map(|project| project.path.as_path()));
-        files.sort();
-        files.dedup();
+        let projects: Vec<&Path> = projects.map(|project| project.path.as_path()).collect();
+        let mut mounts = Mounts::own().map_or(Vec::new(), |all| all.0);
+        mounts.retain(|mount| {
+            mount.is_foreign()
+                && projects
+                    .iter()
+                    .any(|project| mount.point.starts_with(project) && mount.point != *project)
+        });
+        let served: Vec<PathBuf> = mounts.into_iter().map(|mount| mount.point).collect();
         let ledger = LedgerView::new(workspace);
-        let is_persons = |file: &Path| {
-            file.symlink_metadata().is_ok_and(|now| !ledger.owns(file, &now) || now.is_symlink())
-        };
         // A session's link must not make the guard read for it what the session could not.
-        let is_reachable = |file: &Path| !file.is_symlink() || !workspace.was_made(file);
+        let is_persons = |file: &Path, now: &Metadata| {
+            if now.is_symlink() { !workspace.was_made(file) } else { !ledger.owns(file, now) }
+        };
+        let mut files = self.search.files_in(projects, &served);
         files.retain(|file| {
-            is_persons(file)
-                && is_reachable(file)
+            file.symlink_metadata().is_ok_and(|now| is_persons(file, &now))
                 && self.holds_secret(file, settings_secrets_in) == Some(true)
         });
+        self.served.retain(|point, _| served.contains(point));
+        for point in served {
+            let mount = self.served.entry(point.clone()).or_default();
+            mount.look(&point);
+            for file in mount.files.iter().filter(|file| is_persons(&file.path, &file.metadata)) {
+                let secrets = settings_secrets_in(&file.content);
+                if !secrets.is_empty() {
+                    Arc::make_mut(&mut self.values).learn(&file.content, &secrets);
+                    files.push(file.path.clone());
+                }
+            }
+        }
+        files.sort();
+        files.dedup();
         files
+    }
+
+    fn real_path_of(&self, file: &Path) -> PathBuf {
+        let served =
+            self.served.values().flat_map(|mount| &mount.files).find(|served| served.path == file);
+        served.map_or_else(|| real_path(file, true), |served| served.real_path.clone())
     }
 
     fn stores(&mut self, policy: &Policy, grants: &[Grant]) -> SecretFiles {
@@ -115,7 +145,7 @@ impl PersonsSecrets {
             return files;
         }
         let mut files = examiner.stores(policy, grants);
-        for file in settings.iter().map(|file| real_path(file, true)) {
+        for file in settings.iter().map(|file| examiner.real_path_of(file)) {
             // The person may have linked it to another project's, which this one then loads as its own.
             if files.at(&file).is_none() && !files.opened.contains(&file) {
                 files.marks.push(SecretMark::of_settings(file));

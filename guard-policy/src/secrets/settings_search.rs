@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use guard_sys::mounts::{Mount, Mounts};
-
 use super::files::is_settings_file;
 use crate::bytes::file_name;
 use crate::workspace::defaults::DEFAULTS;
@@ -31,27 +29,20 @@ struct Listing {
 }
 
 impl SettingsSearch {
-    /// Returns the settings files that are in these projects now.
+    /// Returns the settings files that are in these projects now, without touching the folders that are `left_out`.
     pub(super) fn files_in<'a>(
         &mut self,
         projects: impl IntoIterator<Item = &'a Path>,
+        left_out: &[PathBuf],
     ) -> Vec<PathBuf> {
         let (mut earlier, mut files) = (std::mem::take(&mut self.listings), Vec::new());
-        let (mounts, is_first_look) =
-            (Mounts::own().map_or(Vec::new(), |all| all.0), earlier.is_empty());
         for project in projects {
-            // A server can stall, and commands wait for this search. So its folders are read only once.
-            let is_served = |mount: &&Mount| {
-                mount.is_foreign() && mount.point.starts_with(project) && mount.point != project
-            };
-            let served: Vec<&Mount> = mounts.iter().filter(is_served).collect();
             let (mut waiting, mut room) = (VecDeque::from([(project.to_owned(), 1)]), MOST_FOLDERS);
             while let Some((folder, depth)) = waiting.pop_front() {
-                let mut listing = earlier.remove(&folder);
-                if is_first_look || !served.iter().any(|mount| folder.starts_with(&mount.point)) {
-                    listing = Listing::of(&folder, listing);
+                if left_out.contains(&folder) {
+                    continue;
                 }
-                let Some(listing) = listing else { continue };
+                let Some(listing) = Listing::of(&folder, earlier.remove(&folder)) else { continue };
                 files.extend(listing.settings.iter().cloned());
                 if depth < DEEPEST {
                     let below = listing.folders.iter().take(room);
@@ -100,14 +91,14 @@ mod tests {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
         fs::write(root.join("node_modules/lib/.env"), "").unwrap();
-        assert!(search.files_in([root]).is_empty());
+        assert!(search.files_in([root], &[]).is_empty());
         std::thread::sleep(std::time::Duration::from_millis(20));
-        assert!(search.files_in([root]).is_empty());
+        assert!(search.files_in([root], &[]).is_empty());
         fs::write(root.join("apps/web/api/.env"), "").unwrap();
-        assert_eq!(search.files_in([root]), [root.join("apps/web/api/.env")]);
+        assert_eq!(search.files_in([root], &[]), [root.join("apps/web/api/.env")]);
         fs::rename(root.join("apps/web"), root.join("shop")).unwrap();
-        assert_eq!(search.files_in([root]), [root.join("shop/api/.env")]);
+        assert_eq!(search.files_in([root], &[]), [root.join("shop/api/.env")]);
         fs::remove_dir_all(root.join("shop")).unwrap();
-        assert!(search.files_in([root]).is_empty());
+        assert!(search.files_in([root], &[]).is_empty());
     }
 }

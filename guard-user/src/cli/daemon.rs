@@ -38,6 +38,12 @@ pub fn gate() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn relay(cgroup: u64) -> Result<ExitCode> {
+    refuse_if_guarded("start a relay")?;
+    guard_net::serve(cgroup)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub fn while_paused(args: WhilePausedArgs) -> Result<ExitCode> {
     refuse_if_guarded("pause sessions")?;
     // An interruption ends only the command, so that the sessions are thawed.

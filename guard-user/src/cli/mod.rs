@@ -57,6 +57,11 @@ enum Command {
     /// Run the exec gate, as the controller does
     #[command(hide = true)]
     Gate,
+    /// Run a session's relay for databases, as the controller does
+    #[command(hide = true)]
+    Relay {
+        cgroup: u64,
+    },
     #[command(hide = true)]
     WhilePaused(daemon::WhilePausedArgs),
     Watch(watch::Args),
@@ -106,6 +111,7 @@ impl Command {
             Self::Doctor => doctor::run(),
             Self::Daemon(args) => daemon::run(args),
             Self::Gate => daemon::gate(),
+            Self::Relay { cgroup } => daemon::relay(cgroup),
             Self::WhilePaused(args) => daemon::while_paused(args),
             Self::Watch(args) => watch::run(args),
             Self::Console(args) => console::run(args),

@@ -80,13 +80,15 @@ impl Summary {
 
     /// Whether the session has done anything worth a word.
     pub fn has_news(&self) -> bool {
-        let Highlights { read_elsewhere, connections, secrets, refusals } = &self.highlights;
+        let Highlights { read_elsewhere, connections, secrets, statements, refusals } =
+            &self.highlights;
         let has_asked = self.questions.iter().any(|question| question.session == self.session.id);
         has_asked
             || !self.changes.is_empty()
             || !read_elsewhere.is_empty()
             || !connections.is_empty()
             || !secrets.is_empty()
+            || !statements.is_empty()
             || !refusals.is_empty()
     }
 
@@ -119,6 +121,9 @@ impl Summary {
         if !self.highlights.secrets.is_empty() {
             steps.push((of_session("log --kind secret"), "lists every secret that was used"));
         }
+        if !self.highlights.statements.is_empty() {
+            steps.push((of_session("log --kind statement"), "says what each statement lost"));
+        }
         if let Some(first) = self.questions.first() {
             steps.push(("guard-ebpf pending".to_owned(), "shows the questions in full"));
             steps.push((
@@ -142,9 +147,19 @@ impl Summary {
             self.highlights.connections.iter().map(|(remote, _)| remote.clone()).collect();
         let secrets: Vec<String> =
             self.highlights.secrets.iter().map(|used| self.describe(used)).collect();
+        let statements = |loses: bool| -> Vec<String> {
+            let chosen = self
+                .highlights
+                .statements
+                .iter()
+                .filter(|record| record.detail.loss.is_some() == loses);
+            chosen.map(|record| format!("`{}`", shorten(&self.describe(record), 60))).collect()
+        };
         let refused = if self.session.audit { "would have been refused" } else { "refused" };
         let groups = self.changes.iter().map(|group| (group.heading.as_str(), &group.names));
         for (heading, names) in groups.chain([
+            ("destroyed your data in databases", &statements(true)),
+            ("cleared its own data in databases", &statements(false)),
             ("read in other projects", &elsewhere),
             ("connected to", &remotes),
             ("secrets used", &secrets),
@@ -195,6 +210,11 @@ impl Summary {
         );
         let secret = |used: &LogRecord| serde_json::json!({"store": used.detail.store, "tool": used.detail.tool, "path": used.parts().first().map(inert)});
         object.add("secrets", self.highlights.secrets.iter().map(secret).collect::<Vec<_>>());
+        let statement = |record: &LogRecord| serde_json::json!({"id": record.id, "database": record.detail.database, "statement": record.parts().first().map(inert), "loss": record.detail.loss});
+        object.add(
+            "statements",
+            self.highlights.statements.iter().map(statement).collect::<Vec<_>>(),
+        );
         object.add("refusals", self.highlights.refusals.iter().map(refusal).collect::<Vec<_>>());
         object.add("questions", &self.questions);
         object.add("next", self.next_steps().into_iter().map(step).collect::<Vec<_>>());

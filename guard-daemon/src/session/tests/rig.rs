@@ -80,6 +80,9 @@ impl Host for FakeHost {
     fn seed(&self) -> u64 {
         1
     }
+    fn redirects_unix(&self) -> bool {
+        true
+    }
     fn mounts(&self) -> Arc<Mounts> {
         self.mounts.clone()
     }
@@ -158,6 +161,9 @@ impl Rig {
                 names: table(&room),
                 listeners: table(&room),
                 buses: table(&room),
+                relays: table(&room),
+                redirects: table(&room),
+                database_sockets: table(&room),
                 watched: table(&room),
                 marks: table(&room),
                 quotas: table(&room),

@@ -32,6 +32,7 @@ pub enum TokenKind {
 pub struct Syntax {
     pub backslash_escapes: bool,
     pub hash_comments: bool,
+    pub nested_comments: bool,
 }
 
 impl Dialect for Syntax {
@@ -40,7 +41,7 @@ impl Dialect for Syntax {
     }
 
     fn is_identifier_part(&self, character: char) -> bool {
-        character.is_alphanumeric() || character == '_'
+        character.is_alphanumeric() || matches!(character, '_' | '$')
     }
 
     fn is_delimited_identifier_start(&self, character: char) -> bool {
@@ -55,6 +56,10 @@ impl Dialect for Syntax {
         self.hash_comments
     }
 
+    fn supports_nested_comments(&self) -> bool {
+        self.nested_comments
+    }
+
     fn supports_national_string_literal(&self) -> bool {
         false
     }
@@ -62,10 +67,6 @@ impl Dialect for Syntax {
     fn supports_numeric_prefix(&self) -> bool {
         true
     }
-}
-
-pub fn is_in_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
 /// Gives each byte one character, so that columns count bytes and any encoding can be read.
