@@ -27,7 +27,11 @@ export function Highlights({ review }: { review: Review }): ReactNode {
       review.refusals.map(({ what, why, times }) => [what, [often(times), why].filter(Boolean).join(": ")]),
       true,
     ],
-    ["Databases", review.statements.map(([what, loss]) => [what, loss ? `lost ${loss}` : "nothing of yours"]), false],
+    [
+      "Databases",
+      review.statements.map(([what, loss]) => [what, loss ? `lost ${loss}` : "nothing of yours"]),
+      false,
+    ],
     ["Connections", review.connections.map(([to, times]) => [to, often(times)]), true],
     ["Secrets used", plain(review.secrets), true],
     ["Read in other projects", plain(review.read_elsewhere), false],
