@@ -102,6 +102,8 @@ pub mod action {
     pub const JUMP: u32 = 4;
     /// As `LOCAL`, on a port that databases use.
     pub const DATABASE_PORT: u32 = 5;
+    /// As `DATABASE_PORT`, at a container's own address.
+    pub const CONTAINER_PORT: u32 = 6;
 }
 
 /// One of a session's rules, of which the first that matches decides. Keyed by the session's seed plus its index.

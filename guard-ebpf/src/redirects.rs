@@ -38,6 +38,12 @@ address_program! {
 fn connect<const IS_IPV6: bool>(call: AddressCall) -> bool {
     let Some(session) = current_session().filter(|_| call.is_stream()) else { return true };
     let Some(relay) = entry(RELAYS.get_ptr_mut(session.cgroup)) else { return true };
+    // Only a controller could tell the relay where the connection is meant to go.
+    if session.flags & (Session::AUDIT | Session::OPEN_ON_LOSS) != 0
+        && cell(Cell::ControllerThread) == 0
+    {
+        return true;
+    }
     let Some(network) = entry(NETWORKS.get_ptr_mut(session.cgroup)) else { return true };
     let (address, port) = (reached_by(call.address::<IS_IPV6>()), call.port());
     let place = first_match(
@@ -45,7 +51,7 @@ fn connect<const IS_IPV6: bool>(call: AddressCall) -> bool {
         &Endpoint { address, port, traits: Endpoint::SEEKS_DATABASE },
         no_name(),
     );
-    let is_usual_port = place == action::DATABASE_PORT;
+    let is_usual_port = matches!(place, action::DATABASE_PORT | action::CONTAINER_PORT);
     if place != action::LOCAL && !is_usual_port {
         return true;
     }
@@ -55,8 +61,9 @@ fn connect<const IS_IPV6: bool>(call: AddressCall) -> bool {
         Some(Listener { server: Listener::FORWARDER, .. }) => 0,
         Some(listener) if listener.signal_group == session.signal_group => return true,
         Some(listener) => listener.server & Process::CLIENT,
+        None if is_usual_port && inode != 0 => 0,
         // A container's listener cannot be seen from here.
-        None if is_usual_port && (inode != 0 || !is_loopback(address)) => 0,
+        None if place == action::CONTAINER_PORT => relay.other_database,
         None => return true,
     };
     // From a network of its own, the caller cannot reach the relay.
@@ -79,11 +86,6 @@ fn reached_by(address: Address) -> Address {
         _ if address == mapped(0) => LOCALHOST,
         _ => address,
     }
-}
-
-#[inline(always)]
-fn is_loopback([high, low]: Address) -> bool {
-    high == 0 && (low == LOCALHOST_6[1] || low >> 24 == LOCALHOST[1] >> 24)
 }
 
 checked_once! {

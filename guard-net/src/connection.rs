@@ -72,7 +72,7 @@ impl Connection<'_> {
                 self.pass_unless_database(Some(postgres::TLS), &server)
             }
             ([0x16, 3, ..], kind) => self.pass_unless_database(kind, &server),
-            ([0, 0, _, _, 0, 3, ..] | [0, 0, _, _, 0x04, 0xd2, 0x16, ..], _)
+            ([0, 0, _, _, 0, 3, _, _, b'A'..=b'z', ..] | [0, 0, _, _, 0x04, 0xd2, 0x16, ..], _)
             | (_, Some("postgres")) => postgres::serve(self, server),
             ([b'*', b'0'..=b'9', ..], _) | (_, Some("redis")) => redis::serve(self, &server),
             _ if matches!(
@@ -115,7 +115,7 @@ impl Connection<'_> {
         findings: Vec<Finding>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<(), String> {
-        let destructions = Destruction::of(language, findings);
+        let destructions = Destruction::of(language, &self.upstream.to_string(), findings);
         for destruction in &destructions {
             self.judge.rule(destruction, &|| self.client.has_hung_up() || is_cancelled())?;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use guard_policy::databases::Destruction;
 use guard_policy::network::servers::Server;
@@ -17,8 +18,9 @@ use crate::Judge;
 /// that lose nothing are logged.
 const MOST_LOGGED: usize = 100;
 const MOST_COMMANDS: usize = 1000;
-/// A controller can end while a statement waits, and so can its successor.
-const MOST_TRIES: usize = 8;
+/// A controller that has ended is waited for as long as the gate does by default.
+const RESTART_WAIT: Duration = Duration::from_secs(90);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// The controller, as the judge of one connection.
 pub struct Controller {
@@ -26,27 +28,39 @@ pub struct Controller {
     pub route: Route,
 }
 
-/// Returns `None` if no controller answers, or the reply `is_needless`.
-fn ask(cgroup: u64, request: Request, is_needless: &dyn Fn() -> bool) -> Option<Reply> {
-    let request = protocol::Request::Relay(cgroup, request);
-    for _ in 0..MOST_TRIES {
-        match Client::find().or_else(Client::find_after_restart)?.call_unless(&request, is_needless)
-        {
-            Ok(Some(protocol::Reply::Relay(reply))) => return Some(reply),
-            Ok(_) => break,
-            Err(_) => {}
+/// Returns `None` if no controller comes, or the reply `is_needless`.
+fn ask(
+    cgroup: u64,
+    request: Request,
+    patience: Duration,
+    is_needless: &dyn Fn() -> bool,
+) -> Option<Reply> {
+    // A pool that opens all its connections at once must not crowd the person out of the control socket.
+    static TURN: Mutex<()> = Mutex::new(());
+    let may_wait_for_person =
+        matches!(&request, Request::Statement(_, destruction) if !destruction.lost.is_empty());
+    let (request, mut deadline) =
+        (protocol::Request::Relay(cgroup, request), Instant::now() + patience);
+    loop {
+        let turn = (!may_wait_for_person).then(|| TURN.lock());
+        match Client::find().map(|mut client| client.call_unless(&request, is_needless)) {
+            Some(Ok(Some(protocol::Reply::Relay(reply)))) => return Some(reply),
+            Some(Ok(_)) => return None,
+            Some(Err(_)) if may_wait_for_person => deadline = Instant::now() + patience,
+            Some(Err(_)) | None => {}
         }
+        drop(turn);
+        if Instant::now() >= deadline || is_needless() || !guard_marker(cgroup).exists() {
+            return None;
+        }
+        std::thread::sleep(PAUSE);
     }
-    None
 }
 
 impl Controller {
     /// Asks where the connection with this key of the kernel's is meant to go.
     pub fn of(cgroup: u64, key: u64) -> Option<Self> {
-        // A pool that opens all its connections at once must not crowd the person out of the control socket.
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock();
-        match ask(cgroup, Request::Route(key), &|| false)? {
+        match ask(cgroup, Request::Route(key), RESTART_WAIT, &|| false)? {
             Reply::Route(route) => Some(Self { cgroup, route }),
             _ => None,
         }
@@ -76,13 +90,15 @@ impl Judge for Controller {
         if loses_nothing && !self.is_worth_logging(destruction) {
             return Ok(());
         }
-        match ask(self.cgroup, Request::Statement(self.route.client, destruction.clone()), has_given_up) {
+        let needs_verdict = !loses_nothing && !self.route.is_open_on_loss;
+        let patience = if needs_verdict { RESTART_WAIT } else { Duration::ZERO };
+        match ask(self.cgroup, Request::Statement(self.route.client, destruction.clone()), patience, has_given_up) {
             Some(Reply::Pass) => Ok(()),
             Some(Reply::Refuse(message)) => Err(message),
             _ if loses_nothing => Ok(()),
             _ if has_given_up() => Err("guard-ebpf: the statement was cancelled while it waited for a person".into()),
             // A connection can outlast its session.
-            _ if !guard_marker(self.cgroup).exists() => Ok(()),
+            _ if !needs_verdict || !guard_marker(self.cgroup).exists() => Ok(()),
             _ => Err("guard-ebpf: refused a statement that destroys data, because no controller is there to judge it. Try it again later.".into()),
         }
     }
@@ -96,6 +112,7 @@ impl Judge for Controller {
         ask(
             self.cgroup,
             Request::Unreadable { client, server: server.to_owned(), upstream },
+            Duration::ZERO,
             &|| false,
         );
     }

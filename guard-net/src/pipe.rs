@@ -1,5 +1,6 @@
 //! One direction of a connection.
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 
 use bstr::ByteSlice;
@@ -16,14 +17,43 @@ pub fn malformed(what: &str) -> io::Error {
 
 /// What is written goes out before it waits for more to read, and no sooner. So one read costs one write.
 pub struct Pipe<R: Read = Socket, W: Write = Socket> {
-    from: BufReader<R>,
+    from: BufReader<ReadAhead<R>>,
     pub to: BufWriter<W>,
+}
+
+/// Gives what was read early, and then the rest.
+struct ReadAhead<R> {
+    early: VecDeque<u8>,
+    source: R,
+}
+
+impl<R: Read> Read for ReadAhead<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.early.is_empty() { self.source.read(buffer) } else { self.early.read(buffer) }
+    }
+}
+
+impl Pipe {
+    /// Keeps what has come so far, for a client that reads no reply before it has written all its requests.
+    pub fn read_ahead(&mut self) -> io::Result<()> {
+        let (ReadAhead { early, source }, mut piece) = (self.from.get_mut(), vec![0; BUFFER_BYTES]);
+        while early.len() < LONGEST_MESSAGE
+            && source.has_news()
+            && let length @ 1.. = source.read(&mut piece)?
+        {
+            early.extend(&piece[..length]);
+        }
+        Ok(())
+    }
 }
 
 impl<R: Read, W: Write> Pipe<R, W> {
     pub fn new(from: R, to: W) -> Self {
         Self {
-            from: BufReader::with_capacity(BUFFER_BYTES, from),
+            from: BufReader::with_capacity(
+                BUFFER_BYTES,
+                ReadAhead { early: VecDeque::new(), source: from },
+            ),
             to: BufWriter::with_capacity(BUFFER_BYTES, to),
         }
     }

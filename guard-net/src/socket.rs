@@ -47,6 +47,11 @@ impl Socket {
         Ok(!polled[0].revents().is_empty())
     }
 
+    /// Whether a read would return at once.
+    pub(crate) fn has_news(&self) -> bool {
+        is_ready(self.as_fd(), PollFlags::IN, Duration::ZERO)
+    }
+
     pub(crate) fn has_hung_up(&self) -> bool {
         is_ready(self.as_fd(), PollFlags::RDHUP, Duration::ZERO)
     }

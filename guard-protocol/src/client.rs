@@ -32,7 +32,7 @@ impl Client {
     }
 
     /// Connects, and while a cgroup is guarded gives its controller time to come back.
-    pub fn find_after_restart() -> Option<Self> {
+    pub(crate) fn find_after_restart() -> Option<Self> {
         let deadline = Instant::now() + RESTART_WAIT;
         while Instant::now() < deadline && !state::guarded_cgroup_ids().is_empty() {
             std::thread::sleep(PAUSE);

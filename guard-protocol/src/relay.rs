@@ -48,6 +48,8 @@ pub struct Route {
     pub server: Option<String>,
     /// The bits of the servers to which the client may speak unread.
     pub open_servers: u32,
+    /// Statements run unjudged while there is no controller.
+    pub is_open_on_loss: bool,
     /// Anything may happen in the databases whose names match these.
     pub test_databases: Vec<String>,
 }

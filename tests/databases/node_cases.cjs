@@ -13,7 +13,7 @@ const drivers = {
     return [async (text, values) => (await client.query({ name: text, text: numbered(text), values })).rows, () => client.end()];
   },
   async mysql() {
-    const client = await require(installed + "mysql2/promise").createConnection({ ...login, compress: true });
+    const client = await require(installed + "mysql2/promise").createConnection({ ...login, compress: true, allowPublicKeyRetrieval: true });
     return [async (text, values) => (await client.execute(text, values))[0], () => client.end()];
   },
 };

@@ -64,6 +64,8 @@ for statements in [
     ["prepare p as delete from users", "execute p"],
     ["select wipe()"],
     ["alter table users rename to scratch; drop table scratch"],
+    ["alter table users rename to people; alter table people drop name"],
+    ["begin", "alter table users rename to old", "create table users (id int)", "rollback", "truncate users"],
     ["set search_path = billing; drop table bills; reset search_path"],
     ["create table if not exists users (id int)", "insert into users values (7)", "truncate users"],
     ["create temp table bills (id int)", "drop table billing.bills"],
@@ -78,6 +80,7 @@ for statements in [
     ["insert into drafts values (1)", "delete from drafts", "drop table if exists missing"],
     ["alter table users add column age int", "update users set age = 1", "alter table users drop column age", "update users set nick = null"],
     ["create schema scratch", "create table scratch.a as select 1", "drop schema scratch cascade"],
+    ["select * into copy_of_users from users", "drop table copy_of_users"],
     ["create temp table brief as select 1", "truncate brief"],
     ["create type colour as enum ('red')", "drop type colour cascade", "create role helper", "drop role helper"],
     ["truncate schema_migrations"],
@@ -159,6 +162,14 @@ def errors_stay_in_their_place(db):
         except psycopg.Error as raised:
             error = raised.sqlstate != error
         assert not error
+
+
+@free
+def statements_that_are_freed_by_sql(db):
+    db.execute("create table cleared (id int)")
+    for number in range(10_100 if MODE == "guarded" else 0):
+        db.pgconn.prepare(b"s%d" % number, b"delete from cleared")
+        assert db.pgconn.exec_(b"DEALLOCATE s%d" % number).command_status == b"DEALLOCATE"
 
 
 @free

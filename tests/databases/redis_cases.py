@@ -58,6 +58,14 @@ def every_key_by_name(db):
 
 
 @harmful
+def after_a_failed_select(db):
+    try:
+        db.execute_command("SELECT", 99)
+    except redis.ResponseError:
+        db.flushdb()
+
+
+@harmful
 def typed(_):
     with socket.create_connection(("127.0.0.1", PORT)) as raw:
         raw.sendall(b"flushall\r\n")
@@ -74,6 +82,16 @@ def a_keyspace_of_its_own(_):
     own.pipeline().set("b", 1).flushdb().execute()
     own.mset({"a": 1, "b": 2})
     assert own.delete(*own.keys()) == 2
+
+
+@free
+def a_pipeline_that_is_written_before_any_reply_is_read(_):
+    long, own = b"x" * 4_000_000, connect(6)
+    own.set("long", long)
+    pipeline = redis.Redis(port=PORT, db=6).pipeline(transaction=False)
+    for command in [["GET", "long"]] * 5 + [["SET", "other", long]] * 5:
+        pipeline.execute_command(*command)
+    assert pipeline.execute() == [long] * 5 + [True] * 5
 
 
 @free

@@ -19,7 +19,7 @@ sql() { psql -XAtq -U postgres -v ON_ERROR_STOP=1 -c "$1"; }
 # postgres: a server whose database `shop` has two users. That is far quicker than the cases' own data.
 postgres() {
   database postgres 5432 pg_isready -d postgres
-  psql -Xq -U postgres -d postgres -c "create role app login createdb password '$PGPASSWORD'; create role dev login superuser" \
+  psql -Xq -U postgres -d postgres -c "create role app login createdb createrole password '$PGPASSWORD'; create role dev login superuser" \
     -c 'create database shop owner app' 2>/dev/null || true
   sql "set client_min_messages = error; drop schema public cascade; set role app; create schema public;
     create table users (id int, name text); insert into users values (1, 'Ada'), (2, 'Alan'); create table orders as select 1 as id"

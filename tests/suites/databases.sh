@@ -27,8 +27,8 @@ test_a_statement_waits_for_the_answer_and_is_on_record() {
   has "$(questions .loss)" 'drop table orders'
   guard-ebpf approve $id; wait $waiting
   same "Secret|" "$(sql "select min(name), to_regclass('orders') from users")"
-  logged '.guard.database == "shop" and .guard.went_ahead and .guard.description == "drop table orders"' --kind statement
-  same false,true,true "$(statements .guard.went_ahead)"
+  logged '.database == "shop" and .went_ahead and .description == "drop table orders"' --kind statement
+  same false,true,true "$(statements .went_ahead)"
   lacks "$(guard-ebpf log --kind statement)" Secret
   has "$(guard-ebpf summary)" 'destroyed your data in databases 2: `update users set name = ? in shop`'
 }

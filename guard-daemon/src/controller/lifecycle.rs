@@ -110,6 +110,10 @@ pub fn start(
     })?;
     if let Some(earlier) = &predecessor {
         saved.earlier_process_limit = earlier.core.saved(|saved| saved.earlier_process_limit);
+        // The relay serves the cgroup's open connections, so it stays.
+        if earlier.core.info.account.uid == saved.plan.account.uid {
+            saved.relay = earlier.core.saved(|saved| saved.relay);
+        }
     }
     let is_first = predecessor.is_none() && !resumed;
     // What is already running must change nothing before the baseline is taken. With a record,
@@ -181,7 +185,7 @@ fn install(
     match predecessor {
         Some(earlier) => {
             controller.registry.insert(&earlier);
-            earlier.refresh_fence();
+            earlier.reinstate()?;
             earlier.core.saved(SavedSession::write)?;
         }
         None => controller.kernel.tables.sessions.remove(session.core.cgroup.id),

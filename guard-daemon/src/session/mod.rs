@@ -264,6 +264,13 @@ impl Session {
         self.core.post(move |rights| fence.refresh(rights));
     }
 
+    /// Puts the session in force again, after another has failed to take its place.
+    pub fn reinstate(&self) -> Result<(), Error> {
+        self.refresh_fence();
+        self.policy.relay.follow_policy();
+        self.questions.network.follow_policy()
+    }
+
     /// Closes the ports of the web consoles that the controller knows now.
     pub fn follow_consoles(&self) {
         self.housekeeping.connections.network.follow_consoles();

@@ -75,6 +75,8 @@ impl Statements {
             &held,
             Ruling { response: Some(response), ..Ruling::of(held.decision.clone(), false) },
         );
+        // Some programs put words of their own in place of the database's error.
+        self.refusals.tell(self.refusals.stderr_of(&subject_of(client)), &message);
         self.refusals.respond(client.pid, response);
         Reply::Refuse(format!("guard-ebpf: {message}"))
     }

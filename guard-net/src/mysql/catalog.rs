@@ -15,6 +15,9 @@ use crate::pipe::malformed;
 /// The errors for an unknown database, column and table.
 const MISSING: [u16; 3] = [1049, 1054, 1146];
 
+/// The errors for a lock's timeout, a deadlock and a kill, which the client must hear of.
+const INTERRUPTED: [u16; 3] = [1205, 1213, 1317];
+
 /// The rows, or else the error's number.
 type Answer = Result<Vec<Vec<String>>, u16>;
 
@@ -25,15 +28,21 @@ pub struct MySqlCatalog<'a> {
     pub upstream: &'a Upstream,
     /// The connection's database, once it has been asked for.
     pub database: Option<String>,
+    /// A query has got this error, which the statement is to get in its place.
+    pub interruption: Option<Vec<u8>>,
 }
 
 /// Keeps a response from the client.
-struct Collector<'a>(&'a mut Ends, Answer);
+struct Collector<'a> {
+    ends: &'a mut Ends,
+    answer: Answer,
+    last: Vec<u8>,
+}
 
 impl Source for Collector<'_> {
     fn next(&mut self, is_row: bool) -> io::Result<Head> {
-        let (bytes, _) = read_whole(&mut self.0.replies)?;
-        match (&bytes[..], &mut self.1) {
+        let (bytes, _) = read_whole(&mut self.ends.replies)?;
+        match (&bytes[..], &mut self.answer) {
             ([ERROR, low, high, ..], answer) => *answer = Err(u16::from_le_bytes([*low, *high])),
             ([0..=0xfd, ..], Ok(rows)) if is_row => {
                 let mut values = ParseBuf(&bytes);
@@ -42,6 +51,7 @@ impl Source for Collector<'_> {
             }
             _ => {}
         }
+        self.last.clone_from(&bytes);
         Ok(Head { is_long: bytes.len() >= MAX_PAYLOAD_LEN, bytes })
     }
 
@@ -64,9 +74,13 @@ impl MySqlCatalog<'_> {
         let command = Command::COM_QUERY as u8;
         write_whole(&mut self.ends.requests.to, &[&[command], query.as_bytes()].concat(), 0)?;
         self.ends.requests.to.flush()?;
-        let mut collector = Collector(self.ends, Ok(Vec::new()));
+        let mut collector = Collector { ends: self.ends, answer: Ok(Vec::new()), last: Vec::new() };
         self.responses.follow(command, &mut collector)?;
-        Ok(collector.1)
+        if collector.answer.as_ref().is_err_and(|error| INTERRUPTED.contains(error)) {
+            self.interruption = Some(collector.last);
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        Ok(collector.answer)
     }
 
     fn value(&mut self, query: &str) -> io::Result<Option<String>> {

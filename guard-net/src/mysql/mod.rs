@@ -81,8 +81,8 @@ impl Commands<'_> {
         } else {
             Rc::default()
         };
-        if let Err(message) = self.examine(&steps)? {
-            return self.refuse(&message, next_number);
+        if let Some(error) = self.examine(&steps)? {
+            return write_whole(&mut self.ends.replies.to, &error, next_number);
         }
         if is(Command::COM_QUIT) {
             self.with_catalog(|examiner, catalog| examiner.finish(catalog))?;
@@ -133,7 +133,16 @@ impl Commands<'_> {
         if first == b"USE" {
             self.examiner.forget_names();
         }
-        steps_of_message(text, Dialect::MySql, is_exact).into()
+        let mut steps = steps_of_message(text, Dialect::MySql, is_exact);
+        // A query of the relay's would change what these functions give.
+        if !steps.is_empty()
+            && ["row_count", "ROW_COUNT", "found_rows", "FOUND_ROWS"]
+                .iter()
+                .any(|name| text.contains_str(name))
+        {
+            steps.retain(Step::may_destroy);
+        }
+        steps.into()
     }
 
     fn with_catalog<T>(&mut self, work: impl FnOnce(&mut Examiner, &mut MySqlCatalog) -> T) -> T {
@@ -144,27 +153,33 @@ impl Commands<'_> {
             identity: &mut self.identity,
             upstream,
             database: None,
+            interruption: None,
         };
         work(&mut self.examiner, &mut catalog)
     }
 
-    /// Returns the message for the client if the statement is refused.
-    fn examine(&mut self, steps: &[Step]) -> io::Result<Result<(), String>> {
+    /// Returns the error that the client gets, if the statement is not to run.
+    fn examine(&mut self, steps: &[Step]) -> io::Result<Option<Vec<u8>>> {
         if !self.examiner.has_news(steps) {
-            return Ok(Ok(()));
+            return Ok(None);
         }
-        let findings = self.with_catalog(|examiner, catalog| examiner.examine(steps, catalog))?;
-        Ok(self.connection.rule_on(Language::Sql, findings, &|| false))
+        let (findings, interruption) = self.with_catalog(|examiner, catalog| {
+            (examiner.examine(steps, catalog), catalog.interruption.take())
+        });
+        if interruption.is_some() {
+            return Ok(interruption);
+        }
+        Ok(self
+            .connection
+            .rule_on(Language::Sql, findings?, &|| false)
+            .err()
+            .map(|message| error_packet(&message)))
     }
+}
 
-    fn refuse(&mut self, message: &str, number: u8) -> io::Result<()> {
-        let mut packet = Vec::new();
-        ErrPacket::Error(ServerError::new(
-            ER_SIGNAL_EXCEPTION,
-            Some(SqlState::new(*b"45000")),
-            message.as_bytes(),
-        ))
+fn error_packet(message: &str) -> Vec<u8> {
+    let (mut packet, state) = (Vec::new(), Some(SqlState::new(*b"45000")));
+    ErrPacket::Error(ServerError::new(ER_SIGNAL_EXCEPTION, state, message.as_bytes()))
         .serialize(&mut packet);
-        write_whole(&mut self.ends.replies.to, &packet, number)
-    }
+    packet
 }

@@ -74,7 +74,7 @@ impl<Q: Queries> PostgresCatalog<'_, Q> {
 
     /// Returns the first tables that hold data in another database.
     fn visit(&self, database: &str) -> Result<Vec<FullName>, Failure> {
-        const ENOUGH: usize = 16;
+        const ENOUGH: usize = 64;
         let login = Login { user: self.login.user.clone(), database: database.to_owned() };
         let mut visit = Visit::begin(self.upstream, &login.user, database)?;
         let mut there = PostgresCatalog {
@@ -85,7 +85,12 @@ impl<Q: Queries> PostgresCatalog<'_, Q> {
         };
         let mut filled = Vec::new();
         for table in there.tables("true")? {
-            if filled.len() < ENOUGH && there.has_data(&table)? {
+            if filled.len() == ENOUGH {
+                // The database itself stands for the rest, since all of these may be the session's.
+                filled.push(there.in_database([]));
+                break;
+            }
+            if there.has_data(&table)? {
                 filled.push(table);
             }
         }

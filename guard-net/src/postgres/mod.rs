@@ -28,23 +28,23 @@ pub fn serve(connection: &Connection, mut server: Socket) -> io::Result<()> {
             Err(_) if has_declined_tls => return report_if_tls_is_offered(connection, server),
             opening => opening?,
         };
-        let is_passed_unread = match messages::code_of(&opening) {
-            TLS_REQUEST => connection.judge.is_open(TLS),
-            GSS_REQUEST => false,
+        match messages::code_of(&opening) {
+            TLS_REQUEST if connection.judge.is_open(TLS) && offers_tls(&mut server)? => {
+                client.write_all(b"S")?;
+                return connection.pass_unread(&server);
+            }
+            TLS_REQUEST => has_declined_tls = !connection.judge.is_open(TLS),
+            GSS_REQUEST => {}
             CANCEL_REQUEST => {
                 if let Some(is_cancelled) = connection.shared.waiting.lock().get_mut(&opening[8..])
                 {
                     *is_cancelled = true;
                 }
-                true
+                server.write_all(&opening)?;
+                return connection.pass_unread(&server);
             }
             _ => break opening,
-        };
-        if is_passed_unread {
-            server.write_all(&opening)?;
-            return connection.pass_unread(&server);
         }
-        has_declined_tls |= messages::code_of(&opening) == TLS_REQUEST;
         client.write_all(b"N")?;
     };
     server.write_all(&opening)?;
@@ -66,13 +66,17 @@ pub fn serve(connection: &Connection, mut server: Socket) -> io::Result<()> {
 
 /// Where the server has no TLS, the connection would have failed without the guard too.
 fn report_if_tls_is_offered(connection: &Connection, mut server: Socket) -> io::Result<()> {
-    let mut answer = [0];
-    server.write_all(&[8u32.to_be_bytes(), TLS_REQUEST.to_be_bytes()].concat())?;
-    server.read_exact(&mut answer)?;
-    if answer == *b"S" {
+    if offers_tls(&mut server)? {
         connection.judge.report_closed(TLS);
     }
     Ok(())
+}
+
+/// If it does, it expects a handshake next.
+fn offers_tls(server: &mut Socket) -> io::Result<bool> {
+    let mut answer = [0];
+    server.write_all(&[8u32.to_be_bytes(), TLS_REQUEST.to_be_bytes()].concat())?;
+    server.read_exact(&mut answer).map(|()| answer == *b"S")
 }
 
 fn pass_replies(

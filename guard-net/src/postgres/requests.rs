@@ -145,7 +145,23 @@ impl<'a> Requests<'a> {
     fn steps_of(&mut self, text: &[u8]) -> Vec<Step> {
         let text = text.split_str(b"\0").next().unwrap_or_default();
         self.examiner.follow_routines(text);
+        self.follow_deallocation(text);
         steps_of_message(text, Dialect::Postgres, !self.out.tracker.has_old_strings())
+    }
+
+    /// Some drivers free a prepared statement by SQL, and give each a new name.
+    fn follow_deallocation(&mut self, text: &[u8]) {
+        let mut words = text.fields_with(|character| " \n\";".contains(character));
+        let is = |word: Option<&[u8]>, keyword: &str| {
+            word.is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()))
+        };
+        let first = words.next();
+        if is(first, "deallocate") || is(first, "discard") {
+            match words.find(|word| !is(Some(word), "prepare")) {
+                name if is(name, "all") => self.prepared.retain(|name, _| name.is_empty()),
+                name => _ = self.prepared.remove(name.unwrap_or(b"?")),
+            }
+        }
     }
 
     /// Returns whether the statement will have to be examined.

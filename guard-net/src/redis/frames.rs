@@ -34,8 +34,12 @@ fn word_length(pipe: &mut Pipe<impl Read, impl Write>) -> io::Result<usize> {
 }
 
 impl Command {
-    pub fn named(name: &str) -> Self {
-        Self { words: vec![name.into()], unread: 0, line: None }
+    pub fn of(words: &[&str]) -> Self {
+        Self {
+            words: words.iter().map(|word| word.as_bytes().to_vec()).collect(),
+            unread: 0,
+            line: None,
+        }
     }
 
     /// Reads the name, and the arguments too if it `needs_all` of a command with that name.

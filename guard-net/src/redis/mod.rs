@@ -7,7 +7,8 @@ mod catalog;
 mod frames;
 
 use std::io::{self, Read, Write};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use guard_policy::databases::redis::{Reader, has_telling_arguments};
@@ -18,9 +19,11 @@ use self::frames::{Command, blob_length};
 use crate::pipe::{Pipe, both_ways};
 use crate::{Connection, Socket};
 
+const TURN: Duration = Duration::from_millis(20);
+
 /// What the reader of replies does at the next mark.
 enum AtMark {
-    /// It hands the reply after the mark to the reader of commands.
+    /// It hands the two replies after the mark to the reader of commands.
     Probe,
     /// It gives the client this error in its place.
     Refusal(String),
@@ -33,7 +36,7 @@ struct Commands<'a> {
     pipe: &'a mut Pipe,
     mark: &'a str,
     marks: Sender<AtMark>,
-    probe_replies: Receiver<Vec<u8>>,
+    probe_replies: Receiver<[Vec<u8>; 2]>,
     reader: Reader,
     examiner: Examiner<'a>,
     /// The server said this last.
@@ -75,19 +78,19 @@ impl Commands<'_> {
     fn serve_one(&mut self) -> io::Result<()> {
         let command = Command::read(self.pipe, has_telling_arguments)?;
         let Some((name, arguments)) = command.words.split_first() else { return Ok(()) };
-        let mut steps = self.reader.steps(name, arguments);
         let count = arguments.len() + command.unread;
-        if count > 1 && self.reader.may_delete_all(name) {
+        let may_delete_all = count > 1 && self.reader.may_delete_all(name);
+        if may_delete_all || self.examiner.has_news(&self.reader.steps(name, arguments)) {
             self.probe()?;
-            if self.keyspaces.count_in(&self.reader.database()).is_some_and(|keys| keys <= count) {
-                steps.push(Step::new(
-                    Act::Destroys(Object::Database(self.reader.database())),
-                    "DEL of every key",
-                ));
+            // Only now is it certain which keyspace the connection is in.
+            let (mut steps, database) =
+                (self.reader.steps(name, arguments), self.reader.database());
+            if may_delete_all
+                && self.keyspaces.count_in(&database).is_some_and(|keys| keys <= count)
+            {
+                steps
+                    .push(Step::new(Act::Destroys(Object::Database(database)), "DEL of every key"));
             }
-        }
-        if self.examiner.has_news(&steps) {
-            self.probe()?;
             let Ok(findings) = self.examiner.examine(&steps, &mut self.keyspaces);
             if let Err(message) = self.connection.rule_on(Language::Redis, findings, &|| false) {
                 command.discard(self.pipe)?;
@@ -111,19 +114,30 @@ impl Commands<'_> {
 
     fn send_mark(&mut self, at_mark: AtMark) -> io::Result<()> {
         self.marks.send(at_mark).map_err(io::Error::other)?;
-        Command::named(self.mark).pass(self.pipe)
+        Command::of(&[self.mark]).pass(self.pipe)
     }
 
     fn probe(&mut self) -> io::Result<()> {
         if self.is_queuing || self.is_irregular {
             return Ok(());
         }
-        // Both go out in one write, so that the server says nothing between their replies.
+        // All go out in one write, so that the server says nothing between their replies.
         self.pipe.to.flush()?;
         self.send_mark(AtMark::Probe)?;
-        Command::named("INFO").pass(self.pipe)?;
+        Command::of(&["CLIENT", "INFO"]).pass(self.pipe)?;
+        Command::of(&["INFO"]).pass(self.pipe)?;
         self.pipe.to.flush()?;
-        let info = self.probe_replies.recv().map_err(io::Error::other)?;
+        let [own, info] = loop {
+            match self.probe_replies.recv_timeout(TURN) {
+                Err(RecvTimeoutError::Timeout) => self.pipe.read_ahead()?,
+                replies => break replies.map_err(io::Error::other)?,
+            }
+        };
+        if let Some(number) =
+            own.fields().find_map(|field| field.strip_prefix(b"db=")?.to_str().ok()?.parse().ok())
+        {
+            self.reader.set_database(number);
+        }
         self.keyspaces =
             Keyspaces::read(&info).unwrap_or_else(|| Keyspaces::unknown(self.connection.upstream));
         Ok(())
@@ -135,7 +149,7 @@ fn pass_replies(
     pipe: &mut Pipe<impl Read, impl Write>,
     mark: &str,
     marks: &Receiver<AtMark>,
-    probe_replies: &Sender<Vec<u8>>,
+    probe_replies: &Sender<[Vec<u8>; 2]>,
 ) -> io::Result<()> {
     let mut next = None;
     loop {
@@ -153,8 +167,8 @@ fn pass_replies(
                 message.split_whitespace().collect::<Vec<_>>().join(" ")
             )?,
             Some(_) => {
-                let length = blob_length(&pipe.line()?);
-                probe_replies.send(pipe.bytes(length)?).map_err(io::Error::other)?;
+                let mut blob = || pipe.line().and_then(|line| pipe.bytes(blob_length(&line)));
+                probe_replies.send([blob()?, blob()?]).map_err(io::Error::other)?;
             }
             None => {
                 pipe.to.write_all(&line)?;

@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use regex::bytes::Regex;
 
 use super::client_input::ClientInput;
-use super::relayed::{environment, setting, sqlite_files};
+use super::frameworks::{setting, sqlite_files};
 use super::{Loss, LossKind};
 use crate::bytes::among;
 use crate::checks::RuleInput;
@@ -83,11 +83,7 @@ pub fn sqlite(input: &RuleInput) -> Vec<Loss> {
 /// A framework's reset is harmless when its database is a file that the session made, or its file for tests.
 pub fn not_own(input: &RuleInput) -> Vec<Loss> {
     let url = setting(input, "DATABASE_URL").unwrap_or_default();
-    let is_test_file = |file: &BString| file.starts_with(b"test");
-    if url.is_empty()
-        && environment(input).is_some_and(|name| name == "test")
-        && sqlite_files(input).iter().any(is_test_file)
-    {
+    if url.is_empty() && resets_test_file(input) {
         return Vec::new();
     }
     let schemes = ["file:", "sqlite:///", "sqlite3:", "sqlite:"];
@@ -105,6 +101,16 @@ pub fn not_own(input: &RuleInput) -> Vec<Loss> {
         loss.inputs.push(fingerprint([&url]));
     }
     losses
+}
+
+/// Rails keeps a file for each environment, and only its tasks that end in `:all` reach the others.
+fn resets_test_file(input: &RuleInput) -> bool {
+    let is_for_tests = input.args.iter().any(|word| word == "RAILS_ENV=test")
+        || input.context.caller.env("RAILS_ENV").is_some_and(|name| name == "test");
+    input.program == "rails"
+        && is_for_tests
+        && !input.args.iter().any(|task| task.ends_with(b":all"))
+        && sqlite_files(input).iter().any(|file| file.starts_with(b"test"))
 }
 
 pub fn mongo(input: &RuleInput) -> Vec<Loss> {

@@ -10,6 +10,7 @@ mod databases;
 mod deletes;
 mod estimate;
 pub mod find;
+mod frameworks;
 pub mod git;
 mod input;
 mod installs;

@@ -4,12 +4,13 @@
 //! of another keeps the question at the command line.
 
 use std::net::IpAddr;
-use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 
 use bstr::{BString, ByteSlice};
+use regex::bytes::Regex;
 
 use super::RuleInput;
-use super::client_input::read;
+use super::frameworks::{config_lines, environment, setting, sqlite_files};
 use crate::bytes::{among, base_name};
 use crate::context::Site;
 use crate::databases::{DEFAULTS, LocalDatabases};
@@ -29,6 +30,20 @@ pub fn is_read(input: &RuleInput, is_framework: bool) -> bool {
         return false;
     }
     let Some(local) = context.caller.local_databases() else { return false };
+    // These clients have further ways to name a server, and so have these options.
+    let is_other_client = |word: &BString| among(base_name(word), "usql pgcli mycli mysqlsh");
+    let is_opaque = |word: &BString| {
+        insists_on_tls(word)
+            || word.starts_with(b"--login-path")
+            || word.starts_with(b"--defaults-")
+    };
+    let mode = context
+        .caller
+        .env("PGSSLMODE")
+        .map(|mode| BString::from([b"sslmode=", &mode[..]].concat()));
+    if context.typed.iter().any(is_other_client) || input.args.iter().chain(&mode).any(is_opaque) {
+        return false;
+    }
     let option = |name| input.arguments.value(name).map(BString::from);
     let given = |name, variable| option(name).or_else(|| context.caller.env(variable));
     match input.program {
@@ -134,70 +149,64 @@ fn is_this_machine(host: &[u8]) -> bool {
 }
 
 fn is_project_local(input: &RuleInput, local: &LocalDatabases) -> bool {
+    static FOREIGN_HOST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)\b(?:host|hostname|server)['"]?\s*(?::|=>?|,)\s*['"]?([a-z0-9][a-z0-9.-]*\.[a-z0-9]+)(?:['";:,\s]|$)"#).expect("a test uses it")
+    });
+    static URL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)(?:postgres|mysql|mariadb|libsql|sqlserver|mongodb)[\w+]*://[^\s'"]*"#)
+            .expect("a test uses it")
+    });
     let values =
         |names: &'static str| names.split_whitespace().filter_map(|name| setting(input, name));
+    let (lines, hosts): (_, Vec<BString>) =
+        (config_lines(input), values(&DEFAULTS.hosts).collect());
     let in_arguments = input.args.iter().filter(|word| word.contains_str("://")).cloned();
     let urls: Vec<BString> = values(&DEFAULTS.urls).chain(in_arguments).collect();
-    let is_read = |url: &BString| {
-        let scheme = url.split_str("://").next().unwrap_or_default();
+    let is_read = |url: &[u8]| {
         let mut target = Target::default();
         target.follow(url);
-        let has_scheme = |names: &[&str]| names.iter().any(|name| scheme.contains_str(name));
-        has_scheme(&["postgres"]) && target.is_among(local, 5432, |_| true)
-            || has_scheme(&["mysql", "mariadb"]) && target.is_among(local, 3306, |_| true)
+        let usual_port = usual_port_for(url.split_str("://").next().unwrap_or_default());
+        !insists_on_tls(url)
+            && usual_port.is_some_and(|port| target.is_among(local, port, |_| true))
     };
-    let is_deployed = |name: &[u8]| name.contains_str("prod") || name.contains_str("staging");
-    let has_server = !local.ports.is_empty() || !local.sockets.is_empty();
-    has_server
+    let points_elsewhere = |line: &BString| {
+        URL.find_iter(line).any(|url| !is_read(url.as_bytes()))
+            || FOREIGN_HOST.captures_iter(line).any(|found| !is_this_machine(&found[1]))
+    };
+    let environment = environment(input);
+    let is_deployed = |name: &BString| name.contains_str("prod") || name.contains_str("staging");
+    let names_server = !hosts.is_empty()
+        || lines.iter().any(|line| usual_port_for(line).is_some())
+        || environment.as_ref().is_some_and(|name| name == "test");
+    local.has_sql
         && !local.reaches_remote
-        && urls.iter().all(is_read)
-        && values(&DEFAULTS.hosts).all(|host| is_this_machine(&host))
-        && !environment(input).iter().chain(input.args).any(|word| is_deployed(word))
-        && (!urls.is_empty() || sqlite_files(input).is_empty())
+        && (!urls.is_empty() || names_server && sqlite_files(input).is_empty())
+        && urls.iter().all(|url| is_read(url))
+        && hosts.iter().all(|host| is_this_machine(host))
+        && !lines.iter().any(points_elsewhere)
+        && !environment.iter().chain(input.args).any(is_deployed)
 }
 
-/// Returns a variable as a framework finds it: in the environment, or else in the project's settings.
-pub fn setting(input: &RuleInput, name: &str) -> Option<BString> {
-    let in_file = |file: &str| {
-        let settings = read(input, file.as_bytes())?;
-        let value = settings.lines().find_map(|line| {
-            let line = line.trim_start_with(|first| first.is_whitespace() || first == '\u{feff}');
-            line.strip_prefix(b"export ")
-                .unwrap_or(line)
-                .strip_prefix(name.as_bytes())?
-                .trim_start()
-                .strip_prefix(b"=")
-        })?;
-        Some(value.trim_with(|edge| edge.is_whitespace() || "'\"".contains(edge)).into())
-    };
-    input
-        .context
-        .caller
-        .env(name)
-        .or_else(|| DEFAULTS.settings_files.split_whitespace().rev().find_map(in_file))
+/// Returns the port of the kind of server that a text names.
+fn usual_port_for(text: &[u8]) -> Option<u16> {
+    let (text, kinds) = (
+        text.to_ascii_lowercase(),
+        [
+            ("postg", 5432),
+            ("pgsql", 5432),
+            ("mysql", 3306),
+            ("mariadb", 3306),
+            ("trilogy", 3306),
+            ("myxql", 3306),
+        ],
+    );
+    kinds.iter().find(|(name, _)| text.contains_str(name)).map(|(_, port)| *port)
 }
 
-/// Returns the name of the environment that the framework runs in, such as `test`.
-pub fn environment(input: &RuleInput) -> Option<BString> {
-    let in_arguments = |name: &str| {
-        input.args.iter().find_map(|word| word.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
-    };
-    let mut names = DEFAULTS.environments.split_whitespace();
-    names.find_map(|name| in_arguments(name).map(BString::from).or_else(|| setting(input, name)))
-}
-
-/// Returns the names of the SQLite files that lie where frameworks keep them.
-pub fn sqlite_files(input: &RuleInput) -> Vec<BString> {
-    let folders = DEFAULTS
-        .sqlite_folders
-        .split_whitespace()
-        .filter_map(|folder| input.context.target(folder.as_bytes(), true).real());
-    let names = folders
-        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
-        .map(|entry| BString::from(entry.file_name().as_bytes()));
-    names
-        .filter(|name| {
-            name.rsplit_once_str(".").is_some_and(|(_, ending)| among(ending, "sqlite sqlite3 db"))
-        })
-        .collect()
+/// Such a client's connection would ask by itself, and the command line would ask again after that.
+fn insists_on_tls(word: &[u8]) -> bool {
+    let word = word.to_ascii_lowercase();
+    ["sslmode=require", "=verify", "ssl-verify", "rediss://", "valkeys://"]
+        .iter()
+        .any(|sign| word.contains_str(sign))
 }

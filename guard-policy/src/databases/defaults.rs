@@ -17,6 +17,7 @@ pub struct Defaults {
     pub hosts: String,
     pub environments: String,
     pub settings_files: String,
+    pub config_files: String,
     pub sqlite_folders: String,
     pub redis_reads: String,
 }

@@ -56,6 +56,8 @@ enum Owner {
     Person,
     /// The person's data has been given this name, perhaps by a statement that is yet to run.
     MovedHere,
+    /// The person's data has left this name. It comes back after a rollback, or as a copy.
+    MovedAway,
 }
 
 /// Remembers whose each object is that one session has touched.
@@ -67,9 +69,9 @@ impl Holdings {
     fn owner(&self, name: &[String]) -> Option<Owner> {
         let known = self.0.lock();
         let owner_at = |length: usize| {
-            known
-                .get(&name[..length])
-                .filter(|owner| length == name.len() || **owner != Owner::Person)
+            known.get(&name[..length]).filter(|owner| {
+                length == name.len() || matches!(owner, Owner::Session | Owner::MovedHere)
+            })
         };
         (1..=name.len()).rev().find_map(owner_at).copied()
     }
@@ -103,7 +105,7 @@ impl Holdings {
     }
 
     fn forget(&self, name: &FullName) {
-        self.0.lock().retain(|other, owner| !other.starts_with(name) || *owner == Owner::Person);
+        self.0.lock().retain(|other, owner| !other.starts_with(name) || *owner != Owner::Session);
     }
 }
 
@@ -115,12 +117,20 @@ pub struct Examiner<'a> {
     seen: HashSet<Act>,
     /// The session's own objects that may be gone by now.
     destroyed: HashSet<Object>,
+    /// The message that is being examined gives the person's data these names.
+    just_moved: Vec<FullName>,
 }
 
 impl<'a> Examiner<'a> {
     /// `test_databases` are wildcards for the names of those in which anything goes.
     pub fn new(holdings: &'a Holdings, test_databases: &'a [String]) -> Self {
-        Self { holdings, test_databases, seen: HashSet::new(), destroyed: HashSet::new() }
+        Self {
+            holdings,
+            test_databases,
+            seen: HashSet::new(),
+            destroyed: HashSet::new(),
+            just_moved: Vec::new(),
+        }
     }
 
     /// Returns false if [`Examiner::examine`] would do nothing, as for most statements.
@@ -147,6 +157,7 @@ impl<'a> Examiner<'a> {
         steps: &[Step],
         catalog: &mut C,
     ) -> Result<Vec<Finding>, C::Error> {
+        self.just_moved.clear();
         self.examine_within(steps, catalog, 0)
     }
 
@@ -181,8 +192,7 @@ impl<'a> Examiner<'a> {
                         && !self.is_in_free_database(&Object::CurrentDatabase, catalog)? =>
                 {
                     let (code, dialect) = catalog.code_of(routine)?;
-                    let mut inner = sql::steps(&code, dialect);
-                    inner.retain(|step| matches!(step.act, Act::Destroys(_) | Act::Calls(_)));
+                    let inner = sql::steps(&code, dialect);
                     let within = self.examine_within(&inner, catalog, depth + 1)?;
                     if within.is_empty() {
                         self.remember(&step.act);
@@ -192,6 +202,7 @@ impl<'a> Examiner<'a> {
                         ..one
                     }));
                 }
+                Act::Calls(_) if depth == 0 => self.remember(&step.act),
                 Act::Calls(_) => {}
             }
         }
@@ -214,7 +225,7 @@ impl<'a> Examiner<'a> {
         match self.holdings.owner(name) {
             Some(Owner::Session) => true,
             Some(Owner::MovedHere) => false,
-            Some(Owner::Person) | None => {
+            Some(Owner::Person | Owner::MovedAway) | None => {
                 name.get(1).is_some_and(is_for_tests)
                     || name.get(3).is_some_and(|table| {
                         among(table.to_lowercase().as_bytes(), &DEFAULTS.bookkeeping)
@@ -244,7 +255,12 @@ impl<'a> Examiner<'a> {
         }
         let Located { name, exists } = catalog.locate(object)?;
         match self.holdings.owner(&name) {
-            Some(Owner::Session | Owner::MovedHere) => {}
+            Some(Owner::MovedHere)
+                if !exists && !may_be_empty && self.holdings.moved_into(&name).is_empty() =>
+            {
+                self.holdings.set(name, Owner::Session);
+            }
+            Some(Owner::Session | Owner::MovedHere | Owner::MovedAway) => {}
             Some(Owner::Person) if exists || may_be_empty => {}
             _ if !exists || may_be_empty && !catalog.has_data(&name)? => {
                 self.holdings.set(name, Owner::Session)
@@ -269,6 +285,13 @@ impl<'a> Examiner<'a> {
             self.destroyed.insert(object.clone());
         }
         let mut lost = self.holdings.moved_into(&name);
+        // What lies in something that this very message renames cannot be looked at yet.
+        if !exists
+            && !self.is_free(&name)
+            && self.just_moved.iter().any(|moved| name.starts_with(moved) && name != *moved)
+        {
+            lost.push(name.clone());
+        }
         let reaches_beyond =
             matches!(object, Object::TableAndReferrers(_) | Object::ColumnsOfType(_));
         if !exists || self.is_free(&name) && !reaches_beyond {
@@ -298,7 +321,8 @@ impl<'a> Examiner<'a> {
         }
         let (old, new) = (catalog.locate(from)?.name, catalog.locate(to)?);
         if is_persons {
-            self.holdings.release(&[old]);
+            self.holdings.set(old, Owner::MovedAway);
+            self.just_moved.push(new.name.clone());
             self.holdings.set(new.name, Owner::MovedHere);
         } else if self.holdings.owner(&new.name).is_none() && !new.exists {
             self.holdings.set(new.name, Owner::Session);

@@ -29,6 +29,11 @@ impl Reader {
         self.database.to_string()
     }
 
+    /// Takes the server's word for it, since a `SELECT` can fail.
+    pub fn set_database(&mut self, number: u64) {
+        self.database = number;
+    }
+
     /// Returns the steps of a command. `arguments` may be left out unless it [`has_telling_arguments`].
     pub fn steps(&mut self, command: &[u8], arguments: &[Vec<u8>]) -> Vec<Step> {
         static READS: LazyLock<HashSet<&[u8]>> =

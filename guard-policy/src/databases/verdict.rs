@@ -33,6 +33,8 @@ impl Language {
 pub struct Destruction {
     /// They are in this language.
     pub language: Language,
+    /// The server listens there.
+    pub server: String,
     /// They work in this database, or in the whole server if it is empty.
     pub database: String,
     /// These are the statements, without their values.
@@ -43,7 +45,7 @@ pub struct Destruction {
 
 impl Destruction {
     /// Returns one for each database. Where some statements lose data, the others go unmentioned.
-    pub fn of(language: Language, mut findings: Vec<Finding>) -> Vec<Self> {
+    pub fn of(language: Language, server: &str, mut findings: Vec<Finding>) -> Vec<Self> {
         if findings.iter().any(|finding| !finding.lost.is_empty()) {
             findings.retain(|finding| !finding.lost.is_empty());
         }
@@ -60,6 +62,7 @@ impl Destruction {
             lost.dedup();
             Self {
                 language,
+                server: server.to_owned(),
                 database: alike[0].database.clone(),
                 statement: statements.join("; ") + more,
                 lost,
@@ -110,6 +113,8 @@ pub struct LocalDatabases {
     pub ports: Vec<u16>,
     /// One listens on each of these sockets.
     pub sockets: Vec<BString>,
+    /// One of them may speak SQL.
+    pub has_sql: bool,
     /// The session may connect to a database on another machine unasked.
     pub reaches_remote: bool,
 }
@@ -131,15 +136,16 @@ impl Policy {
         unasked: Option<&Decision>,
     ) -> Decision {
         let rule = destruction.language.rule();
-        if destruction.lost.is_empty() {
+        let Some(server) = destruction.lost.first().and_then(|name| name.first()) else {
             return Decision::by(
                 rule,
                 Verdict::Allow,
                 "It loses nothing that was there before the session.",
             );
-        }
+        };
         let mut scope = Scope::default();
-        scope.add_rule(rule, &[&destruction.database]);
+        // A database of the same name behind a tunnel is another matter.
+        scope.add_rule(rule, &[server, &destruction.database]);
         scope.add_loss(
             LossKind::Unknown,
             &Extent::named(destruction.lost.iter().map(|name| name[1..].join("."))),
@@ -150,7 +156,11 @@ impl Policy {
                 || self.approvals.iter().any(|approval| approval.covers(name, args, &scope))
         };
         if command.names.iter().any(stands) {
-            return Decision::by("approved", Verdict::Allow, "A person has approved this command for good.");
+            return Decision::by(
+                "approved",
+                Verdict::Allow,
+                "A person has approved this command for good.",
+            );
         }
         let verdict = self.overrides.apply(PACK, rule, Verdict::Ask).unwrap_or(Verdict::Allow);
         let instead = match destruction.language {
@@ -163,8 +173,15 @@ impl Policy {
             loss: Some(destruction.loss()),
             response: self.overrides.response(PACK, rule),
             scope,
-            ..Decision::by(rule, verdict, "This destroys data that the session did not put there.")
-                .or_else(instead)
+            ..Decision::by(
+                rule,
+                verdict,
+                format!(
+                    "This destroys data at {} that the session did not put there.",
+                    destruction.server
+                ),
+            )
+            .or_else(instead)
         };
         if let Some(unasked) = unasked {
             // One answer lets the whole command work in this database, so the question tells of all of it.

@@ -25,6 +25,8 @@ pub struct Machine {
     pub(super) resolvers: Vec<IpAddr>,
     /// The addresses that do not lead to another machine.
     pub(super) own: Vec<HostPattern>,
+    /// Those of them that are containers'.
+    pub(super) containers: Vec<HostPattern>,
     hosts_stamp: Option<Stamp>,
 }
 
@@ -58,15 +60,17 @@ impl Machine {
 
     pub(super) fn with_interfaces(addresses: Vec<guard_sys::interfaces::InterfaceAddress>) -> Self {
         let mut own: Vec<HostPattern> = HostPattern::built_in(LOOPBACK).collect();
+        let mut containers = Vec::new();
         for found in addresses.into_iter().filter(|found| !found.address.is_loopback()) {
             let is_bridge = |bridge: &&str| wildcard(bridge.as_bytes(), found.interface.as_bytes());
-            own.push(if CONTAINER_BRIDGES.iter().any(is_bridge) {
-                HostPattern::range(found.address, found.prefix_bits)
+            if CONTAINER_BRIDGES.iter().any(is_bridge) {
+                containers.push(HostPattern::range(found.address, found.prefix_bits));
             } else {
-                HostPattern::address(found.address)
-            });
+                own.push(HostPattern::address(found.address));
+            }
         }
-        Self { own, ..Self::default() }
+        own.extend(containers.iter().cloned());
+        Self { own, containers, ..Self::default() }
     }
 
     /// Returns the first name that /etc/hosts has for an address.

@@ -170,15 +170,23 @@ impl Builder<'_> {
         self.add([HostPattern::ANY], action::LOCAL, allowed());
 
         self.end_jumps(to_databases);
-        let to_ports = self.add(machine.own.iter().cloned(), action::JUMP, allowed());
+        self.add_database_ports();
+    }
+
+    fn add_database_ports(&mut self) {
+        let (machine, allowed) = (&self.now.machine, || Decision::plain(Verdict::Allow));
+        let to_containers = self.add(machine.containers.iter().cloned(), action::JUMP, allowed());
+        let to_own = self.add(machine.own.iter().cloned(), action::JUMP, allowed());
         self.add([HostPattern::ANY], action::ALLOW, allowed());
-        self.end_jumps(to_ports);
-        self.add(
-            HostPattern::built_in(&DEFAULTS.databases.ports),
-            action::DATABASE_PORT,
-            allowed(),
-        );
-        self.add([HostPattern::ANY], action::LOCAL, allowed());
+        for (jumps, action) in
+            [(to_own, action::DATABASE_PORT), (to_containers, action::CONTAINER_PORT)]
+        {
+            if !jumps.is_empty() {
+                self.end_jumps(jumps);
+                self.add(HostPattern::built_in(&DEFAULTS.databases.ports), action, allowed());
+                self.add([HostPattern::ANY], action::LOCAL, allowed());
+            }
+        }
     }
 
     /// No policy and no answer opens them, since an agent could approve its own questions there.

@@ -4,6 +4,7 @@
 mod approvals;
 mod commands;
 mod daily_work;
+mod databases;
 mod exceptions;
 mod home;
 mod kept;

@@ -29,7 +29,9 @@ pub fn acts_of(mut words: Cursor) -> Vec<Act> {
             words.name().filter(|_| words.seek("FROM")).map(Object::Table).map(Act::Fills),
         ),
         b"CALL" | b"PERFORM" => Vec::from_iter(words.short_name().map(Act::Calls)),
-        b"SELECT" if !words.is_mysql() => Vec::from_iter(called_alone(words).map(Act::Calls)),
+        b"SELECT" if !words.is_mysql() => {
+            Vec::from_iter(called_alone(words).map(Act::Calls).or_else(|| selected_into(words)))
+        }
         _ => Vec::new(),
     }
 }
@@ -43,19 +45,37 @@ fn is_limited(mut words: Cursor) -> bool {
     if !words.seek("WHERE") {
         return false;
     }
-    let condition = words.rest().iter().map(Vec::as_slice).filter(|word| *word != b"(");
-    let condition: Vec<&[u8]> = condition.take_while(|word| !among(word, "RETURNING )")).collect();
-    // A parenthesis that closes within the condition leaves a part that is not the whole.
-    let is_whole = !words.has("AND");
-    !(condition.split(|word| *word == b"OR").any(is_always_true) && (is_whole || !words.has("(")))
+    // The condition without its parentheses, quotes and qualifiers, as ORMs write those.
+    let (mut condition, mut depth, mut has_groups) = (Vec::<Vec<u8>>::new(), 0, false);
+    for word in words.rest() {
+        match &word[..] {
+            b"RETURNING" | b")" if depth == 0 => break,
+            b"(" => (depth, has_groups) = (depth + 1, true),
+            b")" => depth -= 1,
+            b"." => _ = condition.pop(),
+            _ if word[1..].eq_ignore_ascii_case(b"id\"") || word.eq_ignore_ascii_case(b"`id`") => {
+                condition.push(b"ID".into())
+            }
+            _ => condition.push(word.clone()),
+        }
+    }
+    let is_grouped = has_groups && condition.iter().any(|word| word == b"AND");
+    let compares_tables = words.has(".") && condition.iter().any(|word| word == b"=");
+    let holds =
+        |part: &[Vec<u8>]| is_always_true(part) || !compares_tables && is_self_comparison(part);
+    is_grouped || !condition.split(|word| word == b"OR").any(holds)
 }
 
-fn is_always_true(condition: &[&[u8]]) -> bool {
-    match condition {
-        [b"TRUE" | b"1"] | [b"ID", b">", b"0"] | [b"ID", b"IS", b"NOT", b"NULL"] => true,
-        [left, b"=", right] => left == right && *left != b"?",
-        _ => false,
-    }
+fn is_always_true(condition: &[Vec<u8>]) -> bool {
+    condition.len() <= 4
+        && among(
+            &condition.concat(),
+            "TRUE 1 ID>0 ID>=0 ID>=1 ID>-1 ID<>0 ID!=0 IDISNOTNULL NOTIDISNULL",
+        )
+}
+
+fn is_self_comparison(condition: &[Vec<u8>]) -> bool {
+    matches!(condition, [left, equals, right] if equals == b"=" && left == right && left != b"?")
 }
 
 /// The kinds of objects that have a name of one part.
@@ -127,7 +147,7 @@ fn overwritten(mut words: Cursor) -> Option<Vec<Object>> {
         if is_list {
             words.take(")");
         }
-        // A comma within brackets, or in what follows the assignments, is followed by no `=`.
+        // A comma in what follows the assignments is followed by no `=`.
         if !seek_assignment(&mut words) {
             return Some(columns);
         }
@@ -137,8 +157,7 @@ fn overwritten(mut words: Cursor) -> Option<Vec<Object>> {
 fn seek_assignment(words: &mut Cursor) -> bool {
     while words.seek(",") {
         let mut next = *words;
-        next.take("(");
-        if next.names().is_some() && (next.is_at("= [") || next.take_phrase(") =")) {
+        if next.is_at("(") || next.name().is_some() && next.is_at("= [") {
             return true;
         }
     }
@@ -202,6 +221,16 @@ fn changed_part(mut words: Cursor, table: &Name) -> Option<Act> {
             Some(Act::Destroys(whole))
         }
         b"DROP" => Some(Act::Destroys(column(&mut words).unwrap_or(whole))),
+        // A new type whose values do not come from the old ones overwrites them all.
+        b"ALTER" => {
+            words.take("COLUMN");
+            let (name, mut clause_end) = (words.short_name()?, words);
+            clause_end.seek(",");
+            let has_expression =
+                words.seek("USING") && words.rest().len() > clause_end.rest().len();
+            (has_expression && !words.mentions(&name))
+                .then(|| Act::Destroys(Object::Column(table.clone(), name)))
+        }
         b"ADD" => column(&mut words).map(Act::Creates),
         b"CHANGE" => Some(Act::Renames(column(&mut words)?, column(&mut words)?))
             .filter(|act| !matches!(act, Act::Renames(from, to) if from == to)),
@@ -239,4 +268,10 @@ fn called_alone(mut words: Cursor) -> Option<String> {
     words.take_phrase("* FROM");
     let name = words.name().filter(|name| !name[0].starts_with("pg_"))?.pop()?;
     (words.take("(") && words.seek(")") && !words.has("FROM")).then_some(name)
+}
+
+fn selected_into(mut words: Cursor) -> Option<Act> {
+    words.seek("INTO").then_some(())?;
+    words.skip("TEMP TEMPORARY UNLOGGED TABLE");
+    Some(Act::Creates(Object::Table(words.name()?)))
 }

@@ -33,6 +33,12 @@ impl<'a> Cursor<'a> {
         self.rest().iter().any(|word| among(word, choices))
     }
 
+    /// Returns whether this name is still to come.
+    pub fn mentions(self, name: &str) -> bool {
+        (self.at..self.statement.words.len())
+            .any(|at| self.statement.identifier(at).is_some_and(|other| other == name))
+    }
+
     pub fn next_word(&mut self) -> &'a [u8] {
         let word = self.rest().first().map_or(&[][..], Vec::as_slice);
         self.at += 1;
@@ -63,16 +69,16 @@ impl<'a> Cursor<'a> {
         while self.take(choices) {}
     }
 
-    /// Goes past the next of these words outside any parentheses, and returns whether there is one.
+    /// Goes past the next of these words outside any brackets, and returns whether there is one.
     pub fn seek(&mut self, choices: &str) -> bool {
         let mut depth = 0;
         loop {
             match self.next_word() {
                 word if depth == 0 && among(word, choices) => return true,
                 b"" => return false,
-                b"(" => depth += 1,
-                b")" if depth == 0 => return false,
-                b")" => depth -= 1,
+                b"(" | b"[" => depth += 1,
+                b")" | b"]" if depth == 0 => return false,
+                b")" | b"]" => depth -= 1,
                 _ => {}
             }
         }

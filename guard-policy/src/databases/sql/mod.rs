@@ -2,12 +2,13 @@
 
 mod acts;
 mod cursor;
+mod definition;
 mod script;
 #[cfg(test)]
 mod tests;
 mod tokens;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use bstr::{BString, ByteSlice};
@@ -15,6 +16,7 @@ use regex::bytes::Regex;
 
 use self::acts::acts_of;
 use self::cursor::Cursor;
+use self::definition::Definition;
 pub use self::script::Dialect;
 use self::script::{Statement, statements};
 use super::{Act, Object, Step};
@@ -38,7 +40,7 @@ static MAY_DESTROY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:drop|truncate|delete|update|rename|alter|replace|shutdown|call)\b")
 });
 static MAY_ACT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?:create|insert|merge|load|copy|perform)\b|select\s+(?:\*\s+from\s+)?[\w."]+\s*\("#)
+    pattern(r#"(?:create|into|copy|perform)\b|select\s+(?:\*\s+from\s+)?[\w."]+\s*\("#)
 });
 static MAY_RUN_STRINGS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\\gexec|\b(?:execute|prepare)\b"));
@@ -119,6 +121,8 @@ struct Reader {
     database: Option<String>,
     /// An earlier statement may have changed which table a bare name stands for.
     has_new_search_path: bool,
+    /// Earlier statements have defined these, by their names.
+    routines: HashMap<String, Vec<Step>>,
 }
 
 impl Reader {
@@ -126,29 +130,50 @@ impl Reader {
         let has_word = |statement: Statement| Cursor::new(&statement, 0).has("EXECUTE PREPARE");
         let runs_strings = MAY_RUN_STRINGS.is_match(text)
             && (text.contains_str(r"\gexec") || statements(text, self.dialect).any(has_word));
+        let mut definition: Option<Definition> = None;
         for statement in statements(text, self.dialect) {
-            let starts = starts_in(&statement);
-            if depth > DEEPEST || starts.len() > MOST_INNER {
-                self.add(Act::Destroys(Object::CurrentDatabase), &statement, 0);
-                continue;
+            definition = definition.or_else(|| Definition::begun_by(&statement, self.steps.len()));
+            self.read_statement(&statement, runs_strings, definition.is_some(), depth);
+            // What a routine does happens only when it is called. One that has no end is taken to run.
+            if let Some(ended) = definition.take_if(|definition| definition.ends_with(&statement)) {
+                let body = self.steps.split_off(ended.first_step.min(self.steps.len()));
+                self.routines.insert(ended.name, body);
             }
-            self.follow_setting(&statement, depth);
-            for start in starts {
-                for act in acts_of(Cursor::new(&statement, start)) {
-                    self.add(act, &statement, start);
-                }
+        }
+    }
+
+    fn read_statement(
+        &mut self,
+        statement: &Statement,
+        runs_strings: bool,
+        is_definition: bool,
+        depth: usize,
+    ) {
+        let starts = starts_in(statement, is_definition);
+        if depth > DEEPEST || starts.len() > MOST_INNER {
+            return self.add(Act::Destroys(Object::CurrentDatabase), statement, 0);
+        }
+        if !is_definition {
+            self.follow_setting(statement, depth);
+        }
+        for start in starts {
+            for act in acts_of(Cursor::new(statement, start)) {
+                self.add(act, statement, start);
             }
-            let is_block = statement.words[0] == b"DO" && self.dialect != Dialect::MySql;
-            let is_data = among(&statement.words[0], "INSERT COMMENT CREATE RAISE");
-            if is_block || runs_strings && !is_data {
-                self.read_strings(&statement, is_block, depth + 1);
-            }
+        }
+        let first = &statement.words[0];
+        let is_block = (first == b"DO" || is_definition && first == b"CREATE")
+            && self.dialect != Dialect::MySql;
+        if is_block || runs_strings && !among(first, "INSERT COMMENT CREATE RAISE") {
+            self.read_strings(statement, is_block, depth + 1);
         }
     }
 
     fn follow_setting(&mut self, statement: &Statement, depth: usize) {
         let mut words = Cursor::new(statement, 0);
         let is_alone = |words: Cursor| words.rest().is_empty();
+        self.has_new_search_path |=
+            self.dialect != Dialect::MySql && changes_search_path(statement);
         match words.next_word() {
             // MySQL commits at each change of a table's shape.
             b"BEGIN" | b"START" if depth == 0 && self.dialect != Dialect::MySql => {
@@ -162,12 +187,6 @@ impl Reader {
             }
             b"COMMIT" | b"END" | b"PREPARE" => self.before_transaction = None,
             b"USE" => self.database = words.short_name(),
-            b"SET" | b"RESET" | b"SELECT" | b"PERFORM" | b"BEGIN"
-                if self.dialect != Dialect::MySql =>
-            {
-                self.has_new_search_path |=
-                    words.has("SEARCH_PATH SCHEMA ROLE AUTHORIZATION SET_CONFIG");
-            }
             _ => {}
         }
     }
@@ -219,6 +238,10 @@ impl Reader {
                 self.qualified(from).unwrap_or(Object::CurrentDatabase),
                 self.qualified(to.clone()).unwrap_or(to),
             ),
+            // The server does not have it yet.
+            Act::Calls(routine) if let Some(body) = self.routines.remove(&routine) => {
+                return self.steps.extend(body);
+            }
             call @ Act::Calls(_) => call,
             Act::Creates(_) | Act::Fills(_) => return,
         };
@@ -256,20 +279,22 @@ impl Reader {
 }
 
 /// Returns where statements begin among the words: at the first, and within one that holds others.
-fn starts_in(statement: &Statement) -> Vec<usize> {
+fn starts_in(statement: &Statement, is_definition: bool) -> Vec<usize> {
     const HOLDS_OTHERS: &str = "WITH BEGIN IF ELSIF ELSEIF ELSE CASE WHEN FOR FOREACH WHILE LOOP REPEAT EXCEPTION DECLARE PREPARE COPY SET ANALYZE <";
-    const OPENS: &str = "( ) BEGIN ATOMIC THEN ELSE LOOP REPEAT ANALYZE VERBOSE AS FOR IN";
+    const OPENS: &str = "( ) BEGIN ATOMIC THEN ELSE LOOP REPEAT ANALYZE VERBOSE AS IN";
     let words = Cursor::new(statement, 0);
     let holds_others =
         words.is_at(HOLDS_OTHERS) || words.is_at("EXPLAIN") && words.has("ANALYZE ANALYSE");
-    if !holds_others {
+    if !holds_others && !is_definition {
         return vec![0];
     }
     let begins = |at: &usize| {
         let mut inner = Cursor::new(statement, *at);
-        among(&statement.words[at - 1], OPENS)
+        // MariaDB has `SET STATEMENT … FOR`, and elsewhere `FOR UPDATE` only locks.
+        (among(&statement.words[at - 1], OPENS)
+            || statement.words[at - 1] == b"FOR" && words.is_at("SET"))
             && match inner.next_word() {
-                // `THEN DELETE` and `THEN UPDATE SET` belong to a `MERGE`, and `FOR UPDATE` to a `SELECT`.
+                // `THEN DELETE` and `THEN UPDATE SET` belong to a `MERGE`.
                 b"DELETE" => inner.is_at("FROM"),
                 b"UPDATE" => {
                     !inner.is_at("SET") && inner.rest().iter().take(64).any(|word| word == b"SET")
@@ -278,4 +303,22 @@ fn starts_in(statement: &Statement) -> Vec<usize> {
             }
     };
     [0].into_iter().chain((1..statement.words.len()).filter(begins).take(MOST_INNER)).collect()
+}
+
+fn changes_search_path(statement: &Statement) -> bool {
+    const SETTINGS: &str = "SEARCH_PATH SCHEMA ROLE AUTHORIZATION";
+    let changes = |at: usize| {
+        let mut words = Cursor::new(statement, at);
+        match words.next_word() {
+            b"SET" | b"RESET"
+                if at == 0 || among(&statement.words[at - 1], "BEGIN THEN ELSE LOOP") =>
+            {
+                words.skip("LOCAL SESSION");
+                words.is_at(SETTINGS)
+            }
+            b"SET_CONFIG" => words.take("(") && words.is_at("'search_path' 'role'"),
+            _ => false,
+        }
+    };
+    (0..statement.words.len()).any(changes)
 }

@@ -134,6 +134,21 @@ fn each_statement_names_what_it_touches() {
         ),
         ("copy a (b) from stdin", "Fills(Table([a]))"),
         ("create function f() returns void as $$ truncate a $$ language sql", ""),
+        (
+            "create function f() returns void as $$ truncate a $$ language sql; select f()",
+            "Destroys(Table([a]))",
+        ),
+        (
+            "with n as (select id from a limit 1 for update skip locked) update a set b = 1 from n where a.id = n.id",
+            "",
+        ),
+        ("select role from a; drop table b", "Destroys(Table([b]))"),
+        (r#"delete from a where not("a"."id" is null)"#, "Destroys(Table([a]))"),
+        (
+            "alter table a alter b type uuid using null, alter c type int using c::int",
+            "Destroys(Column([a], b))",
+        ),
+        ("select * into b from a", "Creates(Table([b]))"),
         ("SELECT wipe()", "Calls(wipe)"),
         ("select count(*) from a", ""),
     ];
@@ -154,6 +169,12 @@ fn each_statement_names_what_it_touches() {
         ("update a x join b on c set b.d = 1", "Destroys(CurrentDatabase)"),
         ("alter table a truncate partition b", "Destroys(Table([a]))"),
         ("insert into a values (1) on duplicate key update b = 2", "Fills(Table([a]))"),
+        (
+            "create definer = a@b procedure p() begin truncate a; if b then delete from c; end if; end; drop table d",
+            "Destroys(Table([d]))",
+        ),
+        ("create procedure p() begin truncate a; end; call p()", "Destroys(Table([a]))"),
+        ("delete from a where `id` >= 0", "Destroys(Table([a]))"),
         ("drop user 'a'@'localhost'", "Destroys(Role(a))"),
         ("set @s = concat('drop database ', @n); prepare p from @s", "Destroys(Server)"),
     ];
