@@ -72,3 +72,16 @@ test_a_build_runs_through_kills_and_a_restart_without_one_failure() {
   end_build; wait $session
   same "" "$(guard-ebpf log --json --refused; guard-ebpf pending --json)"
 }
+
+thorough_test_a_connection_to_a_database_outlasts_a_restart() {
+  . $TESTS/guest/databases.sh
+  start_service; database redis 7001 redis-cli -p 7001 set cart full
+  mkfifo -m 666 /run/test/commands
+  as_dev guard-ebpf run --ask-timeout 0 -- sh -c 'socat -t 60 - TCP:127.0.0.1:7001 </run/test/commands >/tmp/case-said' & local session=$!
+  exec 3>/run/test/commands
+  echo PING >&3; eventually grep -q PONG /tmp/case-said
+  systemctl restart guard-ebpf
+  printf '%s\n' FLUSHALL 'GET cart' >&3; exec 3>&-; wait $session
+  has "$(</tmp/case-said)" 'refused a statement'; has "$(</tmp/case-said)" full
+  eventually sh -c '! pgrep -r RSD -x guard-relay'
+}

@@ -131,8 +131,7 @@ pub struct Saving {
 
 pub fn save(Saving { draft, version }: Saving, person: &Person) -> Result<Value> {
     let path = draft.place.resolve(person);
-    let extension =
-        if Format::of(Path::new(""), &draft.text) == Format::Json { "json" } else { "toml" };
+    let extension = if Format::of_text(&draft.text) == Format::Json { "json" } else { "toml" };
     if version.is_none() && path.extension().is_none_or(|own| own != extension) {
         return Err(Error::file(&path, format!("its name must end in .{extension}")));
     }

@@ -36,7 +36,12 @@ impl Format {
     pub fn of(path: &Path, text: &str) -> Self {
         let is_named =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        if is_named || text.trim_start().starts_with('{') { Self::Json } else { Self::Toml }
+        if is_named { Self::Json } else { Self::of_text(text) }
+    }
+
+    /// For a text that has no file yet.
+    pub fn of_text(text: &str) -> Self {
+        if text.trim_start().starts_with('{') { Self::Json } else { Self::Toml }
     }
 
     /// What the text says, or why it cannot be read.

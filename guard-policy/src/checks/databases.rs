@@ -13,6 +13,7 @@ use crate::bytes::among;
 use crate::checks::RuleInput;
 use crate::context::Target;
 use crate::databases::sql::{Dialect, destructive};
+use crate::databases::{Object, is_for_tests};
 use crate::digest::fingerprint;
 use crate::{Class, Command};
 
@@ -43,8 +44,13 @@ fn quote<'a>(what: &str, statements: impl Iterator<Item = &'a [u8]>) -> Option<S
     (!shown.is_empty()).then(|| format!("{what}, by {}{more}", shown.join(", ")))
 }
 
-fn sql_losses(client: &ClientInput, dialect: Dialect) -> Vec<Loss> {
-    let found: Vec<BString> = client.texts().flat_map(|text| destructive(text, dialect)).collect();
+fn sql_losses(
+    client: &ClientInput,
+    dialect: Dialect,
+    is_free: &dyn Fn(&Object) -> bool,
+) -> Vec<Loss> {
+    let found: Vec<BString> =
+        client.texts().flat_map(|text| destructive(text, dialect, is_free)).collect();
     client.losses(quote("data", found.iter().map(|statement| statement.as_slice())))
 }
 
@@ -57,7 +63,44 @@ pub fn statements(input: &RuleInput) -> Vec<Loss> {
     // Some tools take the statement as their last operand.
     let last = input.arguments.operands.last().map(|operand| operand.text);
     let operands = Vec::from_iter(last.filter(|text| text.contains(&b' ')));
-    sql_losses(&ClientInput::of(input, &operands, &[]), dialect)
+    let client = ClientInput::of(input, &operands, &[]);
+    let named = input
+        .arguments
+        .values("dbname")
+        .chain(input.arguments.values("database"))
+        .last()
+        .or(input.arguments.word(0));
+    let can_leave = client.texts().any(|text| {
+        text.contains_str(r"\c") || text.contains_str(r"\u") || text.contains_str(r"\r")
+    });
+    let is_in_tests = dialect != Dialect::Standard
+        && !can_leave
+        && named.is_some_and(|name| is_test_database(input, name));
+    let is_free = |object: &Object| match object {
+        Object::Server | Object::Role(_) => false,
+        Object::Database(name) => is_test_database(input, name.as_bytes()),
+        Object::Table(name) | Object::Column(name, _)
+            if dialect == Dialect::MySql && name.len() > 1 =>
+        {
+            is_test_database(input, name[0].as_bytes())
+        }
+        _ => is_in_tests,
+    };
+    sql_losses(&client, dialect, &is_free)
+}
+
+/// A name that is a URL or a list of settings could end as a test database's does.
+fn is_test_database(input: &RuleInput, name: &[u8]) -> bool {
+    let is_plain = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
+    is_plain && is_for_tests(&input.policy.settings().test_databases, name)
+}
+
+/// Whether a client's own command drops nothing but a database for tests.
+pub fn drops_test_database(input: &RuleInput) -> bool {
+    match (input.program, &input.arguments.words(0)[..]) {
+        ("dropdb", [name]) | ("mysqladmin", [b"drop", name]) => is_test_database(input, name),
+        _ => false,
+    }
 }
 
 fn is_own_file(input: &RuleInput, path: &Path) -> bool {
@@ -68,8 +111,11 @@ fn is_own_file(input: &RuleInput, path: &Path) -> bool {
 }
 
 pub fn sqlite(input: &RuleInput) -> Vec<Loss> {
-    let losses =
-        sql_losses(&ClientInput::of(input, &input.arguments.words(1), &[]), Dialect::Standard);
+    let losses = sql_losses(
+        &ClientInput::of(input, &input.arguments.words(1), &[]),
+        Dialect::Standard,
+        &|_| false,
+    );
     let file = input.arguments.word(0).unwrap_or(b":memory:");
     let file =
         file.strip_prefix(b"file:").and_then(|rest| rest.split_str("?").next()).unwrap_or(file);

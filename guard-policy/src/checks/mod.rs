@@ -25,6 +25,7 @@ pub mod secrets;
 mod signals;
 
 pub use self::client_input::LARGEST_SCRIPT;
+pub use self::databases::drops_test_database;
 pub use self::deletes::is_disk;
 pub use self::input::RuleInput;
 pub use self::loss::Loss;

@@ -14,6 +14,7 @@ use super::frameworks::{config_lines, environment, setting, sqlite_files};
 use crate::bytes::{among, base_name};
 use crate::context::Site;
 use crate::databases::{DEFAULTS, LocalDatabases};
+use crate::pack::Relayed;
 
 /// Where a client connects, as far as it is told.
 #[derive(Default)]
@@ -23,10 +24,9 @@ struct Target {
     port: Option<BString>,
 }
 
-/// `is_framework` says that the program finds its database in the project's settings.
-pub fn is_read(input: &RuleInput, is_framework: bool) -> bool {
+pub fn is_read(input: &RuleInput, relayed: Relayed) -> bool {
     let context = input.context;
-    if context.site != Site::Here || context.unfenced {
+    if relayed == Relayed::Never || context.site != Site::Here || context.unfenced {
         return false;
     }
     let Some(local) = context.caller.local_databases() else { return false };
@@ -95,7 +95,7 @@ pub fn is_read(input: &RuleInput, is_framework: bool) -> bool {
                 && !input.arguments.has("cluster")
                 && target.is_among(&local, 6379, |_| true)
         }
-        _ => is_framework && is_project_local(input, &local),
+        _ => relayed == Relayed::Framework && is_project_local(input, &local),
     }
 }
 

@@ -23,6 +23,11 @@ const DEEPEST_CALL: usize = 3;
 /// an empty database, and a server without schemas an empty schema.
 pub type FullName = Vec<String>;
 
+/// Returns whether a database's name matches one of these wildcards.
+pub(crate) fn is_for_tests(patterns: &[String], database: &[u8]) -> bool {
+    patterns.iter().any(|pattern| wildcard(pattern.as_bytes(), database))
+}
+
 /// Says where an object is, or would be made.
 pub struct Located {
     /// It has this name.
@@ -217,16 +222,12 @@ impl<'a> Examiner<'a> {
     }
 
     fn is_free(&self, name: &FullName) -> bool {
-        let is_for_tests = |database: &String| {
-            self.test_databases
-                .iter()
-                .any(|pattern| wildcard(pattern.as_bytes(), database.as_bytes()))
-        };
         match self.holdings.owner(name) {
             Some(Owner::Session) => true,
             Some(Owner::MovedHere) => false,
             Some(Owner::Person | Owner::MovedAway) | None => {
-                name.get(1).is_some_and(is_for_tests)
+                name.get(1)
+                    .is_some_and(|database| is_for_tests(self.test_databases, database.as_bytes()))
                     || name.get(3).is_some_and(|table| {
                         among(table.to_lowercase().as_bytes(), &DEFAULTS.bookkeeping)
                     })

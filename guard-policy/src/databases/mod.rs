@@ -11,6 +11,7 @@ mod steps;
 mod verdict;
 
 pub(crate) use self::defaults::DEFAULTS;
+pub(crate) use self::holdings::is_for_tests;
 pub use self::holdings::{Catalog, Examiner, Finding, FullName, Holdings, Located};
 pub use self::steps::{Act, Name, Object, Step};
 pub use self::verdict::{Destruction, Language, LocalDatabases};

@@ -23,9 +23,9 @@ use bstr::{BString, ByteSlice};
 use crate::bytes::base_name;
 use crate::checks::{self, Loss, RuleInput};
 use crate::context::{ExecContext, Nobody, Site};
+use crate::pack::Rule;
 use crate::pack::catalog::Tool;
 use crate::pack::grammar::Arguments;
-use crate::pack::{Relayed, Rule};
 use crate::shell::Budget;
 use crate::workspace::LedgerView;
 use crate::{
@@ -317,6 +317,9 @@ impl<'a> Judge<'a> {
             }
             return None;
         };
+        if may_be_relayed && usual == Verdict::Ask && checks::drops_test_database(input) {
+            return None;
+        }
         let mut scope = Scope::default();
         let mut instead = entry.instead.clone();
         let (verdict, loss) = match rule.check {
@@ -356,7 +359,7 @@ impl<'a> Judge<'a> {
         let is_relayed = may_be_relayed
             && verdict == Verdict::Ask
             && self.policy.settings().default_verdict() == Verdict::Allow
-            && checks::relayed::is_read(input, entry.relayed == Some(Relayed::Framework));
+            && entry.relayed.is_some_and(|relayed| checks::relayed::is_read(input, relayed));
         if verdict == Verdict::Ask {
             scope.add_rule(&rule.id, input.args);
         }

@@ -119,7 +119,7 @@ pub struct RuleEntry {
     pub passes: Vec<String>,
 }
 
-/// This says how a command finds its database.
+/// This says how a command that destroys data finds its database.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
@@ -128,6 +128,8 @@ pub enum Relayed {
     Client,
     /// The project's settings say that.
     Framework,
+    /// The relay cannot stand in for this question, and does not repeat it either.
+    Never,
 }
 
 /// The derived schema of a map would accept any key.

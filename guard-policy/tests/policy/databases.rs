@@ -71,6 +71,7 @@ fn a_client_asks_at_the_command_line_unless_the_relay_will_read_it() {
         "mysql -e 'truncate a'",
         "redis-cli -u rediss://localhost flushall",
         "redis-cli -h cache flushall",
+        "rails runner User.delete_all",
         "mongosh --eval 'db.dropDatabase()'",
     ];
     for text in elsewhere {
@@ -131,6 +132,26 @@ fn a_reset_is_left_to_the_relay_only_if_the_settings_point_at_this_machine() {
         std::fs::write(home.project.join(file), content).unwrap();
         assert_eq!(is_left_to_relay(&home.guard(), text), is_left, "{text} with {content}");
     }
+}
+
+#[test]
+fn a_test_database_is_free_also_where_no_relay_reads() {
+    let home = Home::bare();
+    home.guard().expect(
+        r"allow dropdb --if-exists -U app shop_test
+          allow docker exec db psql -U app -c 'drop database test_shop'
+          allow psql shop_test -c 'truncate users'
+          allow mysql shop_test -e 'truncate users'
+          allow mysqladmin -f drop shop_test
+          ask dropdb latest
+          ask psql shop_test -c 'drop database shop'
+          ask psql shop_test -c '\c shop' -c 'truncate users'
+          ask psql 'dbname=shop user=app_test' -c 'truncate users'
+          ask mysql shop_test -e 'use shop; truncate users'
+          ask mysql shop_test -e 'truncate shop.users'",
+    );
+    let own = home.with_policy("names.toml", "test_databases = ['scratch_*']").unwrap();
+    own.expect("allow dropdb scratch_1\n ask dropdb shop_test");
 }
 
 #[test]

@@ -96,14 +96,18 @@ pub fn steps(text: &[u8], dialect: Dialect) -> Vec<Step> {
 }
 
 /// Returns the statements that destroy data, as they are written, where no server can be asked.
-pub(crate) fn destructive(text: &[u8], dialect: Dialect) -> Vec<BString> {
+pub(crate) fn destructive(
+    text: &[u8],
+    dialect: Dialect,
+    is_free: &dyn Fn(&Object) -> bool,
+) -> Vec<BString> {
     let (mut created, mut found) = (HashSet::new(), Vec::new());
     for step in steps(text, dialect) {
         match step.act {
             Act::Creates(Object::Table(name)) => _ = created.insert(name),
             Act::Destroys(Object::Table(name) | Object::Column(name, _))
                 if created.contains(&name) => {}
-            Act::Destroys(_) => found.push(step.text),
+            Act::Destroys(object) if !is_free(&object) => found.push(step.text),
             _ => {}
         }
     }

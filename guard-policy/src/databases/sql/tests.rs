@@ -3,6 +3,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+fn destructive(text: &[u8], dialect: Dialect) -> Vec<BString> {
+    super::destructive(text, dialect, &|_| false)
+}
+
 #[test]
 fn statements_count_and_words_do_not() {
     let harmful = [
