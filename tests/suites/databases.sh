@@ -40,6 +40,12 @@ test_what_the_session_made_and_test_databases_are_free() {
     dropdb -h localhost -U postgres scratch; dropdb $socket --if-exists scratch; dropdb $TCP shop_test"
   has "$said" 'cleared its own data in databases'; same "" "$(questions .id)"
 
+  # What the person makes under a name that the session has given up is theirs.
+  attach; agent "psql $TCP -c 'create table notes ()' -c 'drop table notes'"
+  eventually sh -c "! ps -eo args | grep -q '^postgres: app'"
+  sql 'set role app; create table notes as select 1'
+  exits 1 agent "psql $TCP -c 'drop table notes'"; guard-ebpf reject $(question); guard-ebpf detach --cgroup agent
+
   # An answer in the morning covers the next try, and nothing else.
   exits 1 guarded "psql $socket -c 'drop table users'"
   guard-ebpf approve $(question)
@@ -114,7 +120,7 @@ test_connections_outlast_the_controller_and_the_relay_ends_with_the_session() {
   kill -KILL $relay
   eventually agent "psql $TCP -c 'select 1'"
   guard-ebpf detach --cgroup agent
-  same "" "$(pgrep -r RSD -x guard-relay; ls $CGROUPS | grep relay)"
+  eventually sh -c "! pgrep -r RSD -x guard-relay && ! test -d $CGROUPS/guard-ebpf-relay"
 }
 
 # drivers KIND PORT: the cases of Python's driver and of Node's.

@@ -3,7 +3,8 @@
 //! Before a session first makes or fills something, the server is asked about it. What was missing or
 //! empty then is the session's own. Anything else is the person's for as long as it holds data.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -67,12 +68,16 @@ enum Owner {
 
 /// Remembers whose each object is that one session has touched.
 #[derive(Default)]
-pub struct Holdings(Mutex<BTreeMap<FullName, Owner>>);
+pub struct Holdings {
+    owners: Mutex<BTreeMap<FullName, Owner>>,
+    /// The session's connections have set out to make something this often.
+    creations: AtomicU64,
+}
 
 impl Holdings {
     /// The entry of the object itself, or of the nearest one around it.
     fn owner(&self, name: &[String]) -> Option<Owner> {
-        let known = self.0.lock();
+        let known = self.owners.lock();
         let owner_at = |length: usize| {
             known.get(&name[..length]).filter(|owner| {
                 length == name.len() || matches!(owner, Owner::Session | Owner::MovedHere)
@@ -82,7 +87,7 @@ impl Holdings {
     }
 
     fn moved_into(&self, name: &FullName) -> Vec<FullName> {
-        let known = self.0.lock();
+        let known = self.owners.lock();
         let inside = known.range(name.clone()..).take_while(|(other, _)| other.starts_with(name));
         inside
             .filter(|(_, owner)| **owner == Owner::MovedHere)
@@ -91,7 +96,7 @@ impl Holdings {
     }
 
     fn set(&self, name: FullName, owner: Owner) {
-        let mut known = self.0.lock();
+        let mut known = self.owners.lock();
         if known.len() < MOST_KNOWN || owner != Owner::Session {
             known.insert(name, owner);
         }
@@ -99,7 +104,7 @@ impl Holdings {
 
     /// Another connection may have filled it since it found it empty.
     fn note_persons(&self, name: FullName) {
-        self.0.lock().entry(name).or_insert(Owner::Person);
+        self.owners.lock().entry(name).or_insert(Owner::Person);
     }
 
     /// Notes that a person has let these go. A table that takes such a name over is still theirs.
@@ -110,7 +115,9 @@ impl Holdings {
     }
 
     fn forget(&self, name: &FullName) {
-        self.0.lock().retain(|other, owner| !other.starts_with(name) || *owner != Owner::Session);
+        self.owners
+            .lock()
+            .retain(|other, owner| !other.starts_with(name) || *owner != Owner::Session);
     }
 }
 
@@ -120,8 +127,8 @@ pub struct Examiner<'a> {
     test_databases: &'a [String],
     /// These have been asked about, and are harmless to repeat.
     seen: HashSet<Act>,
-    /// The session's own objects that may be gone by now.
-    destroyed: HashSet<Object>,
+    /// The session's own objects that may be gone by now, each with the count of creations at the time.
+    destroyed: HashMap<Object, u64>,
     /// The message that is being examined gives the person's data these names.
     just_moved: Vec<FullName>,
 }
@@ -133,7 +140,7 @@ impl<'a> Examiner<'a> {
             holdings,
             test_databases,
             seen: HashSet::new(),
-            destroyed: HashSet::new(),
+            destroyed: HashMap::new(),
             just_moved: Vec::new(),
         }
     }
@@ -178,7 +185,10 @@ impl<'a> Examiner<'a> {
                 continue;
             }
             match &step.act {
-                Act::Creates(object) => self.claim(object, false, catalog)?,
+                Act::Creates(object) => {
+                    self.holdings.creations.fetch_add(1, Ordering::SeqCst);
+                    self.claim(object, false, catalog)?;
+                }
                 Act::Fills(object) => {
                     self.claim(object, true, catalog)?;
                     self.remember(&step.act);
@@ -283,7 +293,7 @@ impl<'a> Examiner<'a> {
         }
         let Located { name, exists } = catalog.locate(object)?;
         if self.holdings.owner(&name) == Some(Owner::Session) && self.destroyed.len() < MOST_SEEN {
-            self.destroyed.insert(object.clone());
+            self.destroyed.insert(object.clone(), self.holdings.creations.load(Ordering::SeqCst));
         }
         let mut lost = self.holdings.moved_into(&name);
         // What lies in something that this very message renames cannot be looked at yet.
@@ -333,9 +343,10 @@ impl<'a> Examiner<'a> {
 
     /// Gives up the names of what the session has dropped, under which the person may make something next.
     pub fn finish<C: Catalog>(&mut self, catalog: &mut C) -> Result<(), C::Error> {
-        for object in std::mem::take(&mut self.destroyed) {
+        for (object, creations) in std::mem::take(&mut self.destroyed) {
             let Located { name, exists } = catalog.locate(&object)?;
-            if !exists {
+            // Another connection may be making it anew just now.
+            if !exists && creations == self.holdings.creations.load(Ordering::SeqCst) {
                 self.holdings.forget(&name);
             }
         }
