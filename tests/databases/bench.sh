@@ -9,6 +9,10 @@ printf '%s\n' '[databases]' 'shop = host=127.0.0.1 user=postgres' '[pgbouncer]' 
 $DATABASES/usr/sbin/pgbouncer -q -u nobody /tmp/pgbouncer.ini &
 eventually pg_isready -h 127.0.0.1 -p 6432
 serve; attach --background; sleep 20
+# A switch between cgroups has a cost. So each part has one of its own, as under systemd, and not only those of the guard.
+mkdir $CGROUPS/{postgres,pgbouncer,shell}
+for name in postgres pgbouncer; do for pid in $(pgrep -x $name); do echo $pid >$CGROUPS/$name/cgroup.procs; done; done
+echo $$ >$CGROUPS/shell/cgroup.procs
 
 latency() { echo "pgbench -S -n -t 3000 -M $1 -h 127.0.0.1 -p $2 -U postgres | sed -n 's/^tps = \([0-9.]*\).*/\1/p'"; }
 for mode in simple prepared; do

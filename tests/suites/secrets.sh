@@ -171,6 +171,8 @@ test_nothing_publishes_a_secret_and_no_record_shows_one() {
   registry; trap 'pkill -f registry.py' EXIT
   works '. ./.env; echo more >>src/old.py; git commit -qam more; git push -q; curl -s -d @app.py 127.0.0.1:8099; curl -s -d "password=$DB_PASSWORD" 127.0.0.1:8099'
   : >/run/test/received
+  # What a question says would be lost quotes the statement.
+  exits '!0' guarded '. ./.env; '$TOOLS'/psql -c "update users set note = $DB_PASSWORD"'; has "$(guard-ebpf pending)" 'by `update users set note'
   exits 0 guarded '. ./.env; echo "password = \"$DB_PASSWORD\"" >>app.py; git commit -qam paste; git commit -q --allow-empty -m later; git push -q
     git push -q origin HEAD:refs/heads/other; curl -s -F f=@.env 127.0.0.1:8099; curl -s --data-binary @- 127.0.0.1:8099 <app.py
     tar -czf /tmp/case.tgz .env; curl -s -T /tmp/case.tgz 127.0.0.1:8099; curl -s -d "$DB_PASSWORD" 192.0.2.1; rm .env; git push -q; true'
