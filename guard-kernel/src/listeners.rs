@@ -37,6 +37,8 @@ pub(crate) fn add_present(tables: &Tables) {
             add(*inode, server);
         }
     }
+    // A database has many processes, and the tables are slow to read.
+    let mut by_network = HashMap::new();
     for found in procfs::process::all_processes().into_iter().flatten().flatten() {
         let folder = process::folder(found.pid as u32);
         let Ok(program) = folder.join("exe").read_link() else { continue };
@@ -46,12 +48,14 @@ pub(crate) fn add_present(tables: &Tables) {
         let known =
             |prefix| server_named(prefix, program).or(server_named(prefix, own_name.trim_end()));
         let (on_unix, on_tcp) = (known(b""), known(b":"));
-        // It may have a network of its own, as a rootless Docker has.
-        let paths = on_unix.map(|_| unix_listeners(&folder)).unwrap_or_default();
-        let ports = on_tcp.map(|_| tcp_listeners(&folder)).unwrap_or_default();
-        if paths.is_empty() && ports.is_empty() {
+        if on_unix.or(on_tcp).is_none() {
             continue;
         }
+        // It may have a network of its own, as a rootless Docker has.
+        let network = folder.join("ns/net").read_link().unwrap_or_else(|_| folder.clone());
+        let (paths, ports) = by_network
+            .entry(network)
+            .or_insert_with(|| (unix_listeners(&folder), tcp_listeners(&folder)));
         for descriptor in found.fd().into_iter().flatten().flatten() {
             let FDTarget::Socket(inode) = descriptor.target else { continue };
             if let Some((server, path)) = on_unix.zip(paths.get(&inode)) {
