@@ -102,7 +102,7 @@ test_a_server_is_known_by_who_listens() {
   same full "$(redis-cli -p 7001 get cart)"
 }
 
-test_connections_outlast_the_controller_and_the_relay_ends_with_the_session() {
+thorough_test_connections_outlast_the_controller_and_the_relay_ends_with_the_session() {
   postgres; serve; attach --background --ask-timeout 600
   mkfifo -m 666 /run/test/statements
   agent "psql $TCP -At </run/test/statements >/tmp/case-said 2>&1" & local client=$!
