@@ -48,8 +48,11 @@ test_a_refused_change_leaves_a_question_that_outlives_its_session() {
 test_a_repository_that_the_person_adds_meanwhile_is_fenced_and_a_push_is_listed() {
   attach --background
   as_dev git clone -q --no-hardlinks . later
-  is_fenced() { ! agent ': 1<>later/.git/HEAD'; }
-  eventually is_fenced
+  is_fenced() { ! agent ": 1<>$1/.git/HEAD"; }
+  eventually is_fenced later
+  # Undo may look before git has filled the folder.
+  as_dev mkdir -p slowly/.git; guard-ebpf changes >/dev/null; sleep 3; as_dev git init -q slowly
+  eventually is_fenced slowly
   agent 'git commit -qam save && git push -q origin main'
   has_push() { guard-ebpf changes --json | jq -es 'any(.kind == "push" and (.detail | contains("origin/main")))'; }
   eventually has_push
