@@ -4,6 +4,7 @@ use std::path::Path;
 
 use guard_policy::tools::Kept;
 use guard_policy::{Options, Person, Policy, Sources, Workspace};
+use guard_protocol::event::FileOperation;
 
 use super::world::World;
 
@@ -49,6 +50,17 @@ fn what_was_spoilt_comes_back_and_what_was_added_stays_unless_it_would_run() {
     let world = home();
     let session = world.start();
     session.shell(&world, "cd; rm -r .claude/CLAUDE.md .claude/projects/a.jsonl; echo {} | tee .claude.json .codex/auth.json");
+    // The kernel reports a new file before it is there, and `shell` only afterwards, when a scan may have seen it.
+    for new in [
+        ".claude/projects/b.jsonl",
+        ".claude/projects/c.jsonl",
+        ".cargo/bin",
+        ".cargo/bin/git",
+        ".codex/state.sqlite-wal",
+    ] {
+        session
+            .send(world.now(), session.event(FileOperation::Create, &world.base.join(new), None));
+    }
     session.shell(&world, "cd ~/.claude; echo x | tee -a projects/{b,c,long}.jsonl; mkdir ../.cargo/bin; cp /bin/true ../.cargo/bin/git");
     session.shell(&world, "cd ~/.codex; echo x | tee state.sqlite state.sqlite-wal");
     let summary = session.finish().unwrap();
