@@ -280,7 +280,7 @@ impl Known {
         // A folder that was seen while git was still filling it becomes a repository by such a name.
         let may_complete =
             ["HEAD", "objects", "refs", "commondir"].iter().any(|name| start.ends_with(name))
-                && self.tree.get(start).is_none();
+                && !self.tree.contains_key(start);
         let folder = start.parent().filter(|folder| {
             may_complete && folder.starts_with(root) && self.regions.of(folder) == Region::Project
         });
