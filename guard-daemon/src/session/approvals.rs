@@ -3,13 +3,13 @@
 use guard_policy::Verdict;
 use guard_policy::approval::{SessionApproval, covers_by_words, digest};
 use guard_protocol::Question;
-use guard_protocol::event::{Answer, What};
+use guard_protocol::event::Answer;
 use guard_sys::text::command_line;
 
+use super::asking;
 use super::commands::Commands;
 use super::core::Core;
 use super::judged::JudgedExec;
-use crate::questions::Settlement;
 
 pub enum Approval {
     /// With `without_undo`, the files could not be saved, and the person has accepted that.
@@ -71,15 +71,11 @@ fn is_approved_for_session(core: &Core, exec: &JudgedExec) -> bool {
 }
 
 fn take_kept_answer(core: &Core, exec: &JudgedExec, no_undo: Option<String>) -> Approval {
-    let (uid, digest) = (core.info.account.uid, digest(&exec.known.command));
-    let kept = core.host.questions().take_answer(uid, &digest, &exec.decision);
-    let Some((question, Settlement { answer, by, .. })) = kept else {
+    let Some((question, answer)) =
+        asking::take_kept_answer(core, &exec.known.command, &exec.decision)
+    else {
         return Approval::Missing { no_undo };
     };
-    if question.session != core.info.id {
-        let (argv, answer) = (question.words(), answer.clone());
-        core.emit(What::Answered { question: question.id, argv, answer, by });
-    }
     if answer.approves() {
         use_answer(core, exec, &question, &answer)
     } else {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use guard_policy::{Command, redact};
+use guard_policy::approval::digest;
+use guard_policy::{Command, Decision, redact};
 use guard_protocol::Question;
 use guard_protocol::event::{Answer, What};
 use guard_sys::process::Handle;
@@ -86,4 +87,27 @@ pub fn last_line(question: u32, answer: &Answer) -> Option<String> {
         Answer::Rejected { message: Some(why) } => format!("A person rejected it: {}", inert(why)),
         _ => "A person rejected it.".to_owned(),
     })
+}
+
+/// How many seconds a new question may wait, unless the session has `most` waiting or lets none wait.
+pub fn time_to_wait(core: &Core, most: usize) -> Option<u64> {
+    let is_waiting = |open: &Question| open.waiting && open.session == core.info.id;
+    let seconds = core.rules().ask_timeout;
+    (seconds != 0 && !core.has_ended() && core.host.questions().count(is_waiting) < most)
+        .then_some(seconds)
+}
+
+/// Uses up a late answer to what this command raises `now`. One to another session's question is logged here too.
+pub fn take_kept_answer(
+    core: &Core,
+    command: &Command,
+    now: &Decision,
+) -> Option<(Question, Answer)> {
+    let (question, Settlement { answer, by, .. }) =
+        core.host.questions().take_answer(core.info.account.uid, &digest(command), now)?;
+    if question.session != core.info.id {
+        let (argv, answer) = (question.words(), answer.clone());
+        core.emit(What::Answered { question: question.id, argv, answer, by });
+    }
+    Some((question, answer))
 }

@@ -191,15 +191,10 @@ impl Execs {
         let (core, subject) = (&self.core, exec.attempt.subject);
         let question = exec.question(core, &self.commands.parents_of(core, &subject), no_undo);
         let Some(process) = Handle::open(subject.pid) else { return };
-        let seconds = core.rules().ask_timeout;
-        let is_waiting = |open: &Question| open.waiting && open.session == core.info.id;
-        if seconds == 0
-            || core.has_ended()
-            || core.host.questions().count(is_waiting) >= MOST_WAITING
-        {
+        let Some(seconds) = asking::time_to_wait(core, MOST_WAITING) else {
             let id = asking::put(core, question, None);
             return self.refuse_unapproved(exec, id, Answer::TimedOut);
-        }
+        };
         let (explanation, shown, execs) = (exec.explanation(), question.clone(), self.clone());
         let then = move |settlement: Settlement| {
             let question = Question { id: settlement.question, ..shown };

@@ -17,7 +17,6 @@ use super::commands::{Commands, KnownCommand, actor};
 use super::core::Core;
 use super::databases::subject_of;
 use super::refusals::Refusals;
-use crate::questions::Settlement;
 
 /// Each waiting statement takes one of its user's connections to the control socket. Past this many
 /// waiting questions, a session's further statements are refused at once and kept.
@@ -52,8 +51,12 @@ impl Statements {
         let last_line = match held.decision.verdict {
             Verdict::Deny if !self.core.info.audit => String::new(),
             Verdict::Ask if !self.core.info.audit && !self.is_approved(&held) => {
-                let (question, answer) =
-                    self.kept_answer(&held).unwrap_or_else(|| self.ask(&held, has_left));
+                let kept =
+                    asking::take_kept_answer(&self.core, &held.asked.command, &held.decision);
+                let (question, answer) = kept.map_or_else(
+                    || self.ask(&held, has_left),
+                    |(question, answer)| (question.id, answer),
+                );
                 if answer.approves() {
                     self.keep_approval(&held, &answer);
                     return self.let_run(held);
@@ -121,23 +124,6 @@ impl Statements {
             })
     }
 
-    fn kept_answer(&self, Held { asked, decision, .. }: &Held) -> Option<(u32, Answer)> {
-        let (question, Settlement { answer, by, .. }) = self.core.host.questions().take_answer(
-            self.core.info.account.uid,
-            &digest(&asked.command),
-            decision,
-        )?;
-        if question.session != self.core.info.id {
-            self.core.emit(What::Answered {
-                question: question.id,
-                argv: question.words(),
-                answer: answer.clone(),
-                by,
-            });
-        }
-        Some((question.id, answer))
-    }
-
     fn ask(&self, held: &Held, has_left: &dyn Fn() -> bool) -> (u32, Answer) {
         let (core, decision) = (&self.core, &held.decision);
         let question = Question {
@@ -149,14 +135,9 @@ impl Statements {
             scope: Some(decision.scope.clone()),
             ..asking::about(core, &held.asked.command, &held.parents)
         };
-        let is_waiting = |open: &Question| open.waiting && open.session == core.info.id;
-        let seconds = core.rules().ask_timeout;
-        if seconds == 0
-            || core.has_ended()
-            || core.host.questions().count(is_waiting) >= MOST_WAITING
-        {
+        let Some(seconds) = asking::time_to_wait(core, MOST_WAITING) else {
             return (asking::put(core, question, None), Answer::TimedOut);
-        }
+        };
         let (sender, answers) = mpsc::channel();
         let waiter = asking::waiter(Handle::open(held.client.pid), seconds, move |settlement| {
             _ = sender.send(settlement.answer)
