@@ -143,7 +143,9 @@ impl History {
         let inbox = self.inbox.clone();
         Box::new(move |top| {
             let (reply, answer) = mpsc::channel();
-            inbox.request(Request::List(top.to_owned(), reply));
+            // A write through mmap is noticed only when its file is let go, so these are found first.
+            let inodes_in_use = guard_sys::process::inodes_in_use();
+            inbox.request(Request::List { top: top.to_owned(), inodes_in_use, reply });
             answer.recv_timeout(LISTING_PATIENCE).ok()?
         })
     }

@@ -1,6 +1,6 @@
 //! Carries events and requests from the controller's threads to a session's recorder.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -13,21 +13,21 @@ use guard_sys::waker::Waker;
 use parking_lot::{Condvar, Mutex};
 
 use crate::caption::Caption;
+use crate::captions::Captions;
 use crate::journal::{How, Touch};
 use crate::machine::{EventClock, Machine};
 use crate::path_state::Nanos;
 
 const MOST_TOUCHES: usize = 200_000;
-const MOST_COMMANDS: usize = 50_000;
-/// A command's forks can outlive it, so its name is kept while this many others end.
-const ENDED_COMMANDS: usize = 1024;
 
 pub struct Inbox {
     /// Readable while there is mail.
     pub waker: Waker,
     mail: Mutex<Mail>,
     requested: Condvar,
-    commands: Mutex<Commands>,
+    captions: Mutex<Captions>,
+    /// The running commands that are a `git push`.
+    pushes: Mutex<BTreeSet<CommandId>>,
     clock: Mutex<EventClock>,
     machine: Arc<dyn Machine>,
 }
@@ -58,24 +58,20 @@ pub enum Request {
     Pin(Sender<Result<(), String>>),
     CatchUp(Sender<()>),
     /// A judge wants to know what lies below a folder.
-    List(PathBuf, Sender<Option<Listing>>),
+    List {
+        top: PathBuf,
+        inodes_in_use: HashSet<u64>,
+        reply: Sender<Option<Listing>>,
+    },
     Finish(Sender<Option<String>>),
     Stop,
 }
 
-#[derive(Default)]
-struct Commands {
-    lines: BTreeMap<CommandId, Caption>,
-    ended: VecDeque<CommandId>,
-    /// The running ones that are a `git push`.
-    pushes: BTreeSet<CommandId>,
-}
-
 impl Inbox {
     pub fn new(machine: Arc<dyn Machine>) -> std::io::Result<Self> {
-        let (mail, requested, commands) = Default::default();
+        let (mail, requested, captions, pushes) = Default::default();
         let clock = Mutex::new(EventClock::new(&*machine));
-        Ok(Self { waker: Waker::new()?, mail, requested, commands, clock, machine })
+        Ok(Self { waker: Waker::new()?, mail, requested, captions, pushes, clock, machine })
     }
 
     pub fn post(&self, add: impl FnOnce(&mut Mail)) {
@@ -110,15 +106,15 @@ impl Inbox {
     }
 
     pub fn expect_push(&self, id: CommandId) {
-        self.commands.lock().pushes.insert(id);
+        self.pushes.lock().insert(id);
     }
 
     pub fn knows(&self, id: CommandId) -> bool {
-        self.commands.lock().lines.contains_key(&id)
+        self.captions.lock().get(id).is_some()
     }
 
     pub fn command_line(&self, id: CommandId) -> Option<String> {
-        let caption = self.commands.lock().lines.get(&id).cloned()?;
+        let caption = self.captions.lock().get(id).cloned()?;
         Some(caption.line())
     }
 
@@ -130,27 +126,16 @@ impl Inbox {
                 let time = time();
                 self.post(|mail| mail.gap = Some(time));
             }
-            What::Exec { id, argv, ruling, .. } if ruling.went_ahead => {
-                let caption = Caption::of(argv);
-                let lines = &mut self.commands.lock().lines;
-                if lines.len() >= MOST_COMMANDS {
-                    lines.pop_first();
-                }
-                lines.insert(*id, caption);
+            What::Exec { actor, id, argv, ruling, .. } if ruling.went_ahead => {
+                self.captions.lock().start(*id, actor, Caption::of(argv));
             }
             What::Exit { id, status } => {
-                let has_pushed = self.commands.lock().pushes.remove(id) && *status == 0;
+                let has_pushed = self.pushes.lock().remove(id) && *status == 0;
                 if has_pushed && let Some(line) = self.command_line(*id) {
                     let push = (time(), line);
                     self.post(|mail| mail.pushes.push(push));
                 }
-                let commands = &mut *self.commands.lock();
-                commands.ended.push_back(*id);
-                if commands.ended.len() > ENDED_COMMANDS
-                    && let Some(oldest) = commands.ended.pop_front()
-                {
-                    commands.lines.remove(&oldest);
-                }
+                self.captions.lock().end(*id);
             }
             _ => {}
         }

@@ -12,6 +12,7 @@
 mod attribute_table;
 mod attributes;
 mod caption;
+mod captions;
 mod catalog;
 mod changes;
 mod claims;

@@ -2,6 +2,7 @@
 //!
 //! The judge relies on this instead of the disk, so whatever could have changed unnoticed is unknown.
 
+use std::collections::HashSet;
 use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -17,8 +18,8 @@ use crate::scan_hooks::SessionScanHooks;
 use crate::tools::Region;
 
 /// On these filesystems every change passes through this kernel, and so reaches the watches.
-const LOCAL_FILESYSTEMS: [&str; 10] =
-    ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay"];
+const LOCAL_FILESYSTEMS: [&str; 9] =
+    ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs"];
 
 /// Lists what lies below `top`. All notices must have been read, and `unscanned` has the paths that
 /// have changed since they were scanned. Returns `None` if nothing is known for sure.
@@ -27,6 +28,7 @@ pub fn list<'a>(
     known: &'a Known,
     hooks: &'a SessionScanHooks,
     unscanned: impl Iterator<Item = &'a PathBuf>,
+    inodes_in_use: &HashSet<u64>,
 ) -> Option<Listing> {
     let mounts = Mounts::own().ok()?;
     let mount = mounts.holding(top).filter(|mount| LOCAL_FILESYSTEMS.contains(&&*mount.kind))?;
@@ -45,10 +47,11 @@ pub fn list<'a>(
     );
     for (path, state) in known.tree.range::<Path, _>((Bound::Included(top), Bound::Unbounded)) {
         let Some(name) = below(top, path) else { break };
+        // A write through another hard link, or through a mapping, reaches no watch of this folder.
+        let is_noticed = !state.stamp.linked && !inodes_in_use.contains(&state.stamp.inode);
         match state.body {
             Body::Folder if watched.contains(path.as_os_str()) => {}
-            // A write through another hard link reaches no watch of this folder.
-            Body::File(_) | Body::Symlink(_) | Body::UnsavedFile(_) if !state.stamp.linked => {
+            Body::File(_) | Body::Symlink(_) | Body::UnsavedFile(_) if is_noticed => {
                 let stamp = Stamp { size: state.stamp.size, mtime_ns: state.stamp.modified };
                 listing.files.push((name.as_os_str().as_bytes().into(), stamp));
             }

@@ -109,10 +109,14 @@ thorough_test_in_a_large_repository_a_reset_sees_what_raises_no_notice() {
     touch -d yesterday d*/*; git add .; git commit -qm first'
   PROJECT=$PROJECT/big attach --background; cd big
   exits 0 agent 'git reset -q --hard && git clean -qfd'
-  as_dev python3 -c 'import mmap, time; f = open("d1/1", "r+b"); m = mmap.mmap(f.fileno(), 0); m[:4] = b"mine"; time.sleep(600)' &
-  eventually grep -q mine d1/1
-  exits '!0' agent 'git reset -q --hard'; has "$said" 'edited file: d1/1'
-  pkill -f 'import mmap'; as_dev git checkout -q d1/1
+  local map='import mmap, os, sys, time; m = mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 0)' file
+  as_dev python3 -c "$map; m[:4] = b'mine'; m.close(); time.sleep(600)" d1/1 &
+  as_dev python3 -c "$map; os.closerange(3, 99); m[:4] = b'mine'; time.sleep(600)" d1/2 &
+  # This is root in a container, where the file has another name.
+  unshare --mount sh -c 'mount --bind d1 /mnt; exec python3 -c "$0" /mnt/3' "$map; os.closerange(3, 99); m[:4] = b'mine'; time.sleep(600)" &
+  for file in d1/{1,2,3}; do eventually grep -q mine $file; done
+  exits '!0' agent 'git reset -q --hard'; has "$said" '3 edited files'
+  pkill -f 'import mmap'; as_dev git checkout -q d1
   exits 0 agent 'git reset -q --hard'
   as_dev sh -c 'mkdir /tmp/case-other; echo mine >/tmp/case-other/notes'; mount --bind /tmp/case-other d2
   exits '!0' agent 'git clean -qfd'; umount d2; has "$said" d2/notes

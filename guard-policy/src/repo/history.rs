@@ -161,8 +161,8 @@ impl Repo {
         let (mut folders, mut files) = (vec![(BString::default(), old, new)], Vec::new());
         for _ in 0..MOST_FOLDERS {
             let Some((prefix, old, new)) = folders.pop() else { return Ok(files) };
-            let before = old.map(|old| self.listing(old)).transpose()?.unwrap_or_default();
-            for (name, (is_folder, id)) in self.listing(new)? {
+            let before = old.map(|old| self.tree_entries(old)).transpose()?.unwrap_or_default();
+            for (name, (is_folder, id)) in self.tree_entries(new)? {
                 let earlier =
                     before.get(&name).filter(|known| known.0 == is_folder).map(|known| known.1);
                 let path = BString::from([prefix.as_slice(), &name].concat());
@@ -177,7 +177,10 @@ impl Repo {
     }
 
     /// The names in a tree, each with whether it is a folder. Submodules are left out.
-    pub(super) fn listing(&self, tree: ObjectId) -> Reading<FxHashMap<BString, (bool, ObjectId)>> {
+    pub(super) fn tree_entries(
+        &self,
+        tree: ObjectId,
+    ) -> Reading<FxHashMap<BString, (bool, ObjectId)>> {
         let tree = self.git.find_tree(tree)?;
         let entries = tree.decode()?.entries.into_iter().filter(|entry| !entry.mode.is_commit());
         Ok(entries

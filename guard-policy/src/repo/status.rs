@@ -13,7 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{FEWEST_SURVEYED, Lister, Reading, Repo, Survey, Unreadable};
 use crate::Stamp;
 use crate::bytes::{UNKNOWN, as_path, normalize, path_bytes, read_start};
-use crate::processes::files_being_written;
 
 /// A larger file whose stamp has changed counts as edited without being read.
 const LARGEST_COMPARED: u64 = 64 << 20;
@@ -42,6 +41,10 @@ fn ids_by(kinds: &[Kind], path: &Path, metadata: &Metadata) -> Vec<ObjectId> {
         ids.extend(kinds.iter().flat_map(hash));
     }
     ids
+}
+
+fn is_checked_out(entry: &Entry) -> bool {
+    !entry.flags.contains(Flags::SKIP_WORKTREE)
 }
 
 fn has_stamp(entry: &Entry, stamp: Stamp) -> bool {
@@ -136,8 +139,7 @@ impl Repo {
 
     pub fn tracked(&self, pathspec: &mut Pathspec) -> Reading<Vec<(&BStr, &Entry)>> {
         let index = self.index()?;
-        let present =
-            index.entries().iter().filter(|entry| !entry.flags.contains(Flags::SKIP_WORKTREE));
+        let present = index.entries().iter().filter(|entry| is_checked_out(entry));
         let named = present.map(|entry| (entry.path(index), entry));
         Ok(named.filter(|(name, _)| pathspec.includes(name, false)).collect())
     }
@@ -145,11 +147,7 @@ impl Repo {
     /// Returns what the session knows, if it spares a look at so many `files` that it is worth asking.
     pub fn survey(&self, files: usize, lister: Option<&Lister>) -> Option<Survey<'_>> {
         let lister = lister.filter(|_| files >= FEWEST_SURVEYED)?;
-        // A write through mmap is noticed only when its file is closed, so these are found first.
-        let open = files_being_written();
-        let mut listing = lister(self.folders.root.as_ref()?)?;
-        listing.unknown.extend(open.keys().filter_map(|path| self.name(path)).map(BString::from));
-        Some(Survey::new(self.index().ok()?, listing))
+        Some(Survey::new(self.index().ok()?, lister(self.folders.root.as_ref()?)?))
     }
 
     /// The tracked paths at which the working tree has something other than the index has.
@@ -209,7 +207,7 @@ impl Repo {
             let children = cached.into_iter().flat_map(|cached| &cached.children);
             let children: FxHashMap<_, _> =
                 children.map(|child| (child.name.as_slice(), child)).collect();
-            for (name, (is_folder, id)) in self.listing(tree)? {
+            for (name, (is_folder, id)) in self.tree_entries(tree)? {
                 let mut path = BString::from([prefix.as_slice(), &name].concat());
                 if is_folder {
                     path.push(b'/');
@@ -246,7 +244,7 @@ impl Repo {
         for (entry, is_matched) in index.entries().iter().zip(is_matched) {
             let name = entry.path(index);
             if !is_matched
-                && !entry.flags.contains(Flags::SKIP_WORKTREE)
+                && is_checked_out(entry)
                 && entry.stage_raw() == 0
                 && entry.mode != Mode::COMMIT
                 && committed.files.get(name) != Some(&entry.id)

@@ -3,6 +3,7 @@
 mod handle;
 pub mod launch;
 pub mod memory;
+mod open_files;
 pub mod own;
 pub mod streams;
 pub mod view;
@@ -14,6 +15,7 @@ use std::str::FromStr;
 use bstr::{BString, ByteSlice};
 
 pub use self::handle::{Handle, is_ready};
+pub use self::open_files::inodes_in_use;
 use crate::rights;
 
 /// The process's folder in /proc.

@@ -8,6 +8,7 @@ mod upkeep;
 mod watermark;
 
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -166,7 +167,9 @@ impl Recorder {
                         self.attempt(Self::look_closely);
                         answer(&reply, ());
                     }
-                    Request::List(top, reply) => answer(&reply, self.list(&top)),
+                    Request::List { top, inodes_in_use, reply } => {
+                        answer(&reply, self.list(&top, &inodes_in_use))
+                    }
                     Request::Finish(reply) => {
                         let summary = self.finish();
                         answer(&reply, summary);
@@ -186,12 +189,18 @@ impl Recorder {
         }
     }
 
-    fn list(&self, top: &Path) -> Option<Listing> {
+    fn list(&self, top: &Path, inodes_in_use: &HashSet<u64>) -> Option<Listing> {
         // A scan that has failed has lost track of what changed.
         if self.failing {
             return None;
         }
-        listing::list(top, &self.tracker.known, &self.setup.hooks, self.pending.paths())
+        listing::list(
+            top,
+            &self.tracker.known,
+            &self.setup.hooks,
+            self.pending.paths(),
+            inodes_in_use,
+        )
     }
 
     fn wait(&self) {

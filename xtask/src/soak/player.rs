@@ -52,7 +52,9 @@ impl Play {
 /// project does not grow: the guard needs memory for each file, which would pass for a leak.
 fn choose(random: &mut fastrand::Rng, moves: &mut u64) -> (Kind, String) {
     let (kind, line) = match random.u32(0..100) {
-        0..40 => (Kind::Allowed, "true TAG"),
+        0..30 => (Kind::Allowed, "true TAG"),
+        // It replaces itself, as the shell of an agent's tool call does.
+        30..40 => (Kind::Allowed, "env -u TAG true"),
         40..42 => (Kind::Allowed, "sort -T /tmp/TAG .env"),
         42..45 => (Kind::Allowed, "redis-cli -e -d TAG INCR visits"),
         45..60 => (Kind::Allowed, "rm -f /tmp/TAG"),
