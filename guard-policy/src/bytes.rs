@@ -6,8 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
 use gix::glob::wildmatch::Mode;
-use rustix::fs::{CWD, OFlags, ResolveFlags, openat2};
-use rustix::io::Errno;
+use guard_sys::files::is_free_of_links;
 
 /// Stands for a part of shell text whose value is not known yet. No real argument can hold it.
 pub const UNKNOWN: u8 = 0;
@@ -97,15 +96,6 @@ pub fn normalize(path: &Path) -> PathBuf {
         }
     }
     normal
-}
-
-/// Whether one call shows that an absolute path meets no symlink and no `..`, as far as it exists.
-fn is_free_of_links(path: &Path) -> bool {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let open = || openat2(CWD, path, flags, rustix::fs::Mode::empty(), ResolveFlags::NO_SYMLINKS);
-    path.is_absolute()
-        && !path.components().any(|part| part == Component::ParentDir)
-        && matches!(open(), Ok(_) | Err(Errno::NOENT))
 }
 
 /// Resolves symlinks as far as the path exists and keeps the rest.

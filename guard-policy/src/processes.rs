@@ -74,10 +74,11 @@ pub fn sockets_at(path: &Path) -> Vec<u64> {
     bound.map(|socket| socket.inode).collect()
 }
 
-/// Returns each file that is open for writing, with a descriptor in /proc that holds it.
-pub fn files_being_written() -> HashMap<PathBuf, PathBuf> {
+/// Returns each file that one of these processes has open for writing, with a descriptor in /proc
+/// that holds it.
+pub fn files_being_written(pids: &[u32]) -> HashMap<PathBuf, PathBuf> {
     let mut files = HashMap::new();
-    for process in visible() {
+    for process in pids.iter().flat_map(|pid| procfs::process::Process::new(*pid as i32)) {
         for descriptor in descriptors(&process) {
             if !descriptor.mode().contains(FDPermissions::WRITE) {
                 continue;
@@ -111,6 +112,7 @@ mod tests {
         assert_eq!(own.parent, std::os::unix::process::parent_id());
         assert!(own.holds_socket(&sockets_at(&socket)));
         assert!(!own.holds_socket(&sockets_at(&folder.join("other"))));
-        assert!(files_being_written().contains_key(&file));
+        assert!(files_being_written(&[own.pid]).contains_key(&file));
+        assert!(!files_being_written(&[own.parent]).contains_key(&file));
     }
 }

@@ -86,21 +86,29 @@ impl Execs {
             attempt.pipes[0] = pipe_of(attempt.subject.pid, number);
         }
         self.questions.secrets.catch_up(rights);
-        let rules = self.core.rules();
-        let command = identifier(&rules, &self.process_of(&attempt), rights).command(&invocation);
+        let (rules, process) = (self.core.rules(), self.process_of(&attempt));
+        let command = identifier(&rules, &process, rights).command(&invocation);
         // This comes before the verdict, so that of two ends of a pipe at least one sees the other.
         let parent = attempt.subject.process.command;
         let known = self.commands.add(attempt.command, command, parent, attempt.pipes);
-        let exec = self.decide(attempt, invocation, known, rights);
-        if let Some(exec) = self.without_blocked_variables(exec) {
+        let decision = self.decide(process, &invocation, &known, rights);
+        let exec = JudgedExec { attempt, invocation, known, decision };
+        if let Some(exec) = self.within_phase(exec) {
             self.carry_out(exec, rights);
         }
     }
 
-    /// Only the new program's own copy of a variable can be emptied. So an exec that still waits
-    /// passes the gate without a token, and comes back here when the kernel has stopped it.
-    fn without_blocked_variables(&self, exec: JudgedExec) -> Option<JudgedExec> {
+    /// Applies what the phase says before anybody is asked. Returns `None` if the exec is passed on.
+    fn within_phase(&self, mut exec: JudgedExec) -> Option<JudgedExec> {
         let Some(phases) = &self.phases else { return Some(exec) };
+        // Nobody is asked about what the phase would refuse after all.
+        if exec.decision.verdict == Verdict::Ask
+            && let Some(refusal) = phases.refusal_of(&exec)
+        {
+            exec.decision = refusal;
+        }
+        // Only the new program's own copy of a variable can be emptied. So an exec that still waits
+        // passes the gate without a token, and comes back here when the kernel has stopped it.
         let values = phases.blocked_values(&exec);
         if values.is_empty()
             || exec.decision.verdict == Verdict::Deny
@@ -119,16 +127,15 @@ impl Execs {
     /// Judges the exec by the policy and the files as they are now.
     fn decide(
         &self,
-        attempt: Attempt,
-        invocation: Invocation,
-        known: Arc<KnownCommand>,
+        mut process: HeldProcess,
+        invocation: &Invocation,
+        known: &KnownCommand,
         rights: &UserRights,
-    ) -> JudgedExec {
+    ) -> Decision {
         let (rules, workspace) = (self.core.rules(), &self.core.workspace);
-        let mut process = self.process_of(&attempt);
         let mut decision = rules.policy.judge(&known.command, &process, workspace);
         let interpreter =
-            identifier(&rules, &process, rights).interpreter(&invocation, &known.command);
+            identifier(&rules, &process, rights).interpreter(invocation, &known.command);
         if let Some(interpreter) = interpreter {
             // The script has met the default verdict already.
             process.trust = InheritedTrust::Covered;
@@ -138,14 +145,7 @@ impl Execs {
         if let Some(question) = decision.leave_to_relay() {
             known.unasked.get_or_init(|| question.into());
         }
-        let mut exec = JudgedExec { attempt, invocation, known, decision };
-        // Nobody is asked about what the phase would refuse after all.
-        if exec.decision.verdict == Verdict::Ask
-            && let Some(refusal) = self.phases.as_ref().and_then(|phases| phases.refusal_of(&exec))
-        {
-            exec.decision = refusal;
-        }
-        exec
+        decision
     }
 
     /// Lets the exec run, refuses it, or takes it to a person.
@@ -218,8 +218,9 @@ impl Execs {
         if !answer.approves() {
             return self.refuse_unapproved(exec, question.id, answer);
         }
-        let exec = self.decide(exec.attempt, exec.invocation, exec.known, rights);
-        let Some(mut exec) = self.without_blocked_variables(exec) else { return };
+        let process = self.process_of(&exec.attempt);
+        let decision = self.decide(process, &exec.invocation, &exec.known, rights);
+        let Some(mut exec) = self.within_phase(JudgedExec { decision, ..exec }) else { return };
         match approvals::accept(&self.core, &mut exec, question, &answer) {
             Some(approval) => self.follow(exec, approval, rights),
             None => self.carry_out(exec, rights),

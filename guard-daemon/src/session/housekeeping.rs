@@ -163,6 +163,7 @@ impl Housekeeping {
         self.core.log_dropped();
         self.deletes.log_churn();
         self.deletes.tell_of_many();
-        self.core.workspace.settle_with(|| self.core.host.collect_events());
+        let members = || as_root(|| self.core.members().processes());
+        self.core.workspace.settle(members, || self.core.host.collect_events());
     }
 }

@@ -32,7 +32,7 @@ pub fn start_history(
     workspace: &Arc<Workspace>,
     limits: Limits,
 ) -> Result<History, Error> {
-    let (asked, id) = (workspace.clone(), info.id.clone());
+    let (shared_workspace, id) = (workspace.clone(), info.id.clone());
     let places = as_user(&info.account, |rights| {
         for place in tool_folders::places(&info, rights) {
             workspace.add_place(place);
@@ -40,7 +40,7 @@ pub fn start_history(
         workspace.places()
     })?;
     let is_disposable =
-        Arc::new(move |path: &Path| asked.protection(path) == Protection::Regenerable);
+        Arc::new(move |path: &Path| shared_workspace.protection(path) == Protection::Regenerable);
     let tell = Arc::new(move |text| host.notice(&id, text));
     let history = History::start(info, &places, limits, is_disposable, tell)?;
     workspace.set_lister(history.lister());

@@ -2,16 +2,19 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 
 use bstr::ByteSlice;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use rustix::fs::{Stat, fstat};
+use rustix::fs::{Stat, fstat, lstat};
 
 /// Every build of git holds these names of its variables. Programs that only use a git library
 /// lack the last two.
 const FINGERPRINT: [&str; 3] = ["GIT_OBJECT_DIRECTORY", "GIT_REFLOG_ACTION", "GIT_EXEC_PATH"];
-const SYSTEM_GITS: [&str; 3] = ["/usr/local/bin/git", "/usr/bin/git", "/bin/git"];
+const PACKAGED_GIT: &str = "/usr/bin/git";
+const SYSTEM_GITS: [&str; 3] = ["/usr/local/bin/git", PACKAGED_GIT, "/bin/git"];
+const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 /// Git with its debugging data is a third of this.
 const LARGEST: u64 = 64 << 20;
 const MOST_REMEMBERED: usize = 1024;
@@ -56,7 +59,8 @@ impl InstalledGit {
         }
         let Some(file) = open() else { return false };
         let Ok(stat) = fstat(&file) else { return false };
-        let verdict = content(file).is_some_and(|program| self.examine(&program, &stat));
+        let verdict = self.is_packaged(&file, &stat)
+            || content(file).is_some_and(|program| self.examine(&program, &stat));
         let mut verdicts = self.verdicts.lock();
         if verdicts.len() >= MOST_REMEMBERED {
             verdicts.clear();
@@ -65,15 +69,25 @@ impl InstalledGit {
         verdict
     }
 
-    fn examine(&self, program: &[u8], stat: &Stat) -> bool {
+    /// The system's own git need not be read and searched, unless a script or a link has its place.
+    fn is_packaged(&self, file: &File, stat: &Stat) -> bool {
+        let mut start = [0; ELF_MAGIC.len()];
+        lstat(PACKAGED_GIT).is_ok_and(|packaged| Version::of(&packaged) == Version::of(stat))
+            && self.was_installed(stat)
+            && file.read_exact_at(&mut start, 0).is_ok_and(|()| start == ELF_MAGIC)
+    }
+
+    fn was_installed(&self, stat: &Stat) -> bool {
         let changed = jiff::Timestamp::new(stat.st_ctime, stat.st_ctime_nsec as i32);
-        let was_installed =
-            stat.st_uid != self.uid || changed.is_ok_and(|changed| changed < self.session_started);
+        stat.st_uid != self.uid || changed.is_ok_and(|changed| changed < self.session_started)
+    }
+
+    fn examine(&self, program: &[u8], stat: &Stat) -> bool {
         let is_copy_of =
             |git: &&str| File::open(git).ok().and_then(content).is_some_and(|git| git == program);
-        program.starts_with(b"\x7fELF")
+        program.starts_with(&ELF_MAGIC)
             && FINGERPRINT.iter().all(|name| program.contains_str(name))
-            && (was_installed || SYSTEM_GITS.iter().any(is_copy_of))
+            && (self.was_installed(stat) || SYSTEM_GITS.iter().any(is_copy_of))
     }
 }
 

@@ -15,11 +15,11 @@ const MOST_FOLDERS: usize = 4000;
 /// Remembers what each folder held, so that a folder that has not changed costs one `stat`.
 #[derive(Default)]
 pub(super) struct SettingsSearch {
-    listings: BTreeMap<PathBuf, Listing>,
+    listings: BTreeMap<PathBuf, FolderContents>,
 }
 
 #[derive(Default)]
-struct Listing {
+struct FolderContents {
     /// The folder's inode and the time of its last change.
     version: (u64, i64, i64),
     /// Two changes within one tick of the clock share their time, so each version is read twice.
@@ -42,7 +42,9 @@ impl SettingsSearch {
                 if left_out.contains(&folder) {
                     continue;
                 }
-                let Some(listing) = Listing::of(&folder, earlier.remove(&folder)) else { continue };
+                let Some(listing) = FolderContents::of(&folder, earlier.remove(&folder)) else {
+                    continue;
+                };
                 files.extend(listing.settings.iter().cloned());
                 if depth < DEEPEST {
                     let below = listing.folders.iter().take(room);
@@ -56,7 +58,7 @@ impl SettingsSearch {
     }
 }
 
-impl Listing {
+impl FolderContents {
     fn of(folder: &Path, earlier: Option<Self>) -> Option<Self> {
         let now = folder.metadata().ok()?;
         let version = (now.ino(), now.ctime(), now.ctime_nsec());

@@ -39,13 +39,10 @@ pub(super) struct Origin {
 impl Workspace {
     /// Records how sessions left the files that they have finished writing, so that a later edit
     /// shows as the person's. Call it about once a second; it returns at once when idle.
-    pub fn settle(&self) {
-        self.settle_with(|| {});
-    }
-
-    /// Works as `settle` does, where changes are noted late. `catch_up` must note all that have
-    /// begun, or a session's own write could be taken for the person's.
-    pub fn settle_with(&self, catch_up: impl FnOnce()) {
+    ///
+    /// `members` lists the session's processes. `catch_up` must note all changes that have begun, or
+    /// a session's own write could be taken for the person's.
+    pub fn settle(&self, members: impl Fn() -> Vec<u32>, catch_up: impl FnOnce()) {
         // Reading git can take long, and what is noted meanwhile has yet to get its origin.
         let began = Instant::now();
         self.settle_origins();
@@ -53,8 +50,12 @@ impl Workspace {
         let mut open_files = None;
         let look = |(path, seen): (PathBuf, LedgerEntry)| {
             let still_held = |fd: &PathBuf| fd.read_link().is_ok_and(|file| file == path);
-            let find_holder =
-                || open_files.get_or_insert_with(files_being_written).get(&path).cloned();
+            let find_holder = || {
+                open_files
+                    .get_or_insert_with(|| files_being_written(&members()))
+                    .get(&path)
+                    .cloned()
+            };
             let holder = (seen.own
                 && path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()))
             .then(|| seen.recent.holder.clone().filter(still_held).or_else(find_holder));

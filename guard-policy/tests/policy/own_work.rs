@@ -72,7 +72,7 @@ fn an_edit_made_while_git_is_slow_to_read_stays_the_sessions() {
     home.run("mv .git/refs/heads/main .git/kept; mkfifo .git/refs/heads/main");
     let [branch, kept] = [".git/refs/heads/main", ".git/kept"].map(|name| home.project.join(name));
     thread::scope(|scope| {
-        scope.spawn(|| guard.workspace.settle());
+        scope.spawn(|| guard.workspace.settle(Vec::new, || {}));
         let mut pipe = File::create(&branch).unwrap();
         guard.append("src/f1.txt", "mine");
         thread::sleep(A_WHILE);
@@ -97,12 +97,12 @@ fn a_write_that_is_reported_late_stays_the_sessions() {
             guard.workspace.note(change);
         }
     };
-    guard.workspace.settle_with(&mut catch_up);
+    guard.workspace.settle(Vec::new, &mut catch_up);
     catch_up();
     guard.expect("allow git restore README.md");
 
     thread::sleep(A_WHILE);
-    guard.workspace.settle();
+    guard.workspace.settle(Vec::new, || {});
     home.run("echo theirs >>README.md");
     guard.expect("ask git restore README.md");
 }
@@ -166,6 +166,20 @@ fn the_persons_files_stay_theirs_when_moved() {
 }
 
 #[test]
+fn a_file_stays_the_sessions_while_one_of_its_processes_has_it_open() {
+    for (members, verdict) in [(vec![std::process::id()], "allow"), (Vec::new(), "ask")] {
+        let home = Home::dirty();
+        let (guard, path) = (home.guard(), home.project.join("results.md"));
+        guard.workspace.note(Change::Created(path.clone()));
+        let _open = std::fs::File::create(path).unwrap();
+        thread::sleep(A_WHILE);
+        guard.workspace.settle(|| members.clone(), || {});
+        home.run("echo later >>results.md");
+        guard.expect(&format!("{verdict} rm results.md"));
+    }
+}
+
+#[test]
 fn names_that_a_file_only_passed_through_are_forgotten() {
     let home = Home::dirty();
     let guard = home.guard();
@@ -175,7 +189,7 @@ fn names_that_a_file_only_passed_through_are_forgotten() {
     home.run("rm last.md");
     // Until then, any name that is created again counts as an edit.
     thread::sleep(Duration::from_secs(10) + A_WHILE);
-    guard.workspace.settle();
+    guard.workspace.settle(Vec::new, || {});
     for name in ["notes.md", "passed.md", "last.md"] {
         guard.append(name, "again");
     }
@@ -276,7 +290,7 @@ fn a_successor_knows_a_file_that_was_being_made_at_the_time_of_the_snapshot() {
     guard.rename("a", "b");
     guard.expect("allow rm b");
     thread::sleep(A_WHILE);
-    guard.workspace.settle();
+    guard.workspace.settle(Vec::new, || {});
     home.run("echo mine >>b");
     guard.expect("ask rm b");
 }

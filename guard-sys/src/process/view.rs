@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::folder;
+use crate::files::is_free_of_links;
 use crate::mounts::{Mounts, append};
 
 /// As many as the kernel follows.
@@ -85,13 +86,8 @@ impl<'a> View<'a> {
     /// The folder and the last name, if one call shows that there is no link to follow on the way.
     fn split_off_plain_folder<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
         let (folder, name) = (path.parent()?, path.file_name()?);
-        let goes_up = folder.components().any(|part| part == Component::ParentDir);
-        if !folder.is_absolute() || goes_up || !self.has_hosts_root() {
-            return None;
-        }
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
-        Some((folder.components().collect(), Path::new(name)))
+        let is_plain = self.has_hosts_root() && is_free_of_links(folder);
+        is_plain.then(|| (folder.components().collect(), Path::new(name)))
     }
 
     /// Without symlinks and `..`, still as the process sees it. A missing tail is kept.
