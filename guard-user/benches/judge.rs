@@ -57,7 +57,7 @@ fn main() -> Result<()> {
         "median and fastest of {SAMPLES} samples\n\nA verdict that needs no facts (target: 5 µs)"
     );
     WITHOUT_FACTS.into_iter().try_for_each(|case| judge(case, 1000))?;
-    println!("\nA verdict on a repository of {FILES} files without a session");
+    println!("\nA verdict on a repository of {FILES} files without a session (target: 50 ms)");
     WITH_STATE.into_iter().try_for_each(|case| judge(case, 1))?;
     println!("\nThe same in a session, whose history knows the files (target: 30 ms)");
     let history = start_history(project, &workspace)?;
