@@ -12,8 +12,10 @@ use rustix::fs::{Stat, fstat, lstat};
 /// Every build of git holds these names of its variables. Programs that only use a git library
 /// lack the last two.
 const FINGERPRINT: [&str; 3] = ["GIT_OBJECT_DIRECTORY", "GIT_REFLOG_ACTION", "GIT_EXEC_PATH"];
-const PACKAGED_GIT: &str = "/usr/bin/git";
-const SYSTEM_GITS: [&str; 3] = ["/usr/local/bin/git", PACKAGED_GIT, "/bin/git"];
+const SYSTEM_GITS: [&str; 3] = ["/usr/local/bin/git", "/usr/bin/git", "/bin/git"];
+/// Where a distribution's package puts git, and the copy that git itself starts.
+const PACKAGED_GITS: [&str; 3] =
+    ["/usr/bin/git", "/usr/lib/git-core/git", "/usr/libexec/git-core/git"];
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 /// Git with its debugging data is a third of this.
 const LARGEST: u64 = 64 << 20;
@@ -72,7 +74,8 @@ impl InstalledGit {
     /// The system's own git need not be read and searched, unless a script or a link has its place.
     fn is_packaged(&self, file: &File, stat: &Stat) -> bool {
         let mut start = [0; ELF_MAGIC.len()];
-        lstat(PACKAGED_GIT).is_ok_and(|packaged| Version::of(&packaged) == Version::of(stat))
+        let mut packaged = PACKAGED_GITS.into_iter().flat_map(lstat);
+        packaged.any(|packaged| Version::of(&packaged) == Version::of(stat))
             && self.was_installed(stat)
             && file.read_exact_at(&mut start, 0).is_ok_and(|()| start == ELF_MAGIC)
     }
