@@ -129,6 +129,16 @@ test_attach_refuses_says_why_shows_it_live_and_leaves_nothing() {
   agent 'rm -r drafts'
 }
 
+# A thread that is ending cannot be moved out of a cgroup, so whether that can be removed may depend on timing.
+thorough_test_a_gate_that_ends_leaves_nothing_each_time() {
+  mkdir -p /run/guard-ebpf
+  for _ in {1..60}; do
+    guard-ebpf gate; eventually sh -c 'socat -u /dev/null UNIX-CONNECT:$(echo /run/guard-ebpf/gate-*),type=5'
+    eventually sh -c '! pgrep -r RSDT -x guard-gate'
+    test ! -e $CGROUPS/guard-ebpf-gate || fail "its cgroup is left"
+  done
+}
+
 test_doctor_proves_refusals_and_what_cannot_guard_says_why() {
   exits 0 guard-ebpf doctor
   has "$said" 'a canary command was refused'; has "$said" 'a canary write was refused, by BPF LSM'

@@ -35,7 +35,8 @@ pub fn serve() -> Result<(), Error> {
     let teller = Teller::start().map_err(Error::of_call("start a thread"))?;
     let cgroup = enter_own_cgroup()?;
     let listener = listen().map_err(guard_sys::Error::of_file("listen on", SOCKET.as_ref()))?;
-    let mut server = Server::new(listener, teller, descriptors)?;
+    // The teller outlives the server: a thread that is ending cannot be moved out of the cgroup.
+    let mut server = Server::new(listener, teller.clone(), descriptors)?;
     let mut watchdog = Watchdog::new().map_err(Error::of_call("make a timer"))?;
     // A page that had left memory would have to come from a disk. A low limit forbids this.
     let _ = mlockall(MlockAllFlags::CURRENT | MlockAllFlags::ONFAULT);

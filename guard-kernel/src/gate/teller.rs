@@ -13,6 +13,8 @@ use nix::sched::{CloneFlags, unshare};
 /// Further processes are refused without a word.
 const MOST_WAITING: usize = 1024;
 
+/// Its thread ends with the last clone.
+#[derive(Clone)]
 pub struct Teller(SyncSender<(u32, String)>);
 
 impl Teller {
